@@ -22,33 +22,20 @@ library_dependencies = $(srcdir)/src/libmarkus.map
 noinst_LTLIBRARIES = libcommon.la
 libcommon_la_CPPFLAGS = $(library_cppflags)
 libcommon_la_CFLAGS = $(library_cflags)
-libcommon_la_SOURCES = \
-	src/os/arena.c src/os/aside.c src/os/faults.c src/os/layout.c src/os/lock.c \
-	src/os/maps_parser.c src/os/next.c src/os/option_table.c src/os/options.c \
-	src/os/own_thread.c src/os/pagemap.c src/os/pages.c src/os/pieces.c src/os/process.c \
-	src/os/guard.c src/os/random.c src/os/ranges.c src/os/report.c src/os/sandbox.c \
-	src/os/stats.c src/os/sys.c \
-	src/heap/cache.c src/heap/heap.c src/heap/large.c src/heap/pool.c src/heap/size_class.c \
-	src/heap/span.c src/heap/usage.c src/heap/zone.c \
-	src/audit/audit.c src/audit/auditor.c src/audit/candidates.c src/audit/history.c \
-	src/audit/interruption.c src/audit/journal.c src/audit/kernel.c src/audit/kernel_scalar.c \
-	src/audit/mark_concurrent.c src/audit/mark_stopped.c src/audit/payoff.c \
-	src/audit/remembered.c src/audit/roots.c src/audit/scan.c src/audit/stop.c \
-	src/audit/threads.c src/audit/tracker.c src/audit/trigger.c \
-	src/harden/canary.c src/harden/checked.c src/harden/checked_large.c src/harden/dangling.c \
-	src/harden/fault_report.c src/harden/free_check.c src/harden/harden.c src/harden/notes.c \
-	src/harden/pointers.c src/harden/sites.c \
-	src/libc/api.c src/libc/block_calls.c src/libc/confinement.c src/libc/deepbind.c \
-	src/libc/exec.c src/libc/exit.c src/libc/firefox.c src/libc/fork.c src/libc/malloc.c \
-	src/libc/malloc_extras.c src/libc/mappings.c src/libc/operators.c src/libc/startup.c \
-	src/libc/syscall.c src/libc/thread_start.c src/libc/wait_events.c src/libc/wait_ipc.c \
-	src/libc/signal_actions.c src/libc/wait_transfers.c src/libc/waits.c
-
-if X86_64
-libcommon_la_SOURCES += src/os/arch_x86_64.c src/audit/kernel_avx2.c src/audit/kernel_avx512.c
-else
-libcommon_la_SOURCES += src/os/arch_aarch64.c src/audit/kernel_neon.c
-endif
+libcommon_la_SOURCES =
+include src/format/local.mk
+include src/base/local.mk
+include src/os/local.mk
+include src/heap/local.mk
+include src/world/local.mk
+include src/scan/local.mk
+include src/policy/local.mk
+include src/audit/local.mk
+include src/harden/local.mk
+include src/diagnose/local.mk
+include src/libc/local.mk
+include src/libc/alloc/local.mk
+include src/libc/wrap/local.mk
 
 if WITH_BDWGC
 libcommon_la_SOURCES += gc/boehm.c gc/host.c gc/no_thread_local.c

@@ -4,7 +4,7 @@
 #include "host.h"
 #include "marker.h"
 
-#include "os/base.h"
+#include "base/base.h"
 
 #define GC_THREADS
 #define GC_NO_THREAD_REDIRECTS

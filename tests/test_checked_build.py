@@ -43,7 +43,7 @@ def test_case(case, mode):
 def test_locks_out_of_order_are_caught():
     edit = Edit("src/heap/zone.c", "rank = LOCK_ZONE", "rank = LOCK_AUDIT")
     result = run_model(INLINE, settings={}, library=build_variant(DEBUG, edit, flags=["-O0"]))
-    assert "markus: internal error at src/os/lock.c" in result.stderr
+    assert "markus: internal error at src/base/lock.c" in result.stderr
 
 
 @pytest.mark.full

@@ -117,7 +117,7 @@ def test_run_adds_to_the_environment():
 
 
 def test_every_option_is_a_flag():
-    table = re.findall(r"^[A-Z]+\((\w+),", (ROOT / "src/os/options.def").read_text(), re.M)
+    table = re.findall(r"^[A-Z]+\((\w+),", (ROOT / "src/format/options.def").read_text(), re.M)
     listed = json.loads(markus("options", "--json").check().stdout)["options"]
     assert [option["name"] for option in listed] == table
     flags = [f"--{option['name'].replace('_', '-')}={option['default']}" for option in listed]

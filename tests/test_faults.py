@@ -71,8 +71,8 @@ def with_faults(*rules):
     """Keywords for running a program."""
     declaration = "long faulty_syscall(long, long, long, long, long, long, long);"
     library = build_variant(
-        Edit("src/os/sys.h", "arch_syscall(number,", "faulty_syscall(number,"),
-        Edit("src/os/sys.h", "#define sys(", f"{declaration}\n#define sys("),
+        Edit("src/base/sys.h", "arch_syscall(number,", "faulty_syscall(number,"),
+        Edit("src/base/sys.h", "#define sys(", f"{declaration}\n#define sys("),
         extra_sources=["faults/inject.c"],
     )
     return {"library": library, "env": {"FAULTS": " ".join(rules)}}

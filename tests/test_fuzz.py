@@ -11,7 +11,7 @@ from variants import Edit, build_with_parts, native
 pytestmark = native
 
 PARTS = {
-    "options": ["src/os/options.c", "src/os/option_table.c"],
+    "options": ["src/base/options.c", "src/format/option_table.c"],
     "maps": ["src/os/maps_parser.c"],
 }
 OVERFLOWS = {

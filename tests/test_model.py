@@ -58,7 +58,7 @@ def test_unprotected_allocator_is_caught(library):
     assert REUSED in run(model_command(), library=library).stderr
 
 
-NO_SECOND_LOOK = Edit("src/audit/tracker.c", "ranges_unite(changed, &written);", "")
+NO_SECOND_LOOK = Edit("src/world/tracker.c", "ranges_unite(changed, &written);", "")
 NO_LAST_LOOK = Edit(
     NO_SECOND_LOOK.path, NO_SECOND_LOOK.old, f"if (!roots->stop.began_ns) {NO_SECOND_LOOK.old}"
 )

@@ -7,10 +7,10 @@ from variants import DEBUG, Edit, build_with_parts, library_sources, native
 
 pytestmark = native
 
-SCALAR = "src/audit/kernel_scalar.c"
+SCALAR = "src/scan/kernel_scalar.c"
 
 UNITS = {
-    "kernels": ("src/audit/kernel", Edit(SCALAR, "offset < span_bytes", "offset + 1 < span_bytes")),
+    "kernels": ("src/scan/kernel", Edit(SCALAR, "offset < span_bytes", "offset + 1 < span_bytes")),
     "ranges": ("src/os/ranges", Edit("src/os/ranges.c", "start > last->e", "start >= last->e")),
 }
 
@@ -34,7 +34,8 @@ def test_off_by_one_is_caught(name, tmp_path):
 
 
 def build_for_races(folder, *edits):
-    wanted = ("src/os/", "src/heap/", "src/audit/candidates", "src/audit/cycle", SCALAR)
+    rooms = ("src/format/", "src/base/", "src/os/", "src/heap/")
+    wanted = (*rooms, "src/audit/candidates", "src/audit/cycle", SCALAR)
     parts = [name for name in library_sources() if name.startswith(wanted)]
     return build_with_parts(folder, "unit/threads.c", parts, DEBUG, *edits, sanitize="thread")
 
@@ -53,5 +54,5 @@ def test_no_data_race(tmp_path):
 @pytest.mark.full
 def test_lock_that_orders_nothing_is_caught(tmp_path):
     unordered = "atomic_exchange_explicit(&lock->word, UNLOCKED, memory_order_relaxed)"
-    edit = Edit("src/os/lock.c", "atomic_exchange(&lock->word, UNLOCKED)", unordered)
+    edit = Edit("src/base/lock.c", "atomic_exchange(&lock->word, UNLOCKED)", unordered)
     assert "data race" in run_for_races(build_for_races(tmp_path, edit), "lock").stderr

@@ -5,7 +5,7 @@ markus_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 markus_CFLAGS = -std=gnu11 -Wall -Wextra
 markus_SOURCES = \
-	src/os/archive_note.h src/os/beacon.h src/os/dangling_format.h src/os/option_table.c \
+	src/format/archive_note.h src/format/beacon.h src/format/dangling_format.h src/format/option_table.c \
 	tools/command/check.c \
 	tools/command/child.c tools/command/child.h \
 	tools/command/commands.h \

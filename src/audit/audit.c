@@ -5,10 +5,10 @@
 #include "audit/cycle.h"
 #include "audit/journal.h"
 #include "audit/observer.h"
-#include "audit/remembered.h"
 #include "audit/roots.h"
-#include "audit/tracker.h"
-#include "audit/trigger.h"
+#include "base/report.h"
+#include "base/stats.h"
+#include "base/sys.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
 #include "marker.h"
@@ -16,9 +16,9 @@
 #include "os/own_thread.h"
 #include "os/pages.h"
 #include "os/process.h"
-#include "os/report.h"
-#include "os/stats.h"
-#include "os/sys.h"
+#include "policy/trigger.h"
+#include "world/remembered.h"
+#include "world/tracker.h"
 
 #define INSISTENT_PATIENCE_NS (2 * NS_PER_S)
 #define THROTTLE_NS (1 * NS_PER_MS)

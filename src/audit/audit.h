@@ -2,7 +2,7 @@
 #ifndef MARKUS_AUDIT_AUDIT_H
 #define MARKUS_AUDIT_AUDIT_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* The calling thread has reported frees. Audits, or has an audit started, if one is due, and slows
  * the thread down if the quarantine is growing faster than the markers can work.

@@ -3,12 +3,12 @@
 #include "audit/cycle.h"
 #include "audit/history.h"
 #include "audit/mark.h"
-#include "audit/tracker.h"
-#include "audit/trigger.h"
+#include "base/stats.h"
+#include "base/sys.h"
 #include "heap/heap.h"
 #include "os/own_thread.h"
-#include "os/stats.h"
-#include "os/sys.h"
+#include "policy/trigger.h"
+#include "world/tracker.h"
 
 #include <limits.h>
 

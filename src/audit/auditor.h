@@ -3,7 +3,7 @@
 #ifndef MARKUS_AUDIT_AUDITOR_H
 #define MARKUS_AUDIT_AUDITOR_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* How long an audit that nobody is waiting for gives a thread to stop. */
 #define USUAL_PATIENCE_NS (250 * NS_PER_MS)

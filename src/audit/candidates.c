@@ -1,9 +1,9 @@
 #include "audit/candidates.h"
 
 #include "audit/observer.h"
+#include "base/options.h"
 #include "heap/large.h"
 #include "heap/pool.h"
-#include "os/options.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 #ifndef MARKUS_AUDIT_CANDIDATES_H
 #define MARKUS_AUDIT_CANDIDATES_H
 
-#include "audit/kernel.h"
 #include "os/ranges.h"
+#include "scan/kernel.h"
 
 /* Each returns the bytes chosen. A block that there is no memory to list is simply not chosen. */
 size_t candidates_choose_quarantined(void);

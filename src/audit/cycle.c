@@ -4,14 +4,14 @@
 #include "audit/journal.h"
 #include "audit/mark.h"
 #include "audit/observer.h"
-#include "audit/payoff.h"
-#include "audit/tracker.h"
-#include "audit/trigger.h"
+#include "base/stats.h"
+#include "base/sys.h"
 #include "heap/large.h"
 #include "os/aside.h"
 #include "os/pages.h"
-#include "os/stats.h"
-#include "os/sys.h"
+#include "policy/payoff.h"
+#include "policy/trigger.h"
+#include "world/tracker.h"
 
 /* Set only for libmarkus-unaudited, which measures the allocator's cost and protects nothing. */
 #ifndef RELEASE_UNAUDITED

@@ -3,7 +3,7 @@
 #define MARKUS_AUDIT_CYCLE_H
 
 #include "audit/outcome.h"
-#include "os/lock.h"
+#include "base/lock.h"
 
 INTERNAL struct lock audit_lock;
 

@@ -1,7 +1,7 @@
 #include "audit/history.h"
 
+#include "base/options.h"
 #include "heap/usage.h"
-#include "os/options.h"
 
 static range_set last_epoch, this_epoch, pointer_free;
 static _Atomic bool whole;

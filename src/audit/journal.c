@@ -1,9 +1,9 @@
 #include "audit/journal.h"
 
+#include "base/report.h"
+#include "base/stats.h"
+#include "base/sys.h"
 #include "heap/usage.h"
-#include "os/report.h"
-#include "os/stats.h"
-#include "os/sys.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -7,10 +7,10 @@
 #include "audit/mark.h"
 
 #include "audit/history.h"
-#include "audit/scan.h"
-#include "audit/tracker.h"
+#include "base/stats.h"
 #include "heap/span.h"
-#include "os/stats.h"
+#include "scan/scan.h"
+#include "world/tracker.h"
 
 enum { MOST_ROUNDS = 8, ROUNDS_SPARING_HOT_SPANS = 2 };
 

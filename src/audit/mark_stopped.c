@@ -1,8 +1,8 @@
 #include "audit/mark.h"
 
-#include "audit/scan.h"
 #include "os/faults.h"
 #include "os/own_thread.h"
+#include "scan/scan.h"
 
 /* What stopping a thread and listing a mapping cost, in bytes that could be scanned meanwhile. */
 #define THREAD_COST_BYTES (128 * KIB)

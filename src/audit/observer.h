@@ -3,8 +3,8 @@
 #ifndef MARKUS_AUDIT_OBSERVER_H
 #define MARKUS_AUDIT_OBSERVER_H
 
-#include "audit/kernel.h"
 #include "heap/span.h"
+#include "scan/kernel.h"
 
 struct observer {
     /* Is given the kernel that a scan has chosen, and returns the one to run. With this, no thread

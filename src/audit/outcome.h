@@ -3,7 +3,7 @@
 #define MARKUS_AUDIT_OUTCOME_H
 
 #include "audit/candidates.h"
-#include "os/options.h"
+#include "base/options.h"
 
 struct audit {
     enum audit_mode mode; /* never AUDIT_AUTO */

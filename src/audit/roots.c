@@ -1,14 +1,14 @@
 #include "audit/roots.h"
 
 #include "audit/candidates.h"
-#include "audit/remembered.h"
+#include "base/options.h"
+#include "base/sys.h"
 #include "heap/large.h"
 #include "os/aside.h"
 #include "os/maps_parser.h"
-#include "os/options.h"
 #include "os/pages.h"
 #include "os/sandbox.h"
-#include "os/sys.h"
+#include "world/remembered.h"
 
 /* One query covers neighbours that only a guard page or so separates. */
 #define NEAR_BYTES (64 * KIB)

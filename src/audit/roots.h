@@ -3,8 +3,8 @@
 #ifndef MARKUS_AUDIT_ROOTS_H
 #define MARKUS_AUDIT_ROOTS_H
 
-#include "audit/stop.h"
 #include "os/pagemap.h"
+#include "world/stop.h"
 
 struct roots {
     /* Private, readable memory, without our metadata and without large blocks that need no scan.

@@ -1,6 +1,6 @@
 #include "harden/canary.h"
 
-#include "os/report.h"
+#include "base/report.h"
 
 void canary_report_damage(uintptr_t start, size_t size)
 {

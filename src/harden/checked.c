@@ -2,14 +2,14 @@
 
 #include "audit/audit.h"
 #include "audit/cycle.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "diagnose/pointers.h"
+#include "diagnose/sites.h"
 #include "harden/checked_large.h"
-#include "harden/pointers.h"
-#include "harden/sites.h"
 #include "heap/large.h"
-#include "os/options.h"
 #include "os/own_thread.h"
 #include "os/pages.h"
-#include "os/report.h"
 
 /* A slot's note could not describe much more. */
 #define MOST_SMALL_HEADROOM_BYTES (1 * KIB)

@@ -1,13 +1,13 @@
 #include "harden/checked_large.h"
 
+#include "base/report.h"
+#include "base/sys.h"
 #include "harden/canary.h"
 #include "harden/free_check.h"
 #include "harden/harden.h"
 #include "heap/large.h"
 #include "os/guard.h"
 #include "os/pages.h"
-#include "os/report.h"
-#include "os/sys.h"
 
 #include <sys/mman.h>
 

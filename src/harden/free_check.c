@@ -1,8 +1,8 @@
 #include "harden/free_check.h"
 
+#include "base/options.h"
+#include "base/report.h"
 #include "heap/large.h"
-#include "os/options.h"
-#include "os/report.h"
 
 /* `end` if there is none: the program may still be writing. */
 static uintptr_t first_written(uintptr_t start, uintptr_t end)

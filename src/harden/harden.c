@@ -2,15 +2,15 @@
 
 #include "audit/audit.h"
 #include "audit/observer.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "diagnose/dangling.h"
+#include "diagnose/fault_report.h"
+#include "diagnose/pointers.h"
+#include "diagnose/sites.h"
 #include "harden/canary.h"
 #include "harden/checked.h"
-#include "harden/dangling.h"
-#include "harden/fault_report.h"
 #include "harden/free_check.h"
-#include "harden/pointers.h"
-#include "harden/sites.h"
-#include "os/options.h"
-#include "os/report.h"
 
 struct checks checks;
 

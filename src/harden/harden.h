@@ -2,7 +2,7 @@
 #ifndef MARKUS_HARDEN_HARDEN_H
 #define MARKUS_HARDEN_HARDEN_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* Settled at start-up. */
 struct checks {

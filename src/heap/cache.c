@@ -1,8 +1,8 @@
 #include "heap/cache.h"
 
+#include "base/sys.h"
 #include "heap/pool.h"
 #include "os/arena.h"
-#include "os/sys.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 #include "heap/heap.h"
 
+#include "base/options.h"
+#include "base/report.h"
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/small.h"
 #include "os/arena.h"
-#include "os/options.h"
 #include "os/pages.h"
-#include "os/report.h"
 
 static size_t small_limit;
 

@@ -1,6 +1,6 @@
 #include "heap/large.h"
 
-#include "os/options.h"
+#include "base/options.h"
 #include "os/pages.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "heap/pool.h"
 
-#include "os/options.h"
+#include "base/options.h"
+#include "base/stats.h"
 #include "os/pages.h"
-#include "os/stats.h"
 
 /* A span with less than this share free waits at the back, as it gives little per visit. */
 enum { SCANT_SHARE = 8 };

@@ -3,7 +3,7 @@
 #ifndef MARKUS_HEAP_SIZE_CLASS_H
 #define MARKUS_HEAP_SIZE_CLASS_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 enum { GRANULE_SHIFT = 4, GRANULE_BYTES = 1 << GRANULE_SHIFT, PADDING_BYTES = 1 };
 

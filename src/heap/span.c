@@ -1,11 +1,11 @@
 #include "heap/span.h"
 
+#include "base/options.h"
+#include "base/sys.h"
 #include "os/arena.h"
 #include "os/guard.h"
-#include "os/options.h"
 #include "os/pages.h"
 #include "os/random.h"
-#include "os/sys.h"
 
 #include <string.h>
 

@@ -5,9 +5,9 @@
 #ifndef MARKUS_HEAP_SPAN_H
 #define MARKUS_HEAP_SPAN_H
 
+#include "base/arch.h"
 #include "heap/size_class.h"
 #include "heap/usage.h"
-#include "os/arch.h"
 
 /* Each step has one writer, so a byte store is enough: the span's owner makes a free slot live, the
  * thread that frees it quarantines it, and an audit makes it free. A slot that is not live holds

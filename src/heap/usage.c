@@ -1,6 +1,6 @@
 #include "heap/usage.h"
 
-#include "os/options.h"
+#include "base/options.h"
 
 /* So much may be idle in the ordinary course of reuse. */
 #define IDLE_ALLOWANCE_BYTES (2 * MIB)

@@ -1,9 +1,9 @@
 #include "heap/zone.h"
 
+#include "base/stats.h"
 #include "os/arena.h"
 #include "os/pages.h"
 #include "os/random.h"
-#include "os/stats.h"
 
 #include <errno.h>
 

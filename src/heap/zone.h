@@ -5,8 +5,8 @@
 #ifndef MARKUS_HEAP_ZONE_H
 #define MARKUS_HEAP_ZONE_H
 
+#include "base/lock.h"
 #include "os/layout.h"
-#include "os/lock.h"
 
 enum extent_kind {
     EXTENT_IDLE,  /* free, wiped, and probably resident */

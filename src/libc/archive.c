@@ -1,7 +1,7 @@
 /* Compiled twice: for the shared library, and with IN_ARCHIVE for libmarkus.a. */
 #include "libc/archive.h"
 
-#include "os/archive_note.h"
+#include "format/archive_note.h"
 
 #include <stdint.h>
 #include <sys/auxv.h>

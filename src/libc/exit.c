@@ -1,17 +1,17 @@
 #include "libc/exit.h"
 
 #include "audit/audit.h"
-#include "audit/scan.h"
-#include "audit/tracker.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "base/stats.h"
+#include "base/sys.h"
 #include "harden/harden.h"
 #include "heap/heap.h"
 #include "libc/startup.h"
 #include "os/next.h"
-#include "os/options.h"
 #include "os/process.h"
-#include "os/report.h"
-#include "os/stats.h"
-#include "os/sys.h"
+#include "scan/scan.h"
+#include "world/tracker.h"
 
 #include <inttypes.h>
 #include <stdio.h>

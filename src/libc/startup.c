@@ -1,20 +1,20 @@
 #include "libc/startup.h"
 
 #include "audit/audit.h"
-#include "audit/remembered.h"
-#include "audit/threads.h"
+#include "base/options.h"
+#include "base/report.h"
 #include "harden/harden.h"
 #include "heap/cache.h"
+#include "libc/alloc/firefox.h"
+#include "libc/alloc/malloc.h"
 #include "libc/archive.h"
 #include "libc/exit.h"
-#include "libc/firefox.h"
-#include "libc/fork.h"
-#include "libc/malloc.h"
+#include "libc/wrap/fork.h"
 #include "os/next.h"
-#include "os/options.h"
 #include "os/own_thread.h"
 #include "os/process.h"
-#include "os/report.h"
+#include "world/remembered.h"
+#include "world/threads.h"
 
 #include <errno.h>
 #include <link.h>

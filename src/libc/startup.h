@@ -2,7 +2,7 @@
 #ifndef MARKUS_LIBC_STARTUP_H
 #define MARKUS_LIBC_STARTUP_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 enum role {
     ROLE_UNDECIDED,

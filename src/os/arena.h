@@ -2,8 +2,8 @@
 #ifndef MARKUS_OS_ARENA_H
 #define MARKUS_OS_ARENA_H
 
+#include "base/lock.h"
 #include "os/layout.h"
-#include "os/lock.h"
 
 enum { ARENA_BINS = 128 };
 

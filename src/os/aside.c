@@ -1,8 +1,8 @@
 #include "os/aside.h"
 
-#include "os/lock.h"
+#include "base/lock.h"
+#include "base/sys.h"
 #include "os/own_thread.h"
-#include "os/sys.h"
 
 /* Enough to step over what arch_call_on_stack leaves below its caller's frame. */
 enum { SAVED_REGISTERS_BYTES = 512 };

@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_ASIDE_H
 #define MARKUS_OS_ASIDE_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* Maps the stack ahead of need. */
 bool aside_prepare(void);

@@ -1,8 +1,8 @@
 #include "os/faults.h"
 
+#include "base/report.h"
+#include "base/sys.h"
 #include "os/process.h"
-#include "os/report.h"
-#include "os/sys.h"
 
 #include <setjmp.h>
 

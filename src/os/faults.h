@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_FAULTS_H
 #define MARKUS_OS_FAULTS_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* Locks: LOCK_AUDIT, with the program stopped from the one call to the other. */
 bool faults_borrow(void);

@@ -1,7 +1,7 @@
 #include "os/guard.h"
 
+#include "base/sys.h"
 #include "os/pages.h"
-#include "os/sys.h"
 
 #include <sys/mman.h>
 

@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_GUARD_H
 #define MARKUS_OS_GUARD_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 enum guard { GUARD_NONE, GUARD_MARKED, GUARD_MAPPED };
 

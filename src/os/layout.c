@@ -1,9 +1,9 @@
 #include "os/layout.h"
 
-#include "os/beacon.h"
+#include "base/report.h"
+#include "base/sys.h"
+#include "format/beacon.h"
 #include "os/pages.h"
-#include "os/report.h"
-#include "os/sys.h"
 
 #include <sys/auxv.h>
 #include <sys/mman.h>

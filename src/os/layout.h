@@ -5,7 +5,7 @@
 #ifndef MARKUS_OS_LAYOUT_H
 #define MARKUS_OS_LAYOUT_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 enum region_id {
     REGION_SPANS, /* small blocks */

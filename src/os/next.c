@@ -1,6 +1,6 @@
 #include "os/next.h"
 
-#include "os/report.h"
+#include "base/report.h"
 
 #include <dlfcn.h>
 

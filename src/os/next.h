@@ -2,7 +2,7 @@
 #ifndef MARKUS_OS_NEXT_H
 #define MARKUS_OS_NEXT_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 struct next_definition {
     const char *name;

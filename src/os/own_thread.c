@@ -1,11 +1,11 @@
 #include "os/own_thread.h"
 
+#include "base/sys.h"
 #include "os/layout.h"
 #include "os/next.h"
 #include "os/pages.h"
 #include "os/process.h"
 #include "os/sandbox.h"
-#include "os/sys.h"
 
 #include <link.h>
 #include <sys/prctl.h>

@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_OWN_THREAD_H
 #define MARKUS_OS_OWN_THREAD_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 #include <pthread.h>
 #include <sys/types.h>

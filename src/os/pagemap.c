@@ -1,7 +1,7 @@
 #include "os/pagemap.h"
 
+#include "base/sys.h"
 #include "os/pages.h"
-#include "os/sys.h"
 
 #include <sys/ioctl.h>
 #include <sys/sysinfo.h>

@@ -4,7 +4,7 @@
 #ifndef MARKUS_OS_PAGES_H
 #define MARKUS_OS_PAGES_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 

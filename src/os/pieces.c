@@ -1,8 +1,8 @@
 #include "os/pieces.h"
 
+#include "base/report.h"
+#include "base/sys.h"
 #include "os/pages.h"
-#include "os/report.h"
-#include "os/sys.h"
 
 #include <sys/mman.h>
 

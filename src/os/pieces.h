@@ -2,7 +2,7 @@
 #ifndef MARKUS_OS_PIECES_H
 #define MARKUS_OS_PIECES_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 struct remap {
     uintptr_t start;

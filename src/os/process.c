@@ -1,10 +1,10 @@
 #include "os/process.h"
 
+#include "base/sys.h"
 #include "os/layout.h"
 #include "os/pages.h"
 #include "os/random.h"
 #include "os/sandbox.h"
-#include "os/sys.h"
 
 #include <sched.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_PROCESS_H
 #define MARKUS_OS_PROCESS_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 #include <sys/types.h>
 

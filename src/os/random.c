@@ -1,9 +1,9 @@
 #include "os/random.h"
 
+#include "base/report.h"
+#include "base/sys.h"
 #include "os/layout.h"
 #include "os/pages.h"
-#include "os/report.h"
-#include "os/sys.h"
 
 #include <sys/mman.h>
 

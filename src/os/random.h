@@ -2,7 +2,7 @@
 #ifndef MARKUS_OS_RANDOM_H
 #define MARKUS_OS_RANDOM_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 struct key {
     _Atomic uint64_t words[3];

@@ -1,7 +1,7 @@
 #include "os/sandbox.h"
 
-#include "os/options.h"
-#include "os/sys.h"
+#include "base/options.h"
+#include "base/sys.h"
 
 #include <sys/prctl.h>
 

@@ -3,7 +3,7 @@
 #ifndef MARKUS_OS_SANDBOX_H
 #define MARKUS_OS_SANDBOX_H
 
-#include "os/base.h"
+#include "base/base.h"
 
 /* Whether calls beyond the basic list may be made now, by this thread. */
 bool sandbox_allows_extras(void);

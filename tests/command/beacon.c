@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../src/os/beacon.h"
+#include "../../src/format/beacon.h"
 
 static pthread_t main_thread;
 

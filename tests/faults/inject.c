@@ -2,7 +2,7 @@
  *
  * FAULTS="NUMBER ERRNO ONE_IN SPARED ..." makes call NUMBER fail with ERRNO once in ONE_IN times,
  * after its first SPARED uses. At exit, says how often the first rule applied. */
-#include "os/sys.h"
+#include "base/sys.h"
 
 #include <linux/futex.h>
 #include <stdio.h>

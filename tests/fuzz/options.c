@@ -1,8 +1,8 @@
 /* libFuzzer target for MARKUS_OPTIONS. Whatever the text, every option ends up with a value that it
  * allows, and that reads back the same. */
-#include "os/options.h"
+#include "base/options.h"
 #include "../unit/unit.h"
-#include "os/report.h"
+#include "base/report.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-/* fork beside audits and allocation: src/libc/fork.c, audit_before_fork and roots_stop. One thread
+/* fork beside audits and allocation: src/libc/wrap/fork.c, audit_before_fork and roots_stop. One thread
  * forks, two allocate, perhaps under stdio's lock, and may audit, and the auditor runs as well.
  *
  * Checked: nothing deadlocks, and the child gets no half-changed heap or registry and no

@@ -1,4 +1,4 @@
-/* The stop of src/audit/stop.c. Thread 0 is known. At any time it may start thread 1 behind the
+/* The stop of src/world/stop.c. Thread 0 is known. At any time it may start thread 1 behind the
  * library's back, either may exit, and glibc may send the same signal for setuid. The auditor may
  * lose patience at any time.
  *

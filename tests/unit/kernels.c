@@ -1,6 +1,6 @@
 /* Every kernel reports exactly the words that a plain reading of kernel.h does.
  * Words cluster at the edges of both zones, and end at an inaccessible page. */
-#include "audit/kernel.h"
+#include "scan/kernel.h"
 #include "unit.h"
 
 #include <string.h>

@@ -1,10 +1,10 @@
 /* The parts that work without stopping threads, driven from several at once for ThreadSanitizer.
  * The argument names the part. Each also checks what it can see for itself. */
 #include "audit/candidates.h"
+#include "base/options.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
 #include "os/arena.h"
-#include "os/options.h"
 #include "os/pages.h"
 #include "os/process.h"
 #include "unit.h"

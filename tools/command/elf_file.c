@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/archive_note.h"
+#include "format/archive_note.h"
 #include "support.h"
 
 /* The linker's name for this command's own header, which says what is native. */

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "format/option_table.h"
 #include "json.h"
-#include "os/option_table.h"
 #include "support.h"
 
 enum { DESCRIPTION_MAX = 256, HELP_INDENT = 6, HELP_WIDTH = 79 };

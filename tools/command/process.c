@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "format/beacon.h"
 #include "library.h"
-#include "os/beacon.h"
 #include "support.h"
 
 enum { STAT_PREFIX_MAX = 256 };

@@ -1,4 +1,4 @@
-/* Reads a process's raw record of dangling pointers; os/dangling_format.h has the format. */
+/* Reads a process's raw record of dangling pointers; format/dangling_format.h has the format. */
 #ifndef MARKUS_COMMAND_RECORD_H
 #define MARKUS_COMMAND_RECORD_H
 
@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "os/dangling_format.h"
+#include "format/dangling_format.h"
 
 struct stack {
     uint64_t frames[DANGLING_FRAMES_MAX]; /* return addresses, then zeroes */

@@ -16,7 +16,7 @@ from typing import TypeVar
 import psutil
 
 SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin", "/usr/games"])
-BEACON_LOW_DIGITS = "6d6b0000"  # src/os/beacon.h
+BEACON_LOW_DIGITS = "6d6b0000"  # src/format/beacon.h
 
 AnyService = TypeVar("AnyService", bound="Service")
 

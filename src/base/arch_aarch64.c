@@ -1,0 +1,101 @@
+#include "base/arch.h"
+
+#include <string.h>
+
+__asm__(".pushsection .text; .p2align 2\n"
+        ".globl arch_call_on_stack; .hidden arch_call_on_stack\n"
+        ".type arch_call_on_stack, %function\n"
+        "arch_call_on_stack: .cfi_startproc\n"
+        "stp x29, x30, [sp, -160]!; .cfi_def_cfa_offset 160\n"
+        ".cfi_offset 29, -160; .cfi_offset 30, -152\n"
+        "mov x29, sp; .cfi_def_cfa_register 29\n"
+        "stp x19, x20, [sp, 16]; stp x21, x22, [sp, 32]; stp x23, x24, [sp, 48]\n"
+        "stp x25, x26, [sp, 64]; stp x27, x28, [sp, 80]\n"
+        "stp d8, d9, [sp, 96]; stp d10, d11, [sp, 112]\n"
+        "stp d12, d13, [sp, 128]; stp d14, d15, [sp, 144]\n"
+        "mov sp, x2; mov x2, x0; mov x0, x1; blr x2\n"
+        ".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18; mov x\\n, 0; .endr\n"
+        ".irp n, 0,1,2,3,4,5,6,7,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+        "movi v\\n\\().2d, 0; .endr\n"
+        "mov sp, x29; ldp x29, x30, [sp], 160; .cfi_def_cfa sp, 0; ret\n"
+        ".cfi_endproc; .size arch_call_on_stack, . - arch_call_on_stack\n"
+        ".popsection");
+
+/* Handlers return through the vDSO. */
+void arch_complete_action(struct kernel_action *action)
+{
+    (void)action;
+}
+
+bool arch_context_after_syscall(const ucontext_t *context)
+{
+    /* The page before the interrupted instruction may be unmapped. */
+    const uint32_t supervisor_call = 0xd4000001;
+    uintptr_t ip = arch_context_ip(context);
+    return ip % (4 * KIB) && ((const uint32_t *)ip)[-1] == supervisor_call;
+}
+
+/* A call that will restart looks the same as one that has yet to begin. */
+long arch_context_restarting_call(const ucontext_t *context)
+{
+    (void)context;
+    return -1;
+}
+
+long arch_context_argument(const ucontext_t *context, bool second)
+{
+    (void)context, (void)second;
+    return -1;
+}
+
+void arch_context_end_syscall(ucontext_t *context, long result)
+{
+    (void)context, (void)result;
+    invariant(false);
+}
+
+void arch_context_repeat_syscall(ucontext_t *context, long number)
+{
+    (void)context, (void)number;
+    invariant(false);
+}
+
+uintptr_t arch_context_end(const ucontext_t *context)
+{
+    /* Wide SVE registers overflow into an area that an extra_context record names. */
+    uintptr_t end = (uintptr_t)(context + 1);
+    const struct _aarch64_ctx *record = (const void *)context->uc_mcontext.__reserved;
+    for (; record->magic; record = (const void *)((const char *)record + record->size)) {
+        const struct extra_context *extra = (const void *)record;
+        if (record->magic == EXTRA_MAGIC)
+            return max_size(end, extra->datap + extra->size);
+    }
+    return end;
+}
+
+/* Pages under a permission overlay count as inaccessible. */
+uint32_t arch_open_keys(void)
+{
+    return 0;
+}
+
+void arch_restore_keys(uint32_t rights)
+{
+    (void)rights;
+}
+
+void arch_write_near_jump(uint8_t *at, const void *target)
+{
+    const uint32_t branch = 0x14000000, distance_mask = 0x03ffffff;
+    uint32_t jump = branch | ((uint32_t)(((uintptr_t)target - (uintptr_t)at) / 4) & distance_mask);
+    memcpy(at, &jump, sizeof jump);
+    __builtin___clear_cache((char *)at, (char *)at + sizeof jump);
+}
+
+void arch_write_far_jump(uint8_t *at, const void *target)
+{
+    static const uint32_t jump_through_next_word[] = {0x58000050, 0xd61f0200}; /* ldr, br x16 */
+    memcpy(at, jump_through_next_word, sizeof jump_through_next_word);
+    memcpy(at + sizeof jump_through_next_word, &target, sizeof target);
+    __builtin___clear_cache((char *)at, (char *)at + ARCH_FAR_JUMP_BYTES);
+}

@@ -1,0 +1,37 @@
+/* Messages and output files, made without allocating. */
+#ifndef MARKUS_BASE_REPORT_H
+#define MARKUS_BASE_REPORT_H
+
+#include "base/base.h"
+
+enum { REPORT_BYTES = 1024 };
+
+/* Writes "markus: ", the text and a newline to standard error, in one piece. */
+COLD PRINTF_LIKE(1) void report(const char *format, ...);
+COLD PRINTF_LIKE(1) _Noreturn void report_fatal(const char *format, ...);
+
+#define report_once(...)                   \
+    do {                                   \
+        static _Atomic bool said;          \
+        if (!atomic_exchange(&said, true)) \
+            report(__VA_ARGS__);           \
+    } while (0)
+
+/* This thread has no standard error. Its messages wait for report_flush on another. */
+void report_defer_on_this_thread(void);
+void report_flush(void);
+
+/* Keeps a copy of standard error, for programs that close it before they exit. */
+void report_keep_stderr(void);
+
+/* The name of an errno value, such as "EPERM". */
+const char *report_error_name(long negative_errno);
+
+/* Opens `pattern` for writing, with %p replaced by the process id. `mode` is O_TRUNC or O_APPEND.
+ * Refuses a link that someone else may have planted. Returns a descriptor or -errno. */
+int report_open(const char *pattern, int mode);
+
+/* Writes `text` to such a file. Returns 0 or -errno. */
+long report_to_file(const char *pattern, int mode, const char *text, size_t length);
+
+#endif

@@ -1,0 +1,80 @@
+/* System calls, made directly. They return -errno, leave errno alone, are not cancellation points
+ * and pass through no wrapper, ours or the program's. docs/system-calls.md lists every one. */
+#ifndef MARKUS_BASE_SYS_H
+#define MARKUS_BASE_SYS_H
+
+#include "base/arch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/types.h>
+#include <time.h>
+
+#ifdef __clang_analyzer__ /* which cannot see that the kernel fills buffers */
+long opaque_syscall(long, long, long, long, long, long, long);
+#define arch_syscall opaque_syscall
+#endif
+
+#define sys(name, ...) sys_padded(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define sys_padded(number, a, b, c, d, e, f, ...) \
+    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* A count that no wait reaches. */
+#define FOREVER UINT64_MAX
+
+static inline pid_t sys_getpid(void)
+{
+    return (pid_t)sys(getpid, 0);
+}
+
+static inline pid_t sys_gettid(void)
+{
+    return (pid_t)sys(gettid, 0);
+}
+
+static inline bool sys_thread_is_gone(pid_t process, pid_t thread)
+{
+    return sys(tgkill, process, thread, 0) == -ESRCH;
+}
+
+static inline struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
+}
+
+uint64_t clock_ns(clockid_t clock);
+
+static inline uint64_t now_ns(void)
+{
+    return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* Sleeps while *word == expected. May return early. */
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
+void futex_wake(_Atomic uint32_t *word, int how_many);
+void sys_nap(uint64_t ns);
+
+/* Signal sets are the kernel's: one word. */
+#define SIGNAL_BIT(number) ((uint64_t)1 << ((number)-1))
+enum { SIGNAL_CANCEL = 32, SIGNAL_SETXID = 33 }; /* glibc's own */
+
+/* Returns the mask that was in force. */
+uint64_t sys_signal_mask(int how, uint64_t signals);
+long sys_signal_action(int number, const struct kernel_action *action, struct kernel_action *old);
+
+/* These three retry after EINTR. */
+int sys_open(const char *path, int flags);
+long sys_read(int fd, void *buffer, size_t size);
+long sys_write_all(int fd, const void *buffer, size_t size);
+
+/* Reads the start of a file as a string. Returns its length or -errno. */
+long sys_read_file(const char *path, char *text, size_t size);
+
+/* SO_RCVTIMEO or SO_SNDTIMEO, or 0 if there is none. */
+uint64_t sys_socket_timeout_ns(int fd, bool receiving);
+
+/* Never fails: without getrandom it mixes the clock with the kernel's gift at exec. */
+uint64_t sys_random(void);
+
+#endif

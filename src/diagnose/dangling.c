@@ -1,0 +1,256 @@
+#include "diagnose/dangling.h"
+
+#include "audit/audit.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "base/sys.h"
+#include "diagnose/sites.h"
+#include "harden/harden.h"
+#include "harden/notes.h"
+#include "os/aside.h"
+#include "os/process.h"
+#include "os/ranges.h"
+#include "world/stop.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In place of a site's number. */
+#define SITE_OURS UINT32_MAX
+
+/* One pointer to a freed block. */
+struct sighting {
+    uintptr_t block, holder; /* the first is the start of the heap's block */
+};
+
+struct stack {
+    pid_t thread;
+    uintptr_t live_from;
+    struct range registers, mapping;
+};
+
+struct holder {
+    enum holder_kind kind;
+    unsigned worth; /* how likely it is to be a variable and not a leftover; 0 for certainly not */
+    uintptr_t at;
+    pid_t thread;
+    struct placed block;
+};
+
+/* Set while this thread's audit is the last one: where its own frames end. */
+static THREAD_LOCAL uintptr_t exiting_stack;
+
+/* Guarded by LOCK_AUDIT. */
+static VECTOR(struct sighting) sightings;
+static VECTOR(struct stack) stacks;
+static range_set file_data;
+static struct {
+    int fd;
+    long error;
+    size_t used;
+    char *text;
+} out;
+enum { OUT_BYTES = 4 * PATH_MAX, MOST_PIECE_BYTES = 2 * PATH_MAX };
+
+static void note_stacks(void)
+{
+    if (aside_origin())
+        vector_push(&stacks, {.thread = sys_gettid(), .live_from = exiting_stack});
+    for (const struct thread *thread = all_threads; thread; thread = thread->next) {
+        const ucontext_t *context = stop_context_of(thread);
+        if (context)
+            vector_push(&stacks, {.thread = thread->id,
+                                  .live_from = arch_context_end(context),
+                                  .registers = {(uintptr_t)context, arch_context_end(context)}});
+    }
+}
+
+void dangling_note(uintptr_t address, uintptr_t holder)
+{
+    if (!exiting_stack)
+        return;
+    if (!stacks.count)
+        note_stacks();
+    vector_push(&sightings, {heap_block_around(address).start, holder});
+}
+
+void dangling_overlook(const void *block)
+{
+    if (!checks.sites)
+        return;
+    struct placed placed = placed_around((uintptr_t)block);
+    note_of_sites(&placed)->allocated = SITE_OURS;
+}
+
+static void flush(void)
+{
+    long error = sys_write_all(out.fd, out.text, out.used);
+    out.error = out.error ? out.error : error;
+    out.used = 0;
+}
+
+static PRINTF_LIKE(1) void put(const char *format, ...)
+{
+    if (out.used > OUT_BYTES - MOST_PIECE_BYTES)
+        flush();
+    va_list values;
+    va_start(values, format);
+    int length = vsnprintf(out.text + out.used, MOST_PIECE_BYTES, format, values);
+    va_end(values);
+    out.used += min_size((size_t)length, MOST_PIECE_BYTES - 1);
+}
+
+static bool is_in(struct range range, uintptr_t address)
+{
+    return address >= range.start && address < range.end;
+}
+
+/* "start-end permissions offset device inode path" */
+static void take_mapping(char *line)
+{
+    struct range range;
+    range.start = strtoul(line, &line, 16);
+    range.end = strtoul(line + (*line == '-'), &line, 16);
+    char *after_permissions = strchr(line + (*line == ' '), ' ');
+    const char *path = strchr(line, '/');
+    if (path && after_permissions && strtoul(after_permissions, NULL, 16) == 0)
+        put("module %" PRIxPTR " %" PRIxPTR " 0 %s\n", range.start, range.end, path);
+
+    /* .bss follows a module's last file mapping. */
+    static uintptr_t end_of_file;
+    if (path || range.start == end_of_file)
+        ranges_add(&file_data, range.start, range.end);
+    end_of_file = path ? range.end : 0;
+    for_each (stack, &stacks)
+        if (is_in(range, stack->live_from - 1) && !layout_overlaps_blocks(range.start, 1))
+            stack->mapping = range;
+}
+
+static void read_mappings(void)
+{
+    char text[2 * PATH_MAX];
+    size_t kept = 0;
+    int fd = sys_open("/proc/thread-self/maps", O_RDONLY);
+    for (long got; fd >= 0 && (got = sys_read(fd, text + kept, sizeof text - kept)) > 0;) {
+        char *line = text, *end = text + kept + got;
+        for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
+            *stop = '\0';
+            take_mapping(line);
+        }
+        kept = (size_t)(end - line);
+        memmove(text, line, kept);
+    }
+    if (fd >= 0)
+        sys(close, fd);
+}
+
+static struct holder identify(uintptr_t at)
+{
+    enum { LEFTOVER, IN_MAPPING, IN_REGISTER, ON_STACK, IN_HEAP, IN_GLOBAL };
+    for_each (stack, &stacks)
+        if (is_in(stack->registers, at))
+            return (struct holder){HOLDER_REGISTER, IN_REGISTER, .thread = stack->thread};
+    struct placed block = placed_around(at);
+    if (block.around.start) {
+        bool in_use = block.around.state == SLOT_LIVE && at - block.start < block.size;
+        return (struct holder){HOLDER_HEAP, in_use ? IN_HEAP : LEFTOVER, at, .block = block};
+    }
+    for_each (stack, &stacks)
+        if (is_in(stack->mapping, at))
+            return (struct holder){HOLDER_STACK, at >= stack->live_from ? ON_STACK : LEFTOVER, at,
+                                   .thread = stack->thread};
+
+    /* This is a guess. The reader knows the modules' bounds, and tells the two apart. */
+    bool global = ranges_overlap(&file_data, at, at + 1);
+    return (struct holder){HOLDER_MAPPING, global ? IN_GLOBAL : IN_MAPPING, .at = at};
+}
+
+static void put_site(uint32_t number)
+{
+    const uintptr_t *frames = site_numbered(number)->frames;
+    if (!frames[0])
+        put(" -");
+    for (size_t i = 0; i < DANGLING_FRAMES_MAX && frames[i]; i++)
+        put("%c%" PRIxPTR, i ? ',' : ' ', frames[i]);
+}
+
+static void put_block(struct placed block, const struct holder *holder)
+{
+#define HOLDER_WORD(constant, word) [constant] = (word),
+    static const char *const words[] = {DANGLING_HOLDERS(HOLDER_WORD)};
+    put("block %" PRIxPTR " %zu", block.start, block.size);
+    put_site(note_of_sites(&block)->allocated);
+    put_site(note_of_sites(&block)->freed);
+    put(" %s %" PRIxPTR " %d %" PRIxPTR " %zu", words[holder->kind], holder->at, holder->thread,
+        holder->block.start, holder->block.size);
+    put_site(holder->kind == HOLDER_HEAP ? note_of_sites(&holder->block)->allocated : 0);
+    put("\n");
+}
+
+/* Of the pointers to a block, the record gets the most telling, and of those the lowest. */
+static void put_blocks(void)
+{
+    sort_by_address(sightings.at, sightings.count, sizeof *sightings.at);
+    for (size_t next = 0; next < sightings.count;) {
+        uintptr_t block = sightings.at[next].block;
+        struct holder best = {0};
+        for (; next < sightings.count && sightings.at[next].block == block; next++) {
+            struct holder holder = identify(sightings.at[next].holder);
+            if (holder.worth > best.worth || (holder.worth == best.worth && holder.at < best.at))
+                best = holder;
+        }
+        struct placed freed = placed_around(block);
+        if (best.worth && note_of_sites(&freed)->allocated != SITE_OURS)
+            put_block(freed, &best);
+    }
+}
+
+static long write_file(void)
+{
+    if (!out.text)
+        out.text = arena_allocate(&audit_arena, OUT_BYTES);
+    if (!out.text || sightings.failed || stacks.failed)
+        return -ENOMEM;
+    out.fd = report_open(option_text(OPT_dangling_file), O_TRUNC);
+    if (out.fd < 0)
+        return out.fd;
+    const char *name = program_invocation_short_name;
+    out.error = 0;
+    put(DANGLING_MAGIC " %d\nprocess %d %.*s\n", DANGLING_VERSION, process_id(),
+        (int)min_size(strcspn(name, "\n"), NAME_MAX), name);
+    read_mappings();
+    put_blocks();
+    put("end\n");
+    flush();
+    sys(close, out.fd);
+    return out.error;
+}
+
+void dangling_audit_ends(bool finished)
+{
+    long error = exiting_stack && finished ? write_file() : 0;
+    if (error)
+        report("cannot write dangling_file %s: %s", option_text(OPT_dangling_file),
+               report_error_name(error));
+    vector_clear(&sightings);
+    vector_clear(&stacks);
+    vector_clear(&file_data);
+}
+
+void dangling_record(const void *caller)
+{
+    static _Atomic pid_t recorded_by;
+    audit_notice_fork(false);
+    if (process_is_borrowed() || atomic_exchange(&recorded_by, process_id()) == process_id())
+        return;
+    uintptr_t stack = site_program_stack(caller);
+    exiting_stack = stack ? stack : (uintptr_t)__builtin_frame_address(0);
+    if (!audit_now(false))
+        report("cannot write dangling_file %s: the last audit did not finish",
+               option_text(OPT_dangling_file));
+    exiting_stack = 0;
+}

@@ -1,0 +1,15 @@
+/* Names the freed block behind a SIGSEGV. Our handler stands in front of the program's, with the
+ * program's flags and mask, and after its one line lets the signal take its usual course. */
+#ifndef MARKUS_DIAGNOSE_FAULT_REPORT_H
+#define MARKUS_DIAGNOSE_FAULT_REPORT_H
+
+#include "base/base.h"
+
+void fault_report_start(void);
+
+/* Around any call that reads or sets the action of a signal. In between, the kernel holds the
+ * program's own action, so the call neither sees nor displaces ours. Safe in a signal handler. */
+bool fault_report_step_back(int number);
+void fault_report_step_in(bool stepped_back);
+
+#endif

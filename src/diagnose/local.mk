@@ -1,0 +1,1 @@
+libcommon_la_SOURCES += %D%/dangling.c %D%/fault_report.c %D%/pointers.c %D%/sites.c

@@ -1,0 +1,2 @@
+libcommon_la_SOURCES += %D%/cache.c %D%/heap.c %D%/large.c %D%/pool.c %D%/size_class.c %D%/span.c \
+	%D%/usage.c %D%/zone.c

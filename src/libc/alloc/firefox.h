@@ -1,0 +1,15 @@
+/* Firefox defines malloc in its executable, where preloading cannot replace it. We adopt it by
+ * making its allocator's entry points jump to ours, in this process's memory. */
+#ifndef MARKUS_LIBC_ALLOC_FIREFOX_H
+#define MARKUS_LIBC_ALLOC_FIREFOX_H
+
+#include "base/base.h"
+
+/* Changes all of the entry points or none. Returns why the program is not adopted, or NULL.
+ * Call it only while the process has one thread. */
+const char *firefox_adopt(void);
+
+/* The size of a block that Firefox's allocator made before the adoption, or 0. */
+size_t firefox_early_block_size(const void *address);
+
+#endif

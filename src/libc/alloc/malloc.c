@@ -1,0 +1,150 @@
+/* The malloc family. */
+#include "libc/alloc/malloc.h"
+
+#include "libc/alloc/block_calls.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void *own_malloc(size_t size)
+{
+    return allocate_inline(size);
+}
+
+void own_free(void *block)
+{
+    free_inline(block);
+}
+
+void *own_calloc(size_t count, size_t size)
+{
+    size_t total;
+    if (unlikely(__builtin_mul_overflow(count, size, &total)))
+        total = SIZE_MAX;
+    struct bin *bin = small_ready_bin(total);
+    if (unlikely(!bin))
+        return allocate_slow((struct request){total, GRANULE_BYTES, POOL_ORDINARY, true}, CALLER);
+
+    /* A stale write may have followed the wipe in free. */
+    void *block = bin_take_lowest(bin);
+    small_wipe(block, bin->slot_bytes);
+    return block;
+}
+
+void *own_realloc(void *block, size_t size)
+{
+    struct slot slot;
+    if (!block)
+        return allocate_inline(size);
+    if (unlikely(!small_find_live(block, &slot) || !size))
+        return reallocate_slow(block, size, CALLER);
+    if (heap_size_suits(slot.size, size))
+        return block;
+
+    struct bin *bin = small_ready_bin(heap_size_with_headroom(slot.size, size));
+    if (unlikely(!bin || slot.pool != POOL_ORDINARY))
+        return reallocate_slow(block, size, CALLER);
+    void *moved = memcpy(bin_take_lowest(bin), block, min_size(size, slot.size));
+    if (unlikely(!small_try_quarantine(block, slot)))
+        free_slow(block, CALLER);
+    return moved;
+}
+
+/* As in glibc, an alignment that is no power of two is rounded up to one. */
+void *own_memalign(size_t alignment, size_t size)
+{
+    if (alignment > SIZE_MAX / 2 + 1) {
+        errno = EINVAL;
+        return NULL;
+    }
+    if (alignment <= GRANULE_BYTES)
+        return allocate_inline(size);
+    alignment = (size_t)2 << floor_log2(alignment - 1);
+    return allocate_slow((struct request){size, alignment, POOL_ORDINARY, false}, CALLER);
+}
+
+int own_posix_memalign(void **block, size_t alignment, size_t size)
+{
+    if (alignment < sizeof(void *) || (alignment & (alignment - 1)))
+        return EINVAL;
+    void *aligned = own_memalign(alignment, size);
+    if (aligned)
+        *block = aligned;
+    return aligned ? 0 : ENOMEM;
+}
+
+void *own_valloc(size_t size)
+{
+    return own_memalign((size_t)getpagesize(), size);
+}
+
+void *own_pvalloc(size_t size)
+{
+    return own_valloc(size > PTRDIFF_MAX ? size
+                                         : align_up(max_size(size, 1), (size_t)getpagesize()));
+}
+
+size_t own_malloc_usable_size(void *block)
+{
+    struct slot slot;
+    return likely(small_find_live(block, &slot)) ? slot.size - PADDING_BYTES : usable_size(block);
+}
+
+#define EXPORT_AS(name, own) EXPORT __typeof__(own) name __attribute__((alias(#own)))
+EXPORT_AS(malloc, own_malloc);
+EXPORT_AS(calloc, own_calloc);
+EXPORT_AS(realloc, own_realloc);
+EXPORT_AS(free, own_free);
+EXPORT_AS(memalign, own_memalign);
+EXPORT_AS(aligned_alloc, own_memalign);
+EXPORT_AS(posix_memalign, own_posix_memalign);
+EXPORT_AS(valloc, own_valloc);
+EXPORT_AS(pvalloc, own_pvalloc);
+EXPORT_AS(malloc_usable_size, own_malloc_usable_size);
+EXPORT_AS(__libc_malloc, own_malloc);
+EXPORT_AS(__libc_calloc, own_calloc);
+EXPORT_AS(__libc_realloc, own_realloc);
+EXPORT_AS(__libc_free, own_free);
+EXPORT_AS(__libc_memalign, own_memalign);
+EXPORT_AS(__libc_valloc, own_valloc);
+EXPORT_AS(__libc_pvalloc, own_pvalloc);
+
+/* The rest call the public names, so that they stay consistent with a program's own malloc. */
+static void *(*const volatile public_malloc)(size_t) = malloc;
+static void *(*const volatile public_realloc)(void *, size_t) = realloc;
+static void (*const volatile public_free)(void *) = free;
+
+EXPORT void *reallocarray(void *block, size_t count, size_t size)
+{
+    size_t total;
+    return public_realloc(block, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : total);
+}
+
+EXPORT void free_sized(void *block, size_t size)
+{
+    check_size(block, size, true);
+    public_free(block);
+}
+
+EXPORT void free_aligned_sized(void *block, size_t alignment, size_t size)
+{
+    check_size(block, size, alignment <= GRANULE_BYTES);
+    public_free(block);
+}
+
+bool malloc_is_ours(void)
+{
+    return public_malloc == own_malloc;
+}
+
+bool malloc_reaches_us(void)
+{
+    if (malloc_is_ours())
+        return true;
+    void *probe = public_malloc(1);
+    bool ours = heap_block_around((uintptr_t)probe).start;
+    public_free(probe);
+    return ours;
+}

@@ -1,0 +1,266 @@
+#include "scan/scan.h"
+
+#include "audit/candidates.h"
+#include "audit/observer.h"
+#include "base/options.h"
+#include "base/report.h"
+#include "base/stats.h"
+#include "base/sys.h"
+#include "heap/span.h"
+#include "marker.h"
+#include "os/faults.h"
+#include "os/pages.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#define SLICE_BYTES (128 * KIB)
+#define COPY_BYTES (64 * KIB)
+enum { SLICES_PER_ROUND = 512 };
+
+/* Reading a dead slot costs less than a branch around it, unless it is long or most are dead. */
+enum { SKIP_SLOTS_FROM_BYTES = 256, SKIP_SLOTS_BELOW_LIVE = 8 };
+
+struct slice {
+    uintptr_t start;
+    uint32_t size;
+    bool in_spans, any_pointer, unread;
+};
+
+/* One round of slices, which all markers see. */
+static struct {
+    struct slice *slices; /* in the arena, where no audit takes them for pointers */
+    size_t count;
+    struct shadow shadow;
+    scan_kernel *kernel;
+    bool stopped;
+} batch;
+
+static _Atomic unsigned unguarded_readers;
+
+/* One marker's progress through a slice. */
+struct reader {
+    struct slice *slice;
+    uintptr_t from, to;
+    bool copying;
+    pid_t thread;
+    size_t bytes_read;
+};
+
+static const struct kernel *choose_kernel(void)
+{
+    char wanted[16];
+    option_format(&option_table[OPT_kernel], option(kernel), wanted, sizeof wanted);
+    const struct kernel *fastest = kernels;
+    while (!fastest->is_usable())
+        fastest++;
+    for (const struct kernel *kernel = fastest; kernel->name; kernel++)
+        if (strcmp(wanted, kernel->name) == 0)
+            return kernel;
+    if (option(kernel) != KERNEL_AUTO)
+        report_once("kernel=%s ignored: this processor cannot run it", wanted);
+    return fastest;
+}
+
+const char *scan_kernel_name(void)
+{
+    return choose_kernel()->name;
+}
+
+static NOINLINE void read_by_copy(struct reader *reader, uintptr_t start, uintptr_t end)
+{
+    scanned_word copy[COPY_BYTES / sizeof(scanned_word)];
+    if (!reader->thread)
+        reader->thread = sys_gettid();
+    for (; start < end && !reader->slice->unread; start += sizeof copy) {
+        size_t size = min_size(end - start, sizeof copy);
+        struct iovec here = {copy, size}, there = {(void *)start, size};
+        if (sys(process_vm_readv, reader->thread, &here, 1, &there, 1, 0) == (long)size)
+            reader->slice->any_pointer |=
+                batch.kernel(&batch.shadow, copy, size / sizeof *copy, start);
+        else
+            reader->slice->unread = true;
+    }
+}
+
+static void read_words(struct reader *reader, uintptr_t start, uintptr_t end)
+{
+    start = max_size(start, reader->from);
+    end = min_size(end, reader->to);
+    if (start >= end)
+        return;
+    if (reader->copying)
+        read_by_copy(reader, start, end);
+    else
+        reader->slice->any_pointer |= batch.kernel(&batch.shadow, (const scanned_word *)start,
+                                                   (end - start) / sizeof(scanned_word), start);
+    reader->bytes_read += end - start;
+}
+
+static uint64_t slots_to_read(struct span *span, unsigned group)
+{
+    uint64_t live = span_slots_in(span, group, SLOT_LIVE);
+    if (option(on_free) == ON_FREE_KEEP) {
+        /* In this order, a slot that is being freed shows in one of the two. */
+        atomic_thread_fence(memory_order_acquire);
+        uint64_t quarantined = span_slots_in(span, group, SLOT_QUARANTINED);
+        return live | (quarantined & ~load_relaxed(&span_groups(span)[group].candidates));
+    }
+    if (span->slot_bytes >= SKIP_SLOTS_FROM_BYTES || count_bits(live) < SKIP_SLOTS_BELOW_LIVE)
+        return live;
+    return (UINT64_MAX << lowest_bit(live)) & (UINT64_MAX >> (63 - floor_log2(live)));
+}
+
+/* The groups of a span that overlap a range. */
+static struct run groups_within(const struct span *span, uintptr_t start, uintptr_t end)
+{
+    size_t first = span_slot_of(span, max_size(start, span->start)) / GROUP_SLOTS;
+    size_t last = span_slot_of(span, min_size(end, span->start + span->bytes) - 1) / GROUP_SLOTS;
+    return (struct run){first, span_pool(span) == POOL_ORDINARY ? last - first + 1 : 0};
+}
+
+static void read_spans(struct reader *reader)
+{
+    struct range pending = {0};
+    for_each_span (span, reader->from, reader->to) {
+        struct run groups = groups_within(span, reader->from, reader->to);
+        for (size_t group = groups.first; group < groups.first + groups.count; group++) {
+            uint64_t slots = slots_to_read(span, (unsigned)group);
+            for (struct run run; take_run(&slots, &run);) {
+                uintptr_t start = span_slot_start(span, group * GROUP_SLOTS + run.first);
+                if (start != pending.end) {
+                    read_words(reader, pending.start, pending.end);
+                    pending.start = start;
+                }
+                pending.end = start + run.count * span->slot_bytes;
+            }
+        }
+    }
+    read_words(reader, pending.start, pending.end);
+}
+
+static void read_rest_of_slice(void *context)
+{
+    struct reader *reader = context;
+    if (reader->slice->in_spans)
+        read_spans(reader);
+    else
+        read_words(reader, reader->from, reader->to);
+}
+
+/* A kernel reads ahead of what it has reported, so a fault spoils the page before it too. After the
+ * first one we go page by page. */
+static void read_while_stopped(struct reader *reader)
+{
+    uintptr_t fault, start = reader->from, end = reader->to;
+    if (faults_try(read_rest_of_slice, reader, &fault))
+        return;
+    reader->slice->unread = true;
+    for (reader->from = start; reader->from < end; reader->from = reader->to) {
+        reader->to = min_size(align_down(reader->from, page_bytes) + page_bytes, end);
+        if (faults_try(read_rest_of_slice, reader, &fault))
+            reader->slice->unread = false;
+        else if (align_down(fault, page_bytes) != align_down(reader->from, page_bytes))
+            report_fatal("internal error: fault at %p during an audit", (void *)fault);
+    }
+}
+
+static void read_while_running(struct reader *reader)
+{
+    atomic_fetch_add(&unguarded_readers, 1);
+    reader->copying = !reader->slice->in_spans || atomic_load(&heap_tampered_with);
+    if (!reader->copying)
+        read_rest_of_slice(reader);
+    atomic_fetch_sub(&unguarded_readers, 1);
+    if (reader->copying)
+        read_rest_of_slice(reader);
+}
+
+void scan_note_tampering(void)
+{
+    enum { NAP_NS = 20000, MOST_NAPS = 100000 }; /* a forked child may inherit a count */
+    static _Atomic bool drained;
+    if (load_acquire(&drained))
+        return;
+    atomic_store(&heap_tampered_with, true);
+    for (int naps = 0; naps < MOST_NAPS && atomic_load(&unguarded_readers); naps++)
+        sys_nap(NAP_NS);
+    store_release(&drained, true);
+}
+
+static void read_claimed_slices(struct marker_job *job, void *unused)
+{
+    (void)unused;
+    struct fault_rights rights = batch.stopped ? faults_enter() : (struct fault_rights){0};
+    struct reader reader = {0};
+    for (size_t index; marker_claim(job, &index);) {
+        struct slice slice = batch.slices[index]; /* a copy, since neighbours share a cache line */
+        reader.slice = &slice;
+        reader.from = slice.start;
+        reader.to = slice.start + slice.size;
+        (batch.stopped ? read_while_stopped : read_while_running)(&reader);
+        batch.slices[index] = slice;
+    }
+    stat_add(bytes_scanned, reader.bytes_read);
+    if (batch.stopped)
+        faults_leave(rights);
+}
+
+static void run_batch(const struct scan *scan, bool alone)
+{
+    batch.shadow = candidates_shadow();
+    marker_run(read_claimed_slices, NULL, batch.count, alone ? 1 : scan->threads());
+    for (const struct slice *slice = batch.slices; slice < batch.slices + batch.count; slice++) {
+        if (slice->unread)
+            ranges_add(scan->unread, slice->start, slice->start + slice->size);
+        else if (scan->pointer_free && !slice->any_pointer && slice->size == SLICE_BYTES)
+            ranges_add(scan->pointer_free, slice->start, slice->start + slice->size);
+    }
+    batch.count = 0;
+}
+
+/* Cuts the first piece off `range` that lies wholly inside or wholly outside the spans. */
+static struct slice cut_slice(const range_set *spans, struct range *range)
+{
+    uintptr_t start = range->start;
+    uintptr_t end = min_size(range->end, align_down(start, SLICE_BYTES) + SLICE_BYTES);
+    size_t next = ranges_find(spans, start);
+    bool inside = next < spans->count && spans->at[next].start <= start;
+    if (next < spans->count)
+        end = min_size(end, inside ? spans->at[next].end : spans->at[next].start);
+    range->start = end;
+    return (struct slice){.start = start, .size = (uint32_t)(end - start), .in_spans = inside};
+}
+
+static void read_all(const struct scan *scan, const range_set *ranges, bool alone)
+{
+    for_each (whole, ranges)
+        for (struct range rest = *whole; rest.start < rest.end;) {
+            batch.slices[batch.count++] = cut_slice(scan->spans, &rest);
+            if (batch.count == SLICES_PER_ROUND)
+                run_batch(scan, alone);
+        }
+    if (batch.count)
+        run_batch(scan, alone);
+}
+
+bool scan_ranges(const struct scan *scan, const range_set *ranges)
+{
+    if (!batch.slices)
+        batch.slices = arena_allocate(&audit_arena, SLICES_PER_ROUND * sizeof *batch.slices);
+    if (!batch.slices || ranges->failed || scan->spans->failed)
+        return false;
+    uint64_t began = now_ns();
+    scan_kernel *kernel = choose_kernel()->scan;
+    batch.kernel = observer.wrap_kernel ? observer.wrap_kernel(kernel) : kernel;
+    batch.stopped = scan->stopped;
+    batch.count = 0; /* a child may have been copied during a scan */
+    read_all(scan, ranges, false);
+
+    LOCAL_RANGES(reached);
+    for (candidates_take_struck(&reached); reached.count && !reached.failed;
+         candidates_take_struck(&reached))
+        read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
+    stat_add(scan_us, (now_ns() - began) / NS_PER_US);
+    return !reached.failed;
+}

@@ -1,0 +1,35 @@
+/* Reads memory through a kernel, in slices that the markers share.
+ * Locks: LOCK_AUDIT, unless stated. */
+#ifndef MARKUS_SCAN_SCAN_H
+#define MARKUS_SCAN_SCAN_H
+
+#include "os/ranges.h"
+
+struct scan {
+    /* Whether the program is stopped. If so, faults must be borrowed, and what
+     * faults is passed over as inaccessible. If not,
+     * all but the spans is copied through the kernel, since it may vanish at any moment. */
+    bool stopped;
+
+    /* How many markers may work now. Asked again as the scan goes on. */
+    unsigned (*threads)(void);
+
+    /* The part of the span zone that is ours. Only slots in use are read there. */
+    const range_set *spans;
+
+    range_set *unread;       /* gains what could not be read */
+    range_set *pointer_free; /* if not NULL, gains what held no pointer into the heap */
+};
+
+/* Also follows the freed blocks that it reaches, with on_free=keep. Returns false if it ran out of
+ * memory. Adds to the statistics bytes_scanned and scan_us. */
+bool scan_ranges(const struct scan *scan, const range_set *ranges);
+
+/* The program is about to protect or unmap heap pages. Returns once no marker can trip over them.
+ * Locks: none. */
+void scan_note_tampering(void);
+
+/* Locks: none. */
+const char *scan_kernel_name(void);
+
+#endif
