@@ -6,8 +6,9 @@ import signal
 import pytest
 
 import bug_table
-from catalog import MODES, cases, selection
+from catalog import MODES, cases, require_tracker, selection
 from support import EMULATOR, LINK_MARKUS, ROOT, compile_program, run
+from test_cases import FEW_AUDITS, WITHOUT_STATS, WITHOUT_TRACKER, is_among
 
 SIZES = [24, 100, 5000, 100_000]
 
@@ -65,6 +66,15 @@ def test_usable_size_is_the_requested_size(options):
 @pytest.mark.parametrize("name", ["write_then_audit", "write_then_exit"])
 def test_write_after_free(name, size):
     assert_detected("free_check", name, size, "write after free", 20)
+
+
+@pytest.mark.parametrize("ending", ["", "_without_main"])
+def test_detection_on_the_background_thread_is_heard(ending):
+    """That thread has descriptors of its own. The program checks that its audits are concurrent."""
+    require_tracker()
+    result = act(f"write_then_concurrent_audit{ending}", 100, "hardened=1,audit=concurrent")
+    line = f"markus: write after free of {result.stdout.strip()} (100 bytes) at offset 20"
+    assert (result.status, result.stderr.splitlines()[:1]) == (-signal.SIGABRT, [line])
 
 
 def test_write_after_release_is_caught_before_reuse():
@@ -137,7 +147,10 @@ CASES = cases("dangling", "misuse", "compat")
 
 @pytest.mark.parametrize(("case", "mode"), selection(CASES, MODES))
 def test_case(case, mode):
-    mode.run(case, "hardened=1").check()
+    result = mode.run(case, "hardened=1").check()
+    uncounted = WITHOUT_TRACKER + WITHOUT_STATS + FEW_AUDITS
+    if case.source.parent.name == "dangling" and not is_among(case, uncounted):
+        assert result.total(mode.counter) > 0
 
 
 def documented_outcomes():

@@ -81,6 +81,6 @@ def test_planted_pipe_does_not_hang_the_program(option, tmp_path):
 def test_planted_link_works_without_its_guard(plant, guard, tmp_path):
     (tmp_path / "precious").write_text("precious")
     plant(tmp_path / "precious", tmp_path / "output")
-    library = build_variant(Edit("src/base/report.c", guard, ""))
+    library = build_variant(Edit("src/os/output.c", guard, ""))
     write_through("stats_file", tmp_path / "output", library=library)
     assert "audits" in (tmp_path / "precious").read_text()

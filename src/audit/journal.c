@@ -4,6 +4,7 @@
 #include "base/stats.h"
 #include "base/sys.h"
 #include "heap/usage.h"
+#include "os/output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -60,7 +61,7 @@ static void append_to_log(const struct audit *audit)
         audit->pause_ns / NS_PER_US, audit->duration_ns / NS_PER_US, audit->scan_us,
         audit->scanned_bytes, audit->chosen_bytes, audit->verdict.unreached_bytes,
         audit->verdict.held_bytes, usage_live_bytes(), stat_get(bytes_unreferenced));
-    long error = report_to_file(option_text(OPT_audit_log), O_APPEND, line, (size_t)length);
+    long error = output_to_file(option_text(OPT_audit_log), O_APPEND, line, (size_t)length);
     if (error)
         report_once("cannot write audit_log %s: %s", option_text(OPT_audit_log),
                     report_error_name(error));

@@ -1,13 +1,13 @@
 #include "base/report.h"
 
-#include "base/options.h"
 #include "base/sys.h"
 
+#include <dirent.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static THREAD_LOCAL bool deferring;
@@ -19,17 +19,12 @@ static _Atomic size_t deferred_length;
 static int spare_stderr = -1;
 static struct stat spare_identity;
 
-static long status_of(int fd, struct stat *status)
-{
-    return sys(newfstatat, fd, "", status, AT_EMPTY_PATH);
-}
-
 static void write_to_stderr(const char *text, size_t length)
 {
     if (sys_write_all(STDERR_FILENO, text, length) != -EBADF || spare_stderr < 0)
         return;
     struct stat now = {0};
-    if (status_of(spare_stderr, &now) == 0 && now.st_dev == spare_identity.st_dev &&
+    if (sys_status_of(spare_stderr, &now) == 0 && now.st_dev == spare_identity.st_dev &&
         now.st_ino == spare_identity.st_ino)
         sys_write_all(spare_stderr, text, length);
 }
@@ -71,6 +66,7 @@ void report(const char *format, ...)
 
 void report_fatal(const char *format, ...)
 {
+    report_take_stderr();
     va_list values;
     va_start(values, format);
     report_list(format, values);
@@ -104,10 +100,43 @@ void report_flush(void)
         flush_slow();
 }
 
+/* Through whichever thread has one, since the main thread may have ended. Not for a socket. */
+static long reopen_stderr(void)
+{
+    _Alignas(struct dirent64) char entries[REPORT_BYTES];
+    int folder = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
+    long fd = -ENOENT;
+    for (long got; fd < 0 && (got = sys(getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (long at = 0; fd < 0 && at < got;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            char path[64];
+            snprintf(path, sizeof path, "/proc/self/task/%.16s/fd/2", entry->d_name);
+            fd = sys_open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK);
+            at += entry->d_reclen;
+        }
+    }
+    return fd;
+}
+
+void report_take_stderr(void)
+{
+    if (!deferring)
+        return;
+    sys(close, STDERR_FILENO);
+    long process = sys(prctl, PR_GET_SECCOMP) ? -EPERM : sys(pidfd_open, sys_getpid(), 0);
+    long fd = process < 0 ? process : sys(pidfd_getfd, process, STDERR_FILENO, 0);
+    if (fd < 0)
+        fd = reopen_stderr();
+    if (fd >= 0 && fd != STDERR_FILENO)
+        sys(dup3, fd, STDERR_FILENO, 0);
+    deferring = false;
+    report_flush();
+}
+
 void report_keep_stderr(void)
 {
     enum { OUT_OF_THE_WAY = 900 };
-    if (status_of(STDERR_FILENO, &spare_identity) == 0)
+    if (sys_status_of(STDERR_FILENO, &spare_identity) == 0)
         spare_stderr = (int)sys(fcntl, STDERR_FILENO, F_DUPFD_CLOEXEC, OUT_OF_THE_WAY);
 }
 
@@ -115,55 +144,4 @@ const char *report_error_name(long negative_errno)
 {
     const char *name = strerrorname_np((int)-negative_errno);
     return name ? name : "an unknown error";
-}
-
-static bool expand_path(const char *pattern, char *path, size_t size)
-{
-    size_t used = 0;
-    for (; *pattern && used < size; pattern++) {
-        if (pattern[0] == '%' && pattern[1] == 'p') {
-            used += (size_t)snprintf(path + used, size - used, "%d", sys_getpid());
-            pattern++;
-        } else {
-            path[used++] = *pattern;
-        }
-    }
-    if (used < size)
-        path[used] = '\0';
-    return used < size;
-}
-
-int report_open(const char *pattern, int mode)
-{
-    char path[OPTION_TEXT_BYTES + 64];
-    if (!expand_path(pattern, path, sizeof path))
-        return -ENAMETOOLONG;
-
-    /* Only root can plant a link under /dev, and /dev/stderr is one. */
-    bool device = !strncmp(path, "/dev/std", strlen("/dev/std")) && !strchr(path + 5, '/');
-    if (device)
-        return sys_open(path, O_WRONLY | O_APPEND | O_NOCTTY);
-
-    /* Look before truncating: a second name means a planted hard link. */
-    int flags = O_WRONLY | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_NONBLOCK;
-    int fd = sys_open(path, flags | O_APPEND);
-    struct stat status = {0};
-    if (fd < 0 || status_of(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return fd;
-    long error = status.st_nlink > 1 ? -EMLINK : 0;
-    if (!error && mode == O_TRUNC && status.st_size)
-        error = sys(ftruncate, fd, 0);
-    if (error)
-        sys(close, fd);
-    return error ? (int)error : fd;
-}
-
-long report_to_file(const char *pattern, int mode, const char *text, size_t length)
-{
-    int fd = report_open(pattern, mode);
-    if (fd < 0)
-        return fd;
-    long result = sys_write_all(fd, text, length);
-    sys(close, fd);
-    return result;
 }

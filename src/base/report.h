@@ -1,4 +1,4 @@
-/* Messages and output files, made without allocating. */
+/* Messages, made without allocating. */
 #ifndef MARKUS_BASE_REPORT_H
 #define MARKUS_BASE_REPORT_H
 
@@ -21,17 +21,13 @@ COLD PRINTF_LIKE(1) _Noreturn void report_fatal(const char *format, ...);
 void report_defer_on_this_thread(void);
 void report_flush(void);
 
+/* For such a thread, when the process is about to end: gets it the program's standard error. */
+void report_take_stderr(void);
+
 /* Keeps a copy of standard error, for programs that close it before they exit. */
 void report_keep_stderr(void);
 
 /* The name of an errno value, such as "EPERM". */
 const char *report_error_name(long negative_errno);
-
-/* Opens `pattern` for writing, with %p replaced by the process id. `mode` is O_TRUNC or O_APPEND.
- * Refuses a link that someone else may have planted. Returns a descriptor or -errno. */
-int report_open(const char *pattern, int mode);
-
-/* Writes `text` to such a file. Returns 0 or -errno. */
-long report_to_file(const char *pattern, int mode, const char *text, size_t length);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/types.h>
 #include <time.h>
@@ -36,6 +37,11 @@ static inline pid_t sys_gettid(void)
 static inline bool sys_thread_is_gone(pid_t process, pid_t thread)
 {
     return sys(tgkill, process, thread, 0) == -ESRCH;
+}
+
+static inline long sys_status_of(int fd, struct stat *status)
+{
+    return sys(newfstatat, fd, "", status, AT_EMPTY_PATH);
 }
 
 static inline struct timespec timespec_from_ns(uint64_t ns)

@@ -8,6 +8,8 @@
 #include "harden/harden.h"
 #include "harden/notes.h"
 #include "os/aside.h"
+#include "os/maps_parser.h"
+#include "os/output.h"
 #include "os/process.h"
 #include "os/ranges.h"
 #include "world/stop.h"
@@ -109,22 +111,16 @@ static bool is_in(struct range range, uintptr_t address)
     return address >= range.start && address < range.end;
 }
 
-/* "start-end permissions offset device inode path" */
-static void take_mapping(char *line)
+static void take_mapping(const struct mapping *mapping, void *end_of_file)
 {
-    struct range range;
-    range.start = strtoul(line, &line, 16);
-    range.end = strtoul(line + (*line == '-'), &line, 16);
-    char *after_permissions = strchr(line + (*line == ' '), ' ');
-    const char *path = strchr(line, '/');
-    if (path && after_permissions && strtoul(after_permissions, NULL, 16) == 0)
-        put("module %" PRIxPTR " %" PRIxPTR " 0 %s\n", range.start, range.end, path);
+    struct range range = {mapping->start, mapping->end};
+    if (mapping->path && !mapping->offset)
+        put("module %" PRIxPTR " %" PRIxPTR " 0 %s\n", range.start, range.end, mapping->path);
 
     /* .bss follows a module's last file mapping. */
-    static uintptr_t end_of_file;
-    if (path || range.start == end_of_file)
+    if (mapping->path || range.start == *(uintptr_t *)end_of_file)
         ranges_add(&file_data, range.start, range.end);
-    end_of_file = path ? range.end : 0;
+    *(uintptr_t *)end_of_file = mapping->path ? range.end : 0;
     for_each (stack, &stacks)
         if (is_in(range, stack->live_from - 1) && !layout_overlaps_blocks(range.start, 1))
             stack->mapping = range;
@@ -132,20 +128,16 @@ static void take_mapping(char *line)
 
 static void read_mappings(void)
 {
-    char text[2 * PATH_MAX];
-    size_t kept = 0;
+    char text[PATH_MAX];
+    uintptr_t end_of_file = 0;
+    struct maps_parser parser = {.found = take_mapping, .context = &end_of_file};
     int fd = sys_open("/proc/thread-self/maps", O_RDONLY);
-    for (long got; fd >= 0 && (got = sys_read(fd, text + kept, sizeof text - kept)) > 0;) {
-        char *line = text, *end = text + kept + got;
-        for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
-            *stop = '\0';
-            take_mapping(line);
-        }
-        kept = (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    if (fd >= 0)
-        sys(close, fd);
+    if (fd < 0)
+        return;
+    for (long got; (got = sys_read(fd, text, sizeof text)) > 0;)
+        maps_parser_feed(&parser, text, (size_t)got);
+    maps_parser_finish(&parser);
+    sys(close, fd);
 }
 
 static struct holder identify(uintptr_t at)
@@ -215,7 +207,7 @@ static long write_file(void)
         out.text = arena_allocate(&audit_arena, OUT_BYTES);
     if (!out.text || sightings.failed || stacks.failed)
         return -ENOMEM;
-    out.fd = report_open(option_text(OPT_dangling_file), O_TRUNC);
+    out.fd = output_open(option_text(OPT_dangling_file), O_TRUNC);
     if (out.fd < 0)
         return out.fd;
     const char *name = program_invocation_short_name;

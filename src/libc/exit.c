@@ -9,6 +9,7 @@
 #include "heap/heap.h"
 #include "libc/startup.h"
 #include "os/next.h"
+#include "os/output.h"
 #include "os/process.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
@@ -60,7 +61,7 @@ static void write_stats_file(void)
                           "\"kernel\": \"%s\", \"tracker\": \"%s\"" MARKUS_STATS(KEY) "}\n",
                           STATS_FORMAT, sys_getpid(), name, role == ROLE_SERVING ? "true" : "false",
                           scan_kernel_name(), tracker_name() MARKUS_STATS(VALUE));
-    long error = report_to_file(option_text(OPT_stats_file), O_TRUNC, text, (size_t)length);
+    long error = output_to_file(option_text(OPT_stats_file), O_TRUNC, text, (size_t)length);
     if (error)
         report("cannot write stats_file %s: %s", option_text(OPT_stats_file),
                report_error_name(error));

@@ -40,18 +40,19 @@ static bool starts_with(const char *text, const char *prefix)
 static bool read_heading(const char *text, struct mapping *mapping)
 {
     enum { RIGHTS = 4 };
-    uintptr_t offset, major, minor;
+    uintptr_t major, minor;
     if (!(text = read_hex(text, '-', &mapping->start)) ||
         !(text = read_hex(text, ' ', &mapping->end)) || strcspn(text, " ") != RIGHTS ||
         !text[RIGHTS])
         return false;
     const char *rights = text;
-    if (!(text = read_hex(text + RIGHTS + 1, ' ', &offset)) ||
+    if (!(text = read_hex(text + RIGHTS + 1, ' ', &mapping->offset)) ||
         !(text = read_hex(text, ':', &major)) || !(text = read_hex(text, ' ', &minor)))
         return false;
 
     size_t inode_length = strspn(text, "0123456789");
     const char *name = skip_spaces(text + inode_length);
+    mapping->path = *name == '/' ? name : NULL;
     mapping->readable = rights[0] == 'r';
     mapping->writable = rights[1] == 'w';
     mapping->executable = rights[2] == 'x';
@@ -83,10 +84,13 @@ static void read_line(struct maps_parser *parser, const char *line)
     }
     hand_over(parser);
     struct mapping mapping = {0};
-    if (read_heading(line, &mapping))
-        parser->pending = mapping;
-    else
+    if (!read_heading(line, &mapping)) {
         parser->malformed = true;
+        return;
+    }
+    if (mapping.path)
+        mapping.path = memcpy(parser->pending_path, mapping.path, strlen(mapping.path) + 1);
+    parser->pending = mapping;
 }
 
 void maps_parser_feed(struct maps_parser *parser, const char *text, size_t length)

@@ -2,14 +2,17 @@
 #ifndef MARKUS_OS_MAPS_PARSER_H
 #define MARKUS_OS_MAPS_PARSER_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAPS_LINE_BYTES = 128 }; /* the rest of a longer line is a file name, and is ignored */
+enum { MAPS_LINE_BYTES = 128 + PATH_MAX }; /* a longer line loses the end of its path */
 
 struct mapping {
     uintptr_t start, end;
+    uintptr_t offset; /* in the file */
+    const char *path; /* NULL unless it begins with a slash; valid during the call only */
     bool readable, writable, executable, shared;
     bool anonymous; /* backed by no file */
     bool special;   /* the kernel's own, such as [vvar] */
@@ -26,7 +29,7 @@ struct maps_parser {
     unsigned zero_fields;
     bool malformed;
     size_t length;
-    char line[MAPS_LINE_BYTES];
+    char line[MAPS_LINE_BYTES], pending_path[MAPS_LINE_BYTES];
 };
 
 void maps_parser_feed(struct maps_parser *parser, const char *text, size_t length);

@@ -59,6 +59,37 @@ CASE(write_then_audit)
     survive();
 }
 
+static void *write_and_audit(void *unused)
+{
+    struct markus_stats stats;
+    markus_audit();
+    markus_get_stats(&stats, sizeof stats);
+    must(stats.concurrent_audits > 0);
+    free(announced());
+    block[20] = 1;
+    markus_audit();
+    survive();
+    return unused;
+}
+
+CASE(write_then_concurrent_audit)
+{
+    write_and_audit(NULL);
+}
+
+static void *outlive_main(void *main_thread)
+{
+    pthread_join((pthread_t)main_thread, NULL);
+    return write_and_audit(NULL);
+}
+
+CASE(write_then_concurrent_audit_without_main)
+{
+    pthread_t thread;
+    must(!pthread_create(&thread, NULL, outlive_main, (void *)pthread_self()));
+    pthread_exit(NULL);
+}
+
 CASE(write_then_exit)
 {
     free(announced());
