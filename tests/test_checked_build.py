@@ -48,6 +48,6 @@ def test_locks_out_of_order_are_caught():
 
 @pytest.mark.full
 def test_undefined_behaviour_is_caught():
-    edit = Edit("src/audit/candidates.c", "UINT64_MAX << first % 64", "UINT64_MAX << first")
+    edit = Edit("src/heap/shadow.c", "<< bits.first % 64", "<< bits.first")
     result = run_model(INLINE, settings={}, library=build_variant(edit, flags=UBSAN))
     assert result.status in (-signal.SIGILL, -signal.SIGTRAP)

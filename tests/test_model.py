@@ -63,7 +63,7 @@ NO_LAST_LOOK = Edit(
     NO_SECOND_LOOK.path, NO_SECOND_LOOK.old, f"if (!roots->stop.began_ns) {NO_SECOND_LOOK.old}"
 )
 ONE_ROUND = Edit("src/audit/mark_concurrent.c", "round < MOST_ROUNDS;", "round < 1;")
-CANDIDATES = "src/audit/candidates.c"
+CANDIDATES = "src/heap/quarantine.c"
 ROOTS = "src/audit/roots.c"
 
 # Each is the mode that the fault affects, the model's complaint, and the edits that plant it.

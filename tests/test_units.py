@@ -35,7 +35,7 @@ def test_off_by_one_is_caught(name, tmp_path):
 
 def build_for_races(folder, *edits):
     rooms = ("src/format/", "src/base/", "src/os/", "src/heap/")
-    wanted = (*rooms, "src/audit/candidates", "src/audit/cycle", SCALAR)
+    wanted = (*rooms, "src/audit/cycle", SCALAR)
     parts = [name for name in library_sources() if name.startswith(wanted)]
     return build_with_parts(folder, "unit/threads.c", parts, DEBUG, *edits, sanitize="thread")
 

@@ -1,7 +1,6 @@
 #include "audit/audit.h"
 
 #include "audit/auditor.h"
-#include "audit/candidates.h"
 #include "audit/cycle.h"
 #include "audit/journal.h"
 #include "audit/observer.h"
@@ -11,6 +10,7 @@
 #include "base/sys.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
+#include "heap/quarantine.h"
 #include "marker.h"
 #include "os/aside.h"
 #include "os/own_thread.h"
@@ -330,7 +330,7 @@ static COLD void take_over_from_parent(void)
      * Its candidates would be listed twice by the next one, and only one entry be struck off. */
     if (lock_break(&audit_lock)) {
         forking = NOT_FORKING;
-        candidates_end(false);
+        quarantine_end(false);
     }
     remembered_after_fork(!lock_break(&registry_lock));
     lock_break(&audit_arena.lock);

@@ -28,7 +28,7 @@ static void mark(struct audit *audit)
         return;
     }
     history_forget();
-    audit->chosen_bytes = candidates_choose_quarantined();
+    audit->chosen_bytes = quarantine_choose_all();
     if (!RELEASE_UNAUDITED)
         mark_in_stop(audit, mark_every_page);
 }
@@ -38,9 +38,9 @@ static void take_census(const struct audit *audit)
 {
     struct audit census = {
         .mode = AUDIT_INLINE, .markers = audit->markers, .patience_ns = audit->patience_ns};
-    candidates_choose_live();
+    quarantine_choose_live();
     mark_in_stop(&census, mark_every_page);
-    size_t unreferenced = candidates_end(false).unreached_bytes;
+    size_t unreferenced = quarantine_end(false).unreached_bytes;
     if (!census.failure)
         stat_set(bytes_unreferenced, unreferenced);
 }
@@ -75,7 +75,7 @@ static void run(void *context)
     audit->scan_us = stat_get(scan_us) - scan_us_before;
 
     stats_begin_work();
-    struct verdict verdict = candidates_end(!audit->failure);
+    struct verdict verdict = quarantine_end(!audit->failure);
     if (!audit->failure)
         audit->verdict = verdict;
     if (audit->mode == AUDIT_CONCURRENT && (audit->failure || !payoff_judge(audit)))

@@ -23,14 +23,7 @@ enum { HOT_EPOCHS = 4, HOT_LIVE_SHARE = 4 };
 
 _Atomic unsigned mark_waiters;
 
-static unsigned markers;
 static range_set unread;
-
-/* Leaves a processor to the program, unless it is waiting or the user has named a number. */
-static unsigned count_markers(void)
-{
-    return markers - (markers > 1 && !option(markers) && !load_relaxed(&mark_waiters));
-}
 
 /* Pages that are about to be allocated from again, and cost less to read than a write fault. */
 static void find_hot(const struct roots *roots, const range_set *changed, range_set *hot)
@@ -69,7 +62,7 @@ static const char *plan_first_round(struct audit *audit, const struct roots *roo
     if (audit->young) {
         uint32_t first_epoch = history_young_pages(pages);
         ranges_intersect(pages, &roots->visible);
-        audit->chosen_bytes = candidates_choose_young(first_epoch, pages);
+        audit->chosen_bytes = quarantine_choose_young(first_epoch, pages);
         history_next_epoch();
         return NULL;
     }
@@ -89,9 +82,15 @@ static const char *run_round(struct audit *audit, const struct roots *roots, int
     if (failure)
         return failure;
 
+    /* Leaves a processor to the program, unless it is waiting or the user has named a number. */
+    bool spare = audit->markers > 1 && !option(markers);
     LOCAL_RANGES(pointer_free);
-    if (!scan_ranges(&(struct scan){false, count_markers, &roots->spans, &unread, &pointer_free},
-                     &pages))
+    struct scan scan = {.threads = audit->markers - spare,
+                        .waiters = spare ? &mark_waiters : NULL,
+                        .spans = &roots->spans,
+                        .unread = &unread,
+                        .pointer_free = &pointer_free};
+    if (!scan_ranges(&scan, &pages))
         return mark_out_of_memory;
     history_add_pointer_free(&pointer_free);
     return NULL;
@@ -109,10 +108,9 @@ static const char *find_last_pages(const struct roots *roots, range_set *pages)
 
 void mark_concurrently(struct audit *audit)
 {
-    markers = audit->markers;
     vector_clear(&unread);
     if (!audit->young)
-        audit->chosen_bytes = candidates_choose_quarantined();
+        audit->chosen_bytes = quarantine_choose_all();
 
     size_t last_read = SIZE_MAX;
     for (int round = 0; round < MOST_ROUNDS; round++) {

@@ -1,5 +1,6 @@
 #include "audit/mark.h"
 
+#include "audit/observer.h"
 #include "os/faults.h"
 #include "os/own_thread.h"
 #include "scan/scan.h"
@@ -13,13 +14,6 @@
 
 const char mark_out_of_memory[] = "there is no memory left for the audit's own use";
 
-static unsigned markers_in_stop;
-
-static unsigned count_markers(void)
-{
-    return markers_in_stop;
-}
-
 const char *mark_every_page(const struct roots *roots, range_set *pages)
 {
     return roots_written_pages(roots, &roots->visible, pages);
@@ -30,13 +24,13 @@ static bool read_roots(struct audit *audit, const struct roots *roots, const ran
 {
     static const range_set no_spans;
     LOCAL_RANGES(ignored);
-    markers_in_stop = 1;
-    bool complete =
-        scan_ranges(&(struct scan){true, count_markers, &no_spans, &ignored, NULL}, &roots->always);
+    struct scan scan = {true, 1, NULL, observer.wrap_kernel, &no_spans, &ignored, NULL};
+    bool complete = scan_ranges(&scan, &roots->always);
     if (audit->mode == AUDIT_PARALLEL || ranges_bytes(pages) >= WORTH_SHARING_BYTES)
-        markers_in_stop = audit->markers;
-    return complete &&
-           scan_ranges(&(struct scan){true, count_markers, &roots->spans, unread, NULL}, pages);
+        scan.threads = audit->markers;
+    scan.spans = &roots->spans;
+    scan.unread = unread;
+    return complete && scan_ranges(&scan, pages);
 }
 
 static const char *mark_from(struct audit *audit, const struct roots *roots,

@@ -3,7 +3,6 @@
 #ifndef MARKUS_AUDIT_OBSERVER_H
 #define MARKUS_AUDIT_OBSERVER_H
 
-#include "heap/span.h"
 #include "scan/kernel.h"
 
 struct observer {
@@ -14,10 +13,6 @@ struct observer {
     /* Around the marking of the quarantine, but not around a census. */
     void (*marking_begins)(void);
     void (*marking_ends)(bool finished);
-
-    /* Before the verdict on candidates is carried out, whether they are held or released. */
-    void (*span_judged)(const struct span *span);
-    void (*large_judged)(const struct extent *block);
 };
 
 INTERNAL struct observer observer;

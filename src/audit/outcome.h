@@ -2,8 +2,8 @@
 #ifndef MARKUS_AUDIT_OUTCOME_H
 #define MARKUS_AUDIT_OUTCOME_H
 
-#include "audit/candidates.h"
 #include "base/options.h"
+#include "heap/quarantine.h"
 
 struct audit {
     enum audit_mode mode; /* never AUDIT_AUTO */

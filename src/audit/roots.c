@@ -1,13 +1,12 @@
 #include "audit/roots.h"
 
-#include "audit/candidates.h"
-#include "base/options.h"
 #include "base/sys.h"
-#include "heap/large.h"
+#include "heap/survey.h"
 #include "os/aside.h"
 #include "os/maps_parser.h"
 #include "os/pages.h"
 #include "os/sandbox.h"
+#include "scan/kernel.h"
 #include "world/remembered.h"
 
 /* One query covers neighbours that only a guard page or so separates. */
@@ -82,69 +81,6 @@ static void list_mappings(struct listing *listing)
          read_listing(detailed ? "/proc/thread-self/smaps" : "/proc/thread-self/maps", listing));
 }
 
-static void push_extents(range_set *set, const struct extent *list)
-{
-    for (; list; list = list->next)
-        vector_push(set, {list->start, list->start + list->size});
-}
-
-static void push_free_extents(range_set *set, const struct zone *zone, enum extent_kind kind)
-{
-    for (size_t bin = 0; zone->occupied[kind] >> bin && bin < ZONE_BINS - 1; bin++)
-        push_extents(set, zone->bins[kind][bin]);
-}
-
-/* What is ours and mapped. Somebody else's mapping in a hole is an ordinary root. */
-static void add_mapped_part(range_set *set, const struct zone *zone)
-{
-    LOCAL_RANGES(not_ours);
-    push_free_extents(&not_ours, zone, EXTENT_HOLE);
-    push_extents(&not_ours, zone->foreign);
-    ranges_normalise(&not_ours);
-    ranges_add(set, zone->start, zone->start + load_relaxed(&zone->top));
-    ranges_subtract(set, &not_ours);
-}
-
-static void find_hidden(range_set *hidden)
-{
-    push_free_extents(hidden, &large_zone, EXTENT_IDLE);
-    push_free_extents(hidden, &large_zone, EXTENT_CLEAN);
-    push_extents(hidden, large_pointer_free);
-    for (const struct extent *block = large_guarded; block; block = block->next) {
-        vector_push(hidden, {block->start, block->start + page_bytes});
-        vector_push(hidden, {block->start + block->size - page_bytes, block->start + block->size});
-    }
-
-    /* With on_free=keep, a freed block counts as live unless this audit may yet release it. */
-    bool keep = option(on_free) == ON_FREE_KEEP;
-    for (const struct extent *block = large_quarantined; block; block = block->next)
-        if (!keep || block->disposal != DISPOSAL_RESIDENT || block->pointer_free)
-            vector_push(hidden, {block->start, block->start + block->size});
-    if (keep)
-        candidates_add_unreached_large(hidden);
-    ranges_normalise(hidden);
-}
-
-static void hide_metadata(range_set *set)
-{
-    for (size_t id = REGION_UNITS; id < REGION_COUNT; id++)
-        ranges_remove(set, regions[id].start, regions[id].start + regions[id].capacity);
-}
-
-static void lock_zones_and_describe(struct roots *roots, range_set *hidden)
-{
-    lock_acquire(&span_zone.lock);
-    lock_acquire(&large_zone.lock);
-    add_mapped_part(&roots->spans, &span_zone);
-    find_hidden(hidden);
-}
-
-static void unlock_zones(void)
-{
-    lock_release(&large_zone.lock);
-    lock_release(&span_zone.lock);
-}
-
 static void add_stack_if_shared(struct roots *roots, const range_set *shared, uintptr_t pointer)
 {
     size_t index = ranges_find(shared, pointer);
@@ -174,16 +110,13 @@ static const char *find_while_stopped(struct roots *roots)
     const char *failure = NULL;
     list_mappings(&listing);
     if (roots->listed) {
-        uintptr_t window = span_zone.start;
-        ranges_remove(&listing.writable, window, window + span_zone.capacity);
-        ranges_remove(&listing.writable, large_zone.start, large_zone.start + large_zone.capacity);
+        for (size_t id = REGION_SPANS; id <= REGION_LARGE; id++)
+            ranges_remove(&listing.writable, regions[id].start,
+                          regions[id].start + regions[id].capacity);
         remembered_replace(&listing.writable);
     } else {
         failure = remembered_mappings(&roots->visible);
-        LOCAL_RANGES(large);
-        add_mapped_part(&large, &large_zone);
-        ranges_unite(&roots->visible, &large);
-        ranges_unite(&roots->visible, &roots->spans);
+        survey_add_mapped(&roots->visible);
     }
     find_always_read(roots, &listing.shared);
     ranges_release(&listing.shared);
@@ -194,7 +127,6 @@ static const char *find_while_stopped(struct roots *roots)
 static const char *finish(struct roots *roots, const range_set *hidden)
 {
     ranges_subtract(&roots->visible, hidden);
-    hide_metadata(&roots->visible);
     return roots->visible.failed || roots->spans.failed || roots->always.failed ? out_of_memory
                                                                                 : NULL;
 }
@@ -206,10 +138,10 @@ const char *roots_stop(struct roots *roots, uint64_t patience_ns)
 
     /* Holding these, we stop no thread in the middle of changing what they guard. */
     lock_acquire(&registry_lock);
-    lock_zones_and_describe(roots, &hidden);
+    survey_begin(&roots->spans, &hidden);
     roots->stop = stop_begin(patience_ns);
     const char *failure = roots->stop.failure ? roots->stop.failure : find_while_stopped(roots);
-    unlock_zones();
+    survey_end();
     return failure ? failure : finish(roots, &hidden);
 }
 
@@ -226,8 +158,8 @@ const char *roots_glimpse(struct roots *roots)
 {
     *roots = (struct roots){.pagemap = -1};
     LOCAL_RANGES(hidden);
-    lock_zones_and_describe(roots, &hidden);
-    unlock_zones();
+    survey_begin(&roots->spans, &hidden);
+    survey_end();
 
     struct listing listing = {.roots = roots};
     list_mappings(&listing);

@@ -4,6 +4,7 @@
 #include "base/options.h"
 #include "diagnose/dangling.h"
 #include "os/faults.h"
+#include "os/layout.h"
 
 /* Guarded by LOCK_AUDIT. */
 static scan_kernel *plain_kernel;

@@ -1,7 +1,6 @@
 #include "harden/harden.h"
 
 #include "audit/audit.h"
-#include "audit/observer.h"
 #include "base/options.h"
 #include "base/report.h"
 #include "diagnose/dangling.h"
@@ -11,6 +10,7 @@
 #include "harden/canary.h"
 #include "harden/checked.h"
 #include "harden/free_check.h"
+#include "heap/quarantine.h"
 
 struct checks checks;
 
@@ -42,10 +42,8 @@ void harden_start_heap(void)
     heap_init(!checks.on);
     if (checks.on)
         checked_init();
-    if (checks.free_check) {
-        observer.span_judged = free_check_span;
-        observer.large_judged = free_check_large;
-    }
+    if (checks.free_check)
+        quarantine_inspector = (struct inspector){free_check_span, free_check_large};
     if (checks.serialised)
         pointers_observe();
 }

@@ -1,6 +1,7 @@
 #include "heap/large.h"
 
 #include "base/options.h"
+#include "heap/shadow.h"
 #include "os/pages.h"
 
 #include <string.h>
@@ -26,7 +27,7 @@ void large_init(void)
 {
     zone_init(&large_zone, REGION_LARGE, REGION_LARGE_TAGS, page_bytes);
     large_zone.tables[1].region = REGION_LARGE_SHADOW;
-    large_zone.tables[1].shift = LARGE_SHADOW_SHIFT + 3;
+    large_zone.tables[1].shift = LARGE_BIT_SHIFT + 3;
 }
 
 /* Locks: the zone's. */

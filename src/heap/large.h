@@ -5,9 +5,6 @@
 
 #include "heap/usage.h"
 
-/* The shadow map has one bit for this much of the zone. */
-enum { LARGE_SHADOW_SHIFT = 12 };
-
 /* What became of a quarantined block's pages. */
 enum disposal {
     DISPOSAL_RESIDENT,  /* still there: wiped, or kept */

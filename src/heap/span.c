@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/sys.h"
+#include "heap/shadow.h"
 #include "os/arena.h"
 #include "os/guard.h"
 #include "os/pages.h"
@@ -46,7 +47,7 @@ void spans_init(bool fast_free)
     free_is_fast = fast_free;
     zone_init(&span_zone, REGION_SPANS, REGION_SPAN_TAGS, max_size(UNIT_BYTES, page_bytes));
     span_zone.tables[1].region = REGION_SPAN_SHADOW;
-    span_zone.tables[1].shift = floor_log2(GRANULE_BYTES * 8);
+    span_zone.tables[1].shift = SPAN_BIT_SHIFT + 3;
     span_zone.tables[2].region = REGION_UNITS;
     span_zone.tables[2].shift = floor_log2(UNIT_BYTES / sizeof(struct unit));
     span_zone.on_growth = on_growth;

@@ -19,13 +19,15 @@ static bool has_avx512(void)
 }
 #endif
 
-const struct kernel kernels[] = {
+const struct kernel kernels[KERNEL_COUNT] = {
+    {"auto", NULL, NULL},
+    {"scalar", always, kernel_scalar},
 #ifdef __x86_64__
-    {"avx512", has_avx512, kernel_avx512},
     {"avx2", has_avx2, kernel_avx2},
+    {"avx512", has_avx512, kernel_avx512},
+    {"neon", NULL, NULL},
 #else
+    {"avx2", NULL, NULL},          {"avx512", NULL, NULL},
     {"neon", always, kernel_neon},
 #endif
-    {"scalar", always, kernel_scalar},
-    {0},
 };

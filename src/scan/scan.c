@@ -1,17 +1,14 @@
 #include "scan/scan.h"
 
-#include "audit/candidates.h"
-#include "audit/observer.h"
 #include "base/options.h"
 #include "base/report.h"
 #include "base/stats.h"
 #include "base/sys.h"
-#include "heap/span.h"
+#include "heap/quarantine.h"
 #include "marker.h"
 #include "os/faults.h"
 #include "os/pages.h"
 
-#include <string.h>
 #include <sys/uio.h>
 
 #define SLICE_BYTES (128 * KIB)
@@ -49,16 +46,13 @@ struct reader {
 
 static const struct kernel *choose_kernel(void)
 {
-    char wanted[16];
-    option_format(&option_table[OPT_kernel], option(kernel), wanted, sizeof wanted);
-    const struct kernel *fastest = kernels;
-    while (!fastest->is_usable())
-        fastest++;
-    for (const struct kernel *kernel = fastest; kernel->name; kernel++)
-        if (strcmp(wanted, kernel->name) == 0)
-            return kernel;
+    const struct kernel *wanted = &kernels[option(kernel)], *fastest = &kernels[KERNEL_COUNT - 1];
+    if (wanted->scan && wanted->is_usable())
+        return wanted;
     if (option(kernel) != KERNEL_AUTO)
-        report_once("kernel=%s ignored: this processor cannot run it", wanted);
+        report_once("kernel=%s ignored: this processor cannot run it", wanted->name);
+    while (!fastest->scan || !fastest->is_usable())
+        fastest--;
     return fastest;
 }
 
@@ -208,8 +202,9 @@ static void read_claimed_slices(struct marker_job *job, void *unused)
 
 static void run_batch(const struct scan *scan, bool alone)
 {
-    batch.shadow = candidates_shadow();
-    marker_run(read_claimed_slices, NULL, batch.count, alone ? 1 : scan->threads());
+    batch.shadow = quarantine_shadow();
+    unsigned threads = scan->threads + (scan->waiters && load_relaxed(scan->waiters));
+    marker_run(read_claimed_slices, NULL, batch.count, alone ? 1 : threads);
     for (const struct slice *slice = batch.slices; slice < batch.slices + batch.count; slice++) {
         if (slice->unread)
             ranges_add(scan->unread, slice->start, slice->start + slice->size);
@@ -252,14 +247,14 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
         return false;
     uint64_t began = now_ns();
     scan_kernel *kernel = choose_kernel()->scan;
-    batch.kernel = observer.wrap_kernel ? observer.wrap_kernel(kernel) : kernel;
+    batch.kernel = scan->wrap_kernel ? scan->wrap_kernel(kernel) : kernel;
     batch.stopped = scan->stopped;
     batch.count = 0; /* a child may have been copied during a scan */
     read_all(scan, ranges, false);
 
     LOCAL_RANGES(reached);
-    for (candidates_take_struck(&reached); reached.count && !reached.failed;
-         candidates_take_struck(&reached))
+    for (quarantine_take_struck(&reached); reached.count && !reached.failed;
+         quarantine_take_struck(&reached))
         read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
     return !reached.failed;

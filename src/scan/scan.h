@@ -4,15 +4,16 @@
 #define MARKUS_SCAN_SCAN_H
 
 #include "os/ranges.h"
+#include "scan/kernel.h"
 
 struct scan {
-    /* Whether the program is stopped. If so, faults must be borrowed, and what
-     * faults is passed over as inaccessible. If not,
-     * all but the spans is copied through the kernel, since it may vanish at any moment. */
+    /* Whether the program is stopped. If so, faults must be borrowed, and what faults is passed
+     * over. If not, all but the spans is copied through the kernel, since it may vanish. */
     bool stopped;
 
-    /* How many markers may work now. Asked again as the scan goes on. */
-    unsigned (*threads)(void);
+    unsigned threads;
+    const _Atomic unsigned *waiters; /* if not NULL, one more marker works while it is not 0 */
+    scan_kernel *(*wrap_kernel)(scan_kernel *chosen); /* if not NULL, returns the one to run */
 
     /* The part of the span zone that is ours. Only slots in use are read there. */
     const range_set *spans;

@@ -88,8 +88,8 @@ static size_t try_one_shadow(char *const ends[3])
         hits += wanted[i] != 0;
     }
 
-    for (const struct kernel *kernel = kernels; kernel->name; kernel++) {
-        if (!kernel->is_usable())
+    for (const struct kernel *kernel = kernels; kernel < kernels + KERNEL_COUNT; kernel++) {
+        if (!kernel->scan || !kernel->is_usable())
             continue;
         memset(reported, 0, count * sizeof *words);
         expect(kernel->scan(&shadow, words, count, HOLDER) == any_pointer);

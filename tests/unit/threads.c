@@ -1,12 +1,13 @@
 /* The parts that work without stopping threads, driven from several at once for ThreadSanitizer.
  * The argument names the part. Each also checks what it can see for itself. */
-#include "audit/candidates.h"
 #include "base/options.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
+#include "heap/quarantine.h"
 #include "os/arena.h"
 #include "os/pages.h"
 #include "os/process.h"
+#include "scan/kernel.h"
 #include "unit.h"
 
 #include <pthread.h>
@@ -64,10 +65,10 @@ static void release_all(void)
 {
     if (!lock_try(&lock))
         return;
-    candidates_choose_quarantined();
+    quarantine_choose_all();
     pthread_rwlock_wrlock(&world);
     pthread_rwlock_unlock(&world);
-    candidates_end(true);
+    quarantine_end(true);
     if (!below(4))
         heap_trim();
     lock_release(&lock);
@@ -118,13 +119,13 @@ static void strike_together(void)
         heap_quarantine(block);
     }
     lock_acquire(&lock);
-    candidates_choose_quarantined();
-    shadow = candidates_shadow();
+    quarantine_choose_all();
+    shadow = quarantine_shadow();
     on_every_thread(strike_the_even);
     LOCAL_RANGES(queued);
-    candidates_take_struck(&queued);
+    quarantine_take_struck(&queued);
     expect(ranges_bytes(&queued) == struck_bytes);
-    expect(candidates_end(true).held_bytes == struck_bytes);
+    expect(quarantine_end(true).held_bytes == struck_bytes);
     lock_release(&lock);
 }
 

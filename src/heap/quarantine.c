@@ -1,20 +1,19 @@
-#include "audit/candidates.h"
+#include "heap/quarantine.h"
 
-#include "audit/observer.h"
 #include "base/options.h"
 #include "heap/large.h"
 #include "heap/pool.h"
+#include "heap/shadow.h"
 
 #include <string.h>
-
-_Static_assert((int)SPAN_BIT_SHIFT == GRANULE_SHIFT && (int)LARGE_BIT_SHIFT == LARGE_SHADOW_SHIFT,
-               "the zones size the shadow maps");
 
 struct large_candidate {
     uintptr_t start, end;
     struct extent *extent;
     _Atomic bool struck;
 };
+
+struct inspector quarantine_inspector;
 
 static VECTOR(struct span *) spans;
 static VECTOR(struct large_candidate) large_blocks; /* sorted */
@@ -23,50 +22,6 @@ static bool marking_through;
 
 static struct lock struck_lock = LOCK_OF_RANK(LOCK_WORKLIST);
 static range_set struck; /* not in order */
-
-static uint64_t *map_of(enum region_id region)
-{
-    return (uint64_t *)regions[region].start;
-}
-
-static void paint(uint64_t *map, size_t first, size_t count)
-{
-    size_t last = first + count - 1;
-    uint64_t from_first = UINT64_MAX << first % 64, up_to_last = UINT64_MAX >> (63 - last % 64);
-    if (first / 64 == last / 64) {
-        map[first / 64] |= from_first & up_to_last;
-        return;
-    }
-    map[first / 64] |= from_first;
-    for (size_t word = first / 64 + 1; word < last / 64; word++)
-        map[word] = UINT64_MAX;
-    map[last / 64] |= up_to_last;
-}
-
-/* Clears whole words, which is fine because every candidate's turn comes. */
-static void unpaint(uint64_t *map, size_t first, size_t count)
-{
-    memset(&map[first / 64], 0, ((first + count - 1) / 64 - first / 64 + 1) * sizeof *map);
-}
-
-static size_t span_bit(uintptr_t address)
-{
-    return (address - span_zone.start) >> SPAN_BIT_SHIFT;
-}
-
-static size_t large_bit(uintptr_t address)
-{
-    return (address - large_zone.start) >> LARGE_BIT_SHIFT;
-}
-
-static void paint_group(const struct span *span, unsigned group, uint64_t slots)
-{
-    size_t bits_per_slot = span->slot_bytes >> SPAN_BIT_SHIFT;
-    size_t first = span_bit(span_slot_start(span, (size_t)group * GROUP_SLOTS));
-    for (struct run run; take_run(&slots, &run);)
-        paint(map_of(REGION_SPAN_SHADOW), first + run.first * bits_per_slot,
-              run.count * bits_per_slot);
-}
 
 static void choose_in_span(struct span *span, enum slot_state state, uint32_t first_epoch)
 {
@@ -78,26 +33,14 @@ static void choose_in_span(struct span *span, enum slot_state state, uint32_t fi
         if (!slots || !vector_reserve(&spans, spans.count + 1))
             continue;
         store_relaxed(&span_groups(span)[group].candidates, slots);
-        paint_group(span, group, slots);
         chosen += count_bits(slots);
+        for (struct run run; take_run(&slots, &run);)
+            shadow_paint(span_slot_start(span, group * GROUP_SLOTS + run.first),
+                         run.count * span->slot_bytes);
     }
     if (chosen)
         vector_push(&spans, span);
     chosen_bytes += chosen * span->slot_bytes;
-}
-
-static void list_large(struct extent *extent)
-{
-    vector_push(&large_blocks, {extent->start, extent->start + extent->size, extent, false});
-}
-
-static void list_quarantined_large(uint32_t first_epoch)
-{
-    lock_acquire(&large_zone.lock);
-    for (struct extent *block = large_quarantined; block; block = block->next)
-        if (block->epoch >= first_epoch)
-            list_large(block);
-    lock_release(&large_zone.lock);
 }
 
 static void begin(bool through_freed_blocks)
@@ -112,23 +55,31 @@ static size_t paint_large(void)
 {
     sort_by_address(large_blocks.at, large_blocks.count, sizeof *large_blocks.at);
     for_each (block, &large_blocks) {
-        size_t size = block->end - block->start;
-        paint(map_of(REGION_LARGE_SHADOW), large_bit(block->start), size >> LARGE_BIT_SHIFT);
-        chosen_bytes += size;
+        shadow_paint(block->start, block->end - block->start);
+        chosen_bytes += block->end - block->start;
     }
     return chosen_bytes;
 }
 
-size_t candidates_choose_quarantined(void)
+static size_t choose_large(uint32_t first_epoch)
+{
+    lock_acquire(&large_zone.lock);
+    for (struct extent *block = large_quarantined; block; block = block->next)
+        if (block->epoch >= first_epoch)
+            vector_push(&large_blocks, {block->start, block->start + block->size, block, false});
+    lock_release(&large_zone.lock);
+    return paint_large();
+}
+
+size_t quarantine_choose_all(void)
 {
     begin(option(on_free) == ON_FREE_KEEP);
     for_each_span (span, 0, UINTPTR_MAX)
         choose_in_span(span, SLOT_QUARANTINED, 0);
-    list_quarantined_large(0);
-    return paint_large();
+    return choose_large(0);
 }
 
-size_t candidates_choose_young(uint32_t first_epoch, const range_set *pages)
+size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages)
 {
     begin(option(on_free) == ON_FREE_KEEP);
     uintptr_t done = 0;
@@ -138,11 +89,10 @@ size_t candidates_choose_young(uint32_t first_epoch, const range_set *pages)
                 choose_in_span(span, SLOT_QUARANTINED, first_epoch);
             done = span->start + span->bytes;
         }
-    list_quarantined_large(first_epoch);
-    return paint_large();
+    return choose_large(first_epoch);
 }
 
-size_t candidates_choose_live(void)
+size_t quarantine_choose_live(void)
 {
     begin(false);
     for_each_span (span, 0, UINTPTR_MAX)
@@ -195,26 +145,12 @@ static void strike(uintptr_t address, uintptr_t holder)
         strike_large(address);
 }
 
-static uint32_t chunks_in(size_t bytes)
+struct shadow quarantine_shadow(void)
 {
-    return (uint32_t)(align_up(bytes, (size_t)1 << CHUNK_SHIFT) >> CHUNK_SHIFT);
+    return shadow_describe(large_blocks.count, strike);
 }
 
-struct shadow candidates_shadow(void)
-{
-    return (struct shadow){
-        .origin = span_zone.start,
-        .span_chunks = chunks_in(load_acquire(&span_zone.top)),
-        .large_first_chunk = chunks_in(large_zone.start - span_zone.start),
-        .large_chunks = chunks_in(load_acquire(&large_zone.top)),
-        .span_bits = (const uint32_t *)map_of(REGION_SPAN_SHADOW),
-        .large_bits = (const uint32_t *)map_of(REGION_LARGE_SHADOW),
-        .large_painted = large_blocks.count,
-        .hit = strike,
-    };
-}
-
-void candidates_take_struck(range_set *blocks)
+void quarantine_take_struck(range_set *blocks)
 {
     range_set emptied = *blocks;
     vector_clear(&emptied);
@@ -223,7 +159,7 @@ void candidates_take_struck(range_set *blocks)
     ranges_normalise(blocks);
 }
 
-void candidates_add_unreached_large(range_set *blocks)
+void quarantine_add_unreached_large(range_set *blocks)
 {
     for_each (block, &large_blocks)
         if (block->extent && !load_relaxed(&block->struck))
@@ -249,9 +185,9 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
 
 static size_t end_in_span(struct span *span, bool release)
 {
-    unpaint(map_of(REGION_SPAN_SHADOW), span_bit(span->start), span->bytes >> SPAN_BIT_SHIFT);
-    if (release && observer.span_judged)
-        observer.span_judged(span);
+    shadow_clear(span->start, span->bytes);
+    if (release && quarantine_inspector.span)
+        quarantine_inspector.span(span);
     size_t unreached = 0;
     for (unsigned group = 0; group < span->groups; group++) {
         _Atomic uint64_t *candidates = &span_groups(span)[group].candidates;
@@ -268,7 +204,7 @@ static size_t end_in_span(struct span *span, bool release)
     return unreached;
 }
 
-struct verdict candidates_end(bool release)
+struct verdict quarantine_end(bool release)
 {
     struct verdict verdict = {0};
 
@@ -277,9 +213,9 @@ struct verdict candidates_end(bool release)
         verdict.unreached_bytes += end_in_span(spans.at[--spans.count], release);
     for_each (block, &large_blocks) {
         size_t size = block->end - block->start;
-        unpaint(map_of(REGION_LARGE_SHADOW), large_bit(block->start), size >> LARGE_BIT_SHIFT);
-        if (release && observer.large_judged)
-            observer.large_judged(block->extent);
+        shadow_clear(block->start, size);
+        if (release && quarantine_inspector.large)
+            quarantine_inspector.large(block->extent);
         bool unmapped = block->extent && block->extent->disposal != DISPOSAL_RESIDENT;
         bool unreached =
             !load_relaxed(&block->struck) && (!release || large_release(block->extent));

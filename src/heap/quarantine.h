@@ -1,0 +1,46 @@
+/* The way out of quarantine. An audit's candidates are chosen and painted into the shadow map,
+ * struck off when a pointer to them is found, and released if they are still there at the end.
+ * Locks: LOCK_AUDIT. The program may be running. */
+#ifndef MARKUS_HEAP_QUARANTINE_H
+#define MARKUS_HEAP_QUARANTINE_H
+
+#include "heap/shadow.h"
+#include "heap/span.h"
+#include "os/ranges.h"
+
+/* Each returns the bytes chosen. A block that there is no memory to list is simply not chosen. */
+size_t quarantine_choose_all(void);
+
+/* Only blocks allocated in `first_epoch` or later, and among the small ones only those
+ * in `pages`. */
+size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages);
+
+/* For a census. They must be ended without being released. */
+size_t quarantine_choose_live(void);
+
+/* The map, with bounds that cover the heap as it is now. */
+struct shadow quarantine_shadow(void);
+
+/* With on_free=keep, a block that is struck off must be scanned in its turn. This moves those that
+ * have not been into `blocks`. No marker may be running. */
+void quarantine_take_struck(range_set *blocks);
+
+/* Adds the large candidates that no pointer has been found to so far. */
+void quarantine_add_unreached_large(range_set *blocks);
+
+struct verdict {
+    size_t unreached_bytes, unreached_unmapped_bytes; /* the second is part of the first */
+    size_t held_bytes, held_unmapped_bytes;
+};
+
+/* Wipes the map, and releases the unreached blocks if asked to. */
+struct verdict quarantine_end(bool release);
+
+/* Sees candidates before the verdict on them is carried out. Set at start-up, or left NULL. */
+struct inspector {
+    void (*span)(const struct span *span);
+    void (*large)(const struct extent *block);
+};
+INTERNAL struct inspector quarantine_inspector;
+
+#endif

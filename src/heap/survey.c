@@ -1,0 +1,73 @@
+#include "heap/survey.h"
+
+#include "base/options.h"
+#include "heap/large.h"
+#include "heap/quarantine.h"
+#include "os/pages.h"
+
+static void push_extents(range_set *set, const struct extent *list)
+{
+    for (; list; list = list->next)
+        vector_push(set, {list->start, list->start + list->size});
+}
+
+static void push_free_extents(range_set *set, const struct zone *zone, enum extent_kind kind)
+{
+    for (size_t bin = 0; zone->occupied[kind] >> bin && bin < ZONE_BINS - 1; bin++)
+        push_extents(set, zone->bins[kind][bin]);
+}
+
+/* What is ours and mapped. Somebody else's mapping in a hole is an ordinary root. */
+static void add_mapped_part(range_set *set, const struct zone *zone)
+{
+    LOCAL_RANGES(not_ours);
+    push_free_extents(&not_ours, zone, EXTENT_HOLE);
+    push_extents(&not_ours, zone->foreign);
+    ranges_normalise(&not_ours);
+    ranges_add(set, zone->start, zone->start + load_relaxed(&zone->top));
+    ranges_subtract(set, &not_ours);
+}
+
+static void find_hidden(range_set *hidden)
+{
+    push_free_extents(hidden, &large_zone, EXTENT_IDLE);
+    push_free_extents(hidden, &large_zone, EXTENT_CLEAN);
+    push_extents(hidden, large_pointer_free);
+    for (const struct extent *block = large_guarded; block; block = block->next) {
+        vector_push(hidden, {block->start, block->start + page_bytes});
+        vector_push(hidden, {block->start + block->size - page_bytes, block->start + block->size});
+    }
+
+    /* With on_free=keep, a freed block counts as live unless this audit may yet release it. */
+    bool keep = option(on_free) == ON_FREE_KEEP;
+    for (const struct extent *block = large_quarantined; block; block = block->next)
+        if (!keep || block->disposal != DISPOSAL_RESIDENT || block->pointer_free)
+            vector_push(hidden, {block->start, block->start + block->size});
+    if (keep)
+        quarantine_add_unreached_large(hidden);
+    for (size_t id = REGION_UNITS; id < REGION_COUNT; id++)
+        vector_push(hidden, {regions[id].start, regions[id].start + regions[id].capacity});
+    ranges_normalise(hidden);
+}
+
+void survey_begin(range_set *spans, range_set *hidden)
+{
+    lock_acquire(&span_zone.lock);
+    lock_acquire(&large_zone.lock);
+    add_mapped_part(spans, &span_zone);
+    find_hidden(hidden);
+}
+
+void survey_add_mapped(range_set *set)
+{
+    LOCAL_RANGES(mapped);
+    add_mapped_part(&mapped, &span_zone);
+    add_mapped_part(&mapped, &large_zone);
+    ranges_unite(set, &mapped);
+}
+
+void survey_end(void)
+{
+    lock_release(&large_zone.lock);
+    lock_release(&span_zone.lock);
+}
