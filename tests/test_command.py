@@ -244,6 +244,23 @@ def test_check_accepts_a_protected_family():
     assert lines[0].split() == [str(process.pid), "sh", "protected"] and len(lines) == 3
 
 
+@pytest.mark.parametrize(
+    "options, words",
+    [
+        ("", "protected"),
+        ("hardened=1", "protected (hardened)"),
+        ("hardened=1,canary=0", "protected (partly hardened)"),
+        ("guards=1", "protected (partly hardened)"),
+    ],
+)
+def test_check_says_whether_a_process_is_hardened(options, words):
+    with started([plain(), "wait"], options) as process:
+        assert markus("check", process.pid).check().stdout.endswith(f" {words}\n")
+        [found] = json.loads(markus("check", "--json", process.pid).stdout)["processes"]
+    assert found["hardened"] == (options == "hardened=1")
+    assert markus("--version").stdout == f"markus {found['facts']['version']}\n"
+
+
 def test_check_finds_an_unprotected_grandchild():
     with started(["sh", "-c", '("$0" wait; :); :', plain("-static")]) as process:
         status, states = check(process.pid)

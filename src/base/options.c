@@ -8,7 +8,7 @@
 enum { QUOTED_BYTES = 60 }; /* how much of a mistake a warning repeats */
 
 _Atomic uint64_t option_values[OPTION_COUNT];
-static char texts[OPTION_COUNT][OPTION_TEXT_BYTES];
+char option_texts[OPTION_COUNT][OPTION_TEXT_BYTES];
 
 struct words {
     const char *start;
@@ -17,7 +17,7 @@ struct words {
 
 const char *option_text(enum option_id id)
 {
-    return texts[id];
+    return option_texts[id];
 }
 
 bool option_set(const struct option_info *option, const char *value, size_t length)
@@ -27,8 +27,8 @@ bool option_set(const struct option_info *option, const char *value, size_t leng
         return false;
     size_t id = (size_t)(option - option_table);
     if (option->kind == OPTION_TEXT && (length || load_relaxed(&option_values[id]))) {
-        memcpy(texts[id], value, length);
-        texts[id][length] = '\0';
+        memcpy(option_texts[id], value, length);
+        option_texts[id][length] = '\0';
     }
     store_relaxed(&option_values[id], parsed);
     return true;

@@ -16,6 +16,7 @@ enum { DEFENCE_OFF, DEFENCE_ON, DEFENCE_AUTO };
 enum { ON_HELD_MAX_WARN, ON_HELD_MAX_ABORT };
 
 INTERNAL _Atomic uint64_t option_values[OPTION_COUNT];
+INTERNAL char option_texts[OPTION_COUNT][OPTION_TEXT_BYTES];
 
 /* For a TEXT option this is its length, and option_text gives the text. */
 #define option(name) load_relaxed(&option_values[OPT_##name])

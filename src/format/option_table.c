@@ -104,7 +104,7 @@ int option_format(const struct option_info *option, uint64_t value, char *text, 
     if (option->kind != OPTION_CHOICE)
         return snprintf(text, size, "%" PRIu64, value);
     const char *word = option->choices;
-    for (; value; value--)
+    for (; value && strchr(word, '|'); value--)
         word += strcspn(word, "|") + 1;
     return snprintf(text, size, "%.*s", (int)strcspn(word, "|"), word);
 }

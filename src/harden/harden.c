@@ -11,6 +11,7 @@
 #include "harden/checked.h"
 #include "harden/free_check.h"
 #include "heap/quarantine.h"
+#include "os/facts.h"
 
 struct checks checks;
 
@@ -34,9 +35,21 @@ static void settle_checks(void)
     checks.quick_free = checks.on && wiped && !checks.serialised;
 }
 
+static void show_defences(void)
+{
+    const bool defences[] = {checks.canary,        checks.free_check, checks.random_slot,
+                             checks.random_offset, checks.guards,     defence(random_spans)};
+    size_t on = 0;
+    for (size_t i = 0; i < COUNT(defences); i++)
+        on += defences[i];
+    if (on)
+        facts_raise(on == COUNT(defences) ? FLAG_hardened : FLAG_partly_hardened);
+}
+
 void harden_start_heap(void)
 {
     settle_checks();
+    show_defences();
     if (checks.on || defence(random_spans))
         random_init();
     heap_init(!checks.on);

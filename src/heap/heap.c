@@ -6,6 +6,7 @@
 #include "heap/pool.h"
 #include "heap/small.h"
 #include "os/arena.h"
+#include "os/facts.h"
 #include "os/pages.h"
 
 static size_t small_limit;
@@ -17,6 +18,8 @@ void heap_init(bool fast_paths)
     pools_init();
     large_init();
     size_classes_open_fast_path(fast_paths ? small_limit : 0);
+    facts_publish((struct facts_heap){&usage.allocated, &usage.freed_resident,
+                                      &usage.freed_unmapped, &usage.released, &usage.unmapped});
 }
 
 static unsigned class_of_request(struct request request)

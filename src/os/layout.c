@@ -102,13 +102,17 @@ bool layout_overlaps_blocks(uintptr_t start, size_t size)
     return overlaps(start, size, regions[REGION_SPANS].start, block_bytes);
 }
 
+uintptr_t layout_signpost(uint32_t low_bits)
+{
+    return align_down(regions[REGION_SPANS].start, 4 * GIB) - 4 * GIB + low_bits;
+}
+
 void layout_show_beacon(bool healthy)
 {
     if (beacon) {
         sys(mprotect, beacon, page_bytes, healthy ? PROT_READ : PROT_NONE);
         return;
     }
-    uintptr_t below_window = align_down(regions[REGION_SPANS].start, 4 * GIB) - 4 * GIB;
-    if (pages_map(below_window + BEACON_LOW_BITS, page_bytes, PAGES_READ_ONLY) == 0)
-        beacon = below_window + BEACON_LOW_BITS;
+    if (pages_map(layout_signpost(BEACON_LOW_BITS), page_bytes, PAGES_READ_ONLY) == 0)
+        beacon = layout_signpost(BEACON_LOW_BITS);
 }

@@ -46,6 +46,9 @@ size_t layout_window_bytes(void);
 bool layout_overlaps_window(uintptr_t start, size_t size);
 bool layout_overlaps_blocks(uintptr_t start, size_t size);
 
+/* An address below the window, for a page that is there to be seen in /proc/PID/maps. */
+uintptr_t layout_signpost(uint32_t low_bits);
+
 /* Shows the outside world that we serve malloc, and whether audits succeed: see beacon.h. */
 void layout_show_beacon(bool healthy);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "markus.h"
 
@@ -27,6 +28,26 @@ char *text_format(const char *format, ...)
     va_start(values, format);
     char *text = text_vformat(format, values);
     va_end(values);
+    return text;
+}
+
+void text_append(char **text, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    char *tail = text_vformat(format, values);
+    va_end(values);
+    char *whole = text_format("%s%s", *text ? *text : "", tail);
+    free(tail);
+    free(*text);
+    *text = whole;
+}
+
+char *text_make_printable(char *text)
+{
+    for (char *letter = text; *letter; letter++)
+        if (iscntrl((unsigned char)*letter))
+            *letter = '?';
     return text;
 }
 
@@ -110,4 +131,11 @@ long number_or_fail(const char *text, long most, const char *what)
     if (!isdigit((unsigned char)text[0]) || *end || errno || number > most)
         fail("'%s' is not %s", text, what);
     return number;
+}
+
+uint64_t monotonic_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }

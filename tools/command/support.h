@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -19,6 +20,11 @@ _Noreturn void finish(int status);
 
 /* Returns a new string. */
 PRINTF_LIKE char *text_format(const char *format, ...);
+/* Lengthens *text, which is NULL or a new string. */
+__attribute__((format(printf, 2, 3))) void text_append(char **text, const char *format, ...);
+
+/* Replaces control characters with '?', so that another program's text cannot forge a line. */
+char *text_make_printable(char *text);
 bool text_starts_with(const char *text, const char *prefix);
 
 /* The part of `path` after its last slash. */
@@ -41,5 +47,7 @@ const char *flag_value(char ***arguments, const char *flag);
 
 /* Reads a decimal number that is no more than `most`, or fails, naming `what`. */
 long number_or_fail(const char *text, long most, const char *what);
+
+uint64_t monotonic_ns(void);
 
 #endif

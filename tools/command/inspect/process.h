@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 enum protection {
@@ -26,8 +27,23 @@ bool process_read(pid_t pid, struct process *process);
 /* Every process that this user can see. */
 struct process *process_list(size_t *count);
 
-/* CANNOT_INSPECT leaves the cause in errno. */
-enum protection process_protection(pid_t pid);
+struct span {
+    uintptr_t start, end;
+};
+
+/* What a process's memory map shows. */
+struct inspection {
+    pid_t pid, thread; /* a thread that has not left */
+    enum protection protection;
+    int error;      /* the cause of CANNOT_INSPECT */
+    uint64_t flags; /* one bit for each enum fact_flag */
+    struct span library_data;
+};
+
+struct inspection process_inspect(pid_t pid);
+
+/* The writable data of each of the process's modules. */
+struct span *process_data_spans(const struct inspection *inspection, size_t *count);
 
 /* Whether the kernel told the process's loader to distrust its environment. */
 bool process_gained_privileges(pid_t pid);

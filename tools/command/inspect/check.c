@@ -1,6 +1,4 @@
 /* markus check: says whether running processes are protected. */
-#include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +6,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "facts.h"
 #include "json.h"
 #include "process.h"
 #include "program.h"
@@ -28,8 +27,9 @@ static const struct {
 struct finding {
     struct process process;
     int depth;
-    enum protection protection;
-    char *cause; /* NULL if there is nothing to add */
+    struct inspection inspection;
+    struct facts facts; /* empty without the right to read the process's memory */
+    char *cause;        /* NULL if there is nothing to add */
 };
 
 struct survey {
@@ -48,14 +48,18 @@ static void print_help(void)
          "failing, and 2 if that cannot be told.");
 }
 
-static char *find_cause(pid_t pid, enum protection protection)
+static char *find_cause(const struct finding *finding)
 {
+    pid_t pid = finding->process.pid;
+    enum protection protection = finding->inspection.protection;
     if (protection == PROTECTED)
         return NULL;
     if (protection == CANNOT_INSPECT)
-        return text_format("%s; try as its owner, or as root", strerror(errno));
+        return text_format("%s; try as its owner, or as root", strerror(finding->inspection.error));
     if (protection == AUDITS_FAILING)
         return text_format("freed blocks stay safe, but their memory is not being reused");
+    if (facts_text(&finding->facts, "obstacle"))
+        return text_make_printable(text_format("%s", facts_text(&finding->facts, "obstacle")));
 
     char *executable = text_format("/proc/%d/exe", pid);
     const char *obstacle = program_obstacle(executable);
@@ -82,10 +86,13 @@ static bool survey_tree(struct survey *survey, const struct process *process, in
 {
     if (is_surveyed(survey, process->pid))
         return true;
-    enum protection protection = process_protection(process->pid);
-    if (protection == NO_MEMORY_MAP)
+    struct finding finding = {
+        .process = *process, .depth = depth, .inspection = process_inspect(process->pid)};
+    if (finding.inspection.protection == NO_MEMORY_MAP)
         return false;
-    struct finding finding = {*process, depth, protection, find_cause(process->pid, protection)};
+    if (finding.inspection.protection <= NOT_SERVING)
+        facts_read(&finding.inspection, &finding.facts);
+    finding.cause = find_cause(&finding);
     *ARRAY_APPEND(survey->findings, survey->finding_count) = finding;
 
     for (size_t i = 0; i < survey->process_count; i++) {
@@ -100,9 +107,9 @@ static int overall_status(const struct survey *survey)
 {
     int status = STATUS_PROTECTED;
     for (size_t i = 0; i < survey->finding_count; i++) {
-        if (survey->findings[i].protection == CANNOT_INSPECT)
+        if (survey->findings[i].inspection.protection == CANNOT_INSPECT)
             status = STATUS_UNKNOWN;
-        else if (survey->findings[i].protection != PROTECTED)
+        else if (survey->findings[i].inspection.protection != PROTECTED)
             return STATUS_UNPROTECTED;
     }
     return status;
@@ -113,13 +120,15 @@ static void print_text(const struct survey *survey)
     for (size_t i = 0; i < survey->finding_count; i++) {
         const struct finding *finding = &survey->findings[i];
         char *name = text_format("%*s%s", 2 * finding->depth, "", finding->process.name);
-        /* A process chooses its own name, and must not be able to forge a line with it. */
-        for (char *letter = name; *letter; letter++)
-            if (iscntrl((unsigned char)*letter))
-                *letter = '?';
-        printf("%7d %-*s %s%s%s\n", finding->process.pid, NAME_COLUMN, name,
-               states[finding->protection].words, finding->cause ? ": " : "",
-               finding->cause ? finding->cause : "");
+        char *flags = facts_flags_in_words(finding->inspection.flags);
+        printf("%7d %-*s %s", finding->process.pid, NAME_COLUMN, text_make_printable(name),
+               states[finding->inspection.protection].words);
+        if (*flags)
+            printf(" (%s)", flags);
+        if (finding->cause)
+            printf(": %s", finding->cause);
+        putchar('\n');
+        free(flags);
         free(name);
     }
 }
@@ -135,8 +144,9 @@ static void print_json(const struct survey *survey)
         json_number(&json, "pid", (uint64_t)finding->process.pid);
         json_number(&json, "parent", (uint64_t)finding->process.parent);
         json_text(&json, "name", finding->process.name);
-        json_text(&json, "state", states[finding->protection].key);
+        json_text(&json, "state", states[finding->inspection.protection].key);
         json_text(&json, "cause", finding->cause);
+        facts_write_json(&json, finding->inspection.flags, &finding->facts);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -176,8 +186,10 @@ int command_check(char **arguments)
     else
         print_text(&survey);
     int status = overall_status(&survey);
-    for (size_t i = 0; i < survey.finding_count; i++)
+    for (size_t i = 0; i < survey.finding_count; i++) {
         free(survey.findings[i].cause);
+        facts_free(&survey.findings[i].facts);
+    }
     free(survey.findings);
     free(survey.processes);
     return status;

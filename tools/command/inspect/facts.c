@@ -1,0 +1,269 @@
+#include "facts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "format/option_table.h"
+#include "support.h"
+
+enum { NAMES_MAX = 64 << 10, TEXT_MAX = 4096, CHUNK_BYTES = 64 << 10 };
+
+static const struct {
+    const char *name, *words;
+} flag_table[] =
+    {
+#define FLAG(name, words) {#name, words},
+#define TEXT(name, label)
+#include "format/facts.def"
+#undef FLAG
+#undef TEXT
+},
+  text_table[] = {
+#define FLAG(name, words)
+#define TEXT(name, label) {#name, label},
+#include "format/facts.def"
+#undef FLAG
+#undef TEXT
+};
+
+/* The number of bytes read, which is short where the mapping ends. */
+static size_t peek(int memory, const void *address, void *into, size_t size)
+{
+    ssize_t length = pread(memory, into, size, (off_t)(uintptr_t)address);
+    return length < 0 ? 0 : (size_t)length;
+}
+
+static uint64_t peek_word(int memory, const void *array, size_t index)
+{
+    uint64_t word = 0;
+    peek(memory, (const void *)((uintptr_t)array + index * sizeof word), &word, sizeof word);
+    return word;
+}
+
+static char *peek_text(int memory, const void *address, size_t most)
+{
+    static char text[NAMES_MAX + 1];
+    text[peek(memory, address, text, most)] = '\0';
+    return text_format("%s", text);
+}
+
+static bool find_in(int memory, struct span span, struct facts_record *record)
+{
+    /* Chunks overlap, so that a record lies whole in one of them. */
+    static char chunk[CHUNK_BYTES + sizeof *record];
+    for (uintptr_t start = span.start; start < span.end; start += CHUNK_BYTES) {
+        size_t length = peek(memory, (const void *)start, chunk, sizeof chunk);
+        for (size_t at = 0; at + sizeof *record <= length; at += sizeof(uint64_t)) {
+            if (memcmp(chunk + at, FACTS_MAGIC, sizeof FACTS_MAGIC) != 0)
+                continue;
+            memcpy(record, chunk + at, sizeof *record);
+            if ((uintptr_t)record->self == start + at &&
+                (record->began_ns || record->version != FACTS_VERSION))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool find_record(int memory, const struct inspection *inspection,
+                        struct facts_record *record)
+{
+    /* A library of another name, or the archive, may be in any module. */
+    if (find_in(memory, inspection->library_data, record))
+        return true;
+    size_t count;
+    struct span *spans = process_data_spans(inspection, &count);
+    bool found = false;
+    for (size_t i = 0; i < count && !found; i++)
+        found = find_in(memory, spans[i], record);
+    free(spans);
+    return found;
+}
+
+/* The name that opens the next line, or NULL at the end. *rest is what follows it. */
+static char *next_name(char **lines, char **rest)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
+    *rest = strsep(lines, "\n");
+    char *name = strsep(rest, " ");
+    return name && *name && !name[strspn(name, letters)] ? text_format("%s", name) : NULL;
+}
+
+static void set_statistic(struct facts *facts, const char *name, uint64_t value)
+{
+    for (size_t i = 0; i < facts->statistic_count; i++)
+        if (strcmp(facts->statistics[i].name, name) == 0)
+            facts->statistics[i].value = value;
+}
+
+static void read_heap(int memory, const struct facts_heap *heap, struct facts *facts)
+{
+    /* In this order, each total is at least as recent as the one that is taken from it. */
+    uint64_t released = peek_word(memory, heap->released, 0);
+    uint64_t freed =
+        peek_word(memory, heap->freed_resident, 0) + peek_word(memory, heap->freed_unmapped, 0);
+    uint64_t allocated = peek_word(memory, heap->allocated, 0);
+    set_statistic(facts, "bytes_freed", freed);
+    set_statistic(facts, "bytes_released", released);
+    set_statistic(facts, "bytes_quarantined", freed > released ? freed - released : 0);
+    set_statistic(facts, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
+    set_statistic(facts, "bytes_live", allocated > freed ? allocated - freed : 0);
+}
+
+static void read_statistics(int memory, const struct facts_record *record, struct facts *facts)
+{
+    char *names = peek_text(memory, record->statistics.names, NAMES_MAX), *lines = names, *rest;
+    for (char *name; (name = next_name(&lines, &rest));) {
+        uint64_t value = peek_word(memory, record->statistics.values, facts->statistic_count);
+        *ARRAY_APPEND(facts->statistics, facts->statistic_count) =
+            (struct named_number){name, value};
+    }
+    free(names);
+    read_heap(memory, &record->heap, facts);
+}
+
+static void read_texts(int memory, const struct facts_table *table, struct facts *facts)
+{
+    char *names = peek_text(memory, table->names, NAMES_MAX), *lines = names, *rest, *name;
+    for (size_t i = 0; (name = next_name(&lines, &rest)); i++) {
+        const void *address = (const void *)peek_word(memory, table->values, i);
+        if (address)
+            *ARRAY_APPEND(facts->texts, facts->text_count) =
+                (struct named_text){name, peek_text(memory, address, TEXT_MAX), false};
+        else
+            free(name);
+    }
+    free(names);
+}
+
+/* Fills in all but the name. `rest` is "DEFAULT SYNTAX". */
+static void read_option(int memory, const struct facts_record *record, size_t index, char *rest,
+                        struct named_text *into)
+{
+    const char *fallback = strsep(&rest, " ");
+    uint64_t value = peek_word(memory, record->options.values, index);
+    if (!rest || strcmp(rest, "#text") == 0) {
+        uintptr_t text = (uintptr_t)record->option_texts + index * record->option_text_bytes;
+        into->value = peek_text(memory, (const void *)text, value < TEXT_MAX ? value : TEXT_MAX);
+        into->is_default = !value;
+        return;
+    }
+    struct option_info option = {.choices = rest, .most = UINT64_MAX, .kind = OPTION_CHOICE};
+    if (rest[0] == '#')
+        option.kind = strcmp(rest, "#size") == 0 ? OPTION_SIZE : OPTION_NUMBER;
+    char text[TEXT_MAX];
+    uint64_t usual;
+    option_format(&option, value, text, sizeof text);
+    into->value = text_format("%s", text);
+    into->is_default = option_parse(&option, fallback, strlen(fallback), &usual) && usual == value;
+}
+
+static void read_options(int memory, const struct facts_record *record, struct facts *facts)
+{
+    char *names = peek_text(memory, record->options.names, NAMES_MAX), *lines = names, *rest;
+    for (char *name; (name = next_name(&lines, &rest));) {
+        struct named_text option = {.name = name};
+        read_option(memory, record, facts->option_count, rest, &option);
+        *ARRAY_APPEND(facts->options, facts->option_count) = option;
+    }
+    free(names);
+}
+
+static int read_all(int memory, const struct inspection *inspection, struct facts *facts)
+{
+    struct facts_record record;
+    if (!find_record(memory, inspection, &record))
+        return process_inspect(inspection->pid).protection == NO_MEMORY_MAP ? ESRCH : ENODATA;
+    if (record.version != FACTS_VERSION)
+        return EPROTO;
+    uint64_t now = monotonic_ns();
+    facts->elapsed_ns = now > record.began_ns ? now - record.began_ns : 0;
+    read_statistics(memory, &record, facts);
+    read_texts(memory, &record.texts, facts);
+    read_options(memory, &record, facts);
+    /* Memory that has gone reads as nothing, which would pass for zeros. */
+    if (peek_word(memory, &record.self->self, 0) == (uintptr_t)record.self)
+        return 0;
+    facts_free(facts);
+    return ESRCH;
+}
+
+int facts_read(const struct inspection *inspection, struct facts *facts)
+{
+    *facts = (struct facts){0};
+    char *path = text_format("/proc/%d/task/%d/mem", inspection->pid, inspection->thread);
+    int memory = open(path, O_RDONLY | O_CLOEXEC);
+    int error = errno == ENOENT ? ESRCH : errno;
+    free(path);
+    if (memory < 0)
+        return error;
+    error = read_all(memory, inspection, facts);
+    close(memory);
+    return error;
+}
+
+static void free_texts(struct named_text *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(texts[i].name);
+        free(texts[i].value);
+    }
+    free(texts);
+}
+
+void facts_free(struct facts *facts)
+{
+    for (size_t i = 0; i < facts->statistic_count; i++)
+        free(facts->statistics[i].name);
+    free(facts->statistics);
+    free_texts(facts->options, facts->option_count);
+    free_texts(facts->texts, facts->text_count);
+    *facts = (struct facts){0};
+}
+
+uint64_t facts_statistic(const struct facts *facts, const char *name)
+{
+    for (size_t i = 0; i < facts->statistic_count; i++)
+        if (strcmp(facts->statistics[i].name, name) == 0)
+            return facts->statistics[i].value;
+    return 0;
+}
+
+const char *facts_text(const struct facts *facts, const char *name)
+{
+    for (size_t i = 0; i < facts->text_count; i++)
+        if (strcmp(facts->texts[i].name, name) == 0)
+            return facts->texts[i].value;
+    return NULL;
+}
+
+const char *facts_label(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(text_table); i++)
+        if (strcmp(text_table[i].name, name) == 0)
+            return text_table[i].words;
+    return name;
+}
+
+char *facts_flags_in_words(uint64_t flags)
+{
+    char *words = text_format("%s", "");
+    for (size_t i = 0; i < COUNT_OF(flag_table); i++)
+        if (flags >> i & 1)
+            text_append(&words, "%s%s", *words ? ", " : "", flag_table[i].words);
+    return words;
+}
+
+void facts_write_json(struct json *json, uint64_t flags, const struct facts *facts)
+{
+    for (size_t i = 0; i < COUNT_OF(flag_table); i++)
+        json_bool(json, flag_table[i].name, flags >> i & 1);
+    json_open(json, "facts", '{');
+    for (size_t i = 0; i < facts->text_count; i++)
+        json_text(json, facts->texts[i].name, facts->texts[i].value);
+    json_close(json, '}');
+}

@@ -1,0 +1,191 @@
+#include "process.h"
+
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "format/facts.h"
+#include "library.h"
+#include "support.h"
+
+enum { STAT_PREFIX_MAX = 256 };
+
+/* Opens, and frees, a path made by text_format. */
+static FILE *open_and_free(char *path)
+{
+    FILE *file = fopen(path, "re");
+    free(path);
+    return file;
+}
+
+bool process_read(pid_t pid, struct process *process)
+{
+    FILE *file = open_and_free(text_format("/proc/%d/stat", pid));
+    if (!file)
+        return false;
+    char text[STAT_PREFIX_MAX];
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+
+    /* "PID (NAME) S PARENT ...", where NAME may contain anything. */
+    const char *before = strchr(text, '(');
+    const char *after = strrchr(text, ')');
+    if (!before || !after || strlen(after) <= strlen(") S "))
+        return false;
+    process->pid = pid;
+    process->parent = (pid_t)strtol(after + strlen(") S "), NULL, 10);
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(after - before - 1), before + 1);
+    return true;
+}
+
+/* The next entry that is a number, or 0 at the end. */
+static pid_t next_id(DIR *directory)
+{
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            return id;
+    }
+    return 0;
+}
+
+struct process *process_list(size_t *count)
+{
+    DIR *directory = opendir("/proc");
+    if (!directory || access("/proc/self", F_OK) != 0)
+        fail("cannot list processes: /proc is not mounted");
+    struct process *list = NULL;
+    struct process process;
+    *count = 0;
+    for (pid_t pid; (pid = next_id(directory));)
+        if (process_read(pid, &process))
+            *ARRAY_APPEND(list, *count) = process;
+    closedir(directory);
+    return list;
+}
+
+struct mapping {
+    struct span span;
+    const char *rights; /* and the rest of the line */
+    const char *path;   /* NULL if it is anonymous */
+};
+
+static struct mapping parse_mapping(char *line)
+{
+    struct mapping mapping;
+    mapping.span.start = strtoul(line, &line, 16);
+    mapping.span.end = strtoul(line + (*line == '-'), &line, 16);
+    mapping.rights = line + (*line == ' ');
+    mapping.path = strchr(line, '/');
+    return mapping;
+}
+
+static bool is_module_data(const struct mapping *mapping)
+{
+    return mapping->path && text_starts_with(mapping->rights, "rw-p");
+}
+
+static void weigh_mapping(const struct mapping *mapping, struct inspection *inspection)
+{
+    enum protection evidence = NOT_LOADED;
+    if (mapping->path && library_is_markus(mapping->path)) {
+        evidence = NOT_SERVING;
+        if (is_module_data(mapping))
+            inspection->library_data = mapping->span;
+    } else if (!mapping->path &&
+               mapping->span.end - mapping->span.start == (uintptr_t)getpagesize()) {
+        uint32_t low_bits = (uint32_t)mapping->span.start;
+        bool readable = text_starts_with(mapping->rights, "r--p");
+        if (low_bits == BEACON_LOW_BITS && (readable || text_starts_with(mapping->rights, "---p")))
+            evidence = readable ? PROTECTED : AUDITS_FAILING;
+        for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
+            inspection->flags |= (uint64_t)(readable && low_bits == FLAG_LOW_BITS(flag)) << flag;
+    }
+    if (evidence < inspection->protection)
+        inspection->protection = evidence;
+}
+
+static FILE *open_maps(const struct inspection *inspection)
+{
+    return open_and_free(text_format("/proc/%d/task/%d/maps", inspection->pid, inspection->thread));
+}
+
+static void note_refusal(struct inspection *inspection)
+{
+    inspection->error = errno;
+    inspection->protection = errno == ENOENT || errno == ESRCH ? NO_MEMORY_MAP : CANNOT_INSPECT;
+}
+
+static void inspect_thread(struct inspection *inspection)
+{
+    FILE *maps = open_maps(inspection);
+    if (!maps) {
+        note_refusal(inspection);
+        return;
+    }
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, maps) > 0) {
+        struct mapping mapping = parse_mapping(line);
+        weigh_mapping(&mapping, inspection);
+    }
+    if (ferror(maps))
+        inspection->protection = NO_MEMORY_MAP;
+    free(line);
+    fclose(maps);
+}
+
+struct inspection process_inspect(pid_t pid)
+{
+    struct inspection inspection = {.pid = pid, .protection = NO_MEMORY_MAP};
+    char *path = text_format("/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    free(path);
+    if (!threads) {
+        note_refusal(&inspection);
+        return inspection;
+    }
+    /* A main thread that has left before the others has an empty map. */
+    while (inspection.protection == NO_MEMORY_MAP && (inspection.thread = next_id(threads)))
+        inspect_thread(&inspection);
+    closedir(threads);
+    if (inspection.protection > AUDITS_FAILING)
+        inspection.flags = 0;
+    return inspection;
+}
+
+struct span *process_data_spans(const struct inspection *inspection, size_t *count)
+{
+    struct span *spans = NULL;
+    char *line = NULL;
+    size_t capacity = 0;
+    *count = 0;
+    FILE *maps = open_maps(inspection);
+    if (!maps)
+        return NULL;
+    while (getline(&line, &capacity, maps) > 0) {
+        struct mapping mapping = parse_mapping(line);
+        /* Reading a device could disturb it. */
+        if (is_module_data(&mapping) && !text_starts_with(mapping.path, "/dev/"))
+            *ARRAY_APPEND(spans, *count) = mapping.span;
+    }
+    free(line);
+    fclose(maps);
+    return spans;
+}
+
+bool process_gained_privileges(pid_t pid)
+{
+    FILE *file = open_and_free(text_format("/proc/%d/auxv", pid));
+    if (!file)
+        return false;
+    bool gained = false;
+    for (Elf64_auxv_t entry; fread(&entry, sizeof entry, 1, file) == 1;)
+        gained |= entry.a_type == AT_SECURE && entry.a_un.a_val;
+    fclose(file);
+    return gained;
+}
