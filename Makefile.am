@@ -33,6 +33,7 @@ include src/policy/local.mk
 include src/audit/local.mk
 include src/harden/local.mk
 include src/diagnose/local.mk
+include src/process/local.mk
 include src/libc/local.mk
 include src/libc/alloc/local.mk
 include src/libc/wrap/local.mk
@@ -51,7 +52,7 @@ libcommon_la_SOURCES += gc/serial.c
 endif
 
 lib_LTLIBRARIES = libmarkus.la
-libmarkus_la_SOURCES = src/audit/cycle.c src/libc/archive.c
+libmarkus_la_SOURCES = src/audit/cycle.c src/process/archive.c
 libmarkus_la_CPPFLAGS = $(library_cppflags)
 libmarkus_la_CFLAGS = $(library_cflags)
 libmarkus_la_LIBADD = libcommon.la

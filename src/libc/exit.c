@@ -7,10 +7,10 @@
 #include "base/sys.h"
 #include "harden/harden.h"
 #include "heap/heap.h"
-#include "libc/startup.h"
 #include "os/next.h"
 #include "os/output.h"
 #include "os/process.h"
+#include "process/startup.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
 

@@ -1,1 +1,1 @@
-libcommon_la_SOURCES += %D%/exit.c %D%/startup.c
+libcommon_la_SOURCES += %D%/exit.c %D%/init.c

@@ -4,9 +4,9 @@
 #include "base/report.h"
 #include "harden/checked.h"
 #include "libc/alloc/firefox.h"
-#include "libc/startup.h"
 #include "os/next.h"
 #include "os/pages.h"
+#include "process/startup.h"
 
 #include <errno.h>
 #include <malloc.h>

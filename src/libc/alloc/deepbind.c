@@ -3,9 +3,9 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "libc/alloc/malloc.h"
-#include "libc/startup.h"
 #include "os/next.h"
 #include "os/pages.h"
+#include "process/startup.h"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>

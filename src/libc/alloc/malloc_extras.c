@@ -3,8 +3,8 @@
 #include "heap/heap.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/exit.h"
-#include "libc/startup.h"
 #include "os/next.h"
+#include "process/startup.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include "base/report.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/alloc/malloc.h"
-#include "libc/startup.h"
+#include "process/startup.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "libc/wrap/confinement.h"
 
 #include "audit/audit.h"
-#include "libc/startup.h"
 #include "os/next.h"
 #include "os/sandbox.h"
+#include "process/startup.h"
 
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>

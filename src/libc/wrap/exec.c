@@ -2,8 +2,8 @@
  * program. No audit may run meanwhile. glibc's own calls bypass execve, hence every form
  * is here. */
 #include "audit/audit.h"
-#include "libc/startup.h"
 #include "os/next.h"
+#include "process/startup.h"
 
 #include <alloca.h>
 #include <stdarg.h>

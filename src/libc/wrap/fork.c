@@ -2,8 +2,8 @@
 
 #include "audit/audit.h"
 #include "base/sys.h"
-#include "libc/startup.h"
 #include "os/next.h"
+#include "process/startup.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>

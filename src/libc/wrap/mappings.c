@@ -2,11 +2,11 @@
 
 #include "audit/audit.h"
 #include "libc/alloc/malloc.h"
-#include "libc/startup.h"
 #include "os/layout.h"
 #include "os/next.h"
 #include "os/pages.h"
 #include "os/pieces.h"
+#include "process/startup.h"
 #include "scan/scan.h"
 #include "world/remembered.h"
 #include "world/tracker.h"

@@ -1,5 +1,4 @@
 /* syscall() reaches the kernel without the other wrappers, so it gets the same care here. */
-#include "libc/startup.h"
 #include "libc/wrap/confinement.h"
 #include "libc/wrap/fork.h"
 #include "libc/wrap/mappings.h"
@@ -7,6 +6,7 @@
 #include "libc/wrap/waits.h"
 #include "os/next.h"
 #include "os/sandbox.h"
+#include "process/startup.h"
 
 #include <linux/futex.h>
 #include <linux/seccomp.h>

@@ -3,8 +3,8 @@
 #include "audit/audit.h"
 #include "diagnose/dangling.h"
 #include "libc/alloc/malloc.h"
-#include "libc/startup.h"
 #include "os/next.h"
+#include "process/startup.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Compiled twice: for the shared library, and with IN_ARCHIVE for libmarkus.a. */
-#include "libc/archive.h"
+#include "process/archive.h"
 
 #include "format/archive_note.h"
 

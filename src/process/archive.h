@@ -1,6 +1,6 @@
 /* Keeps a process to one working copy of the library. */
-#ifndef MARKUS_LIBC_ARCHIVE_H
-#define MARKUS_LIBC_ARCHIVE_H
+#ifndef MARKUS_PROCESS_ARCHIVE_H
+#define MARKUS_PROCESS_ARCHIVE_H
 
 #include <stdbool.h>
 

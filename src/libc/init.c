@@ -1,0 +1,40 @@
+/* The part of the start-up that needs libc and the loader to be ready. */
+#include "base/report.h"
+#include "harden/harden.h"
+#include "libc/alloc/firefox.h"
+#include "libc/alloc/malloc.h"
+#include "libc/exit.h"
+#include "libc/wrap/fork.h"
+#include "os/layout.h"
+#include "os/next.h"
+#include "process/startup.h"
+
+#include <errno.h>
+
+__attribute__((constructor(101))) static void construct(void)
+{
+    int saved_errno = errno;
+    next_look_up_all();
+    if (startup_unless_excluded()) {
+        fork_install_handlers();
+        const char *obstacle = malloc_reaches_us() ? NULL : firefox_adopt();
+        if (obstacle) {
+            report("%s is not protected: %s", program_name(), obstacle);
+        } else {
+            role = ROLE_SERVING;
+            layout_show_beacon(true);
+        }
+        harden_construct();
+        exit_prepare_reports();
+        allow_own_threads();
+    }
+    errno = saved_errno;
+}
+
+/* Every program calls this, so the linker keeps -lmarkus even under --as-needed. */
+EXPORT int __libc_start_main(int (*main)(int, char **, char **), int argc, char **argv,
+                             void (*init)(void), void (*fini)(void), void (*loader_fini)(void),
+                             void *stack_end)
+{
+    return NEXT(__libc_start_main)(main, argc, argv, init, fini, loader_fini, stack_end);
+}
