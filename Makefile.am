@@ -33,6 +33,7 @@ include src/policy/local.mk
 include src/audit/local.mk
 include src/harden/local.mk
 include src/diagnose/local.mk
+include src/runtime/local.mk
 include src/process/local.mk
 include src/libc/local.mk
 include src/libc/alloc/local.mk
@@ -81,5 +82,6 @@ dist-hook:
 		-o -name '*.o' -o -name '*.lo' \) -prune -exec rm -rf {} +
 
 include tools/local.mk
+include tools/plugin/local.mk
 include packaging/archive.mk
 include packaging/local.mk

@@ -6,7 +6,7 @@ AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AC_CONFIG_HEADERS([config.h])
 AC_CANONICAL_HOST
-AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -56,6 +56,31 @@ AS_IF([test "$with_bdwgc" != no], [
            MARKUS_NO_BDWGC([see config.log, and use a libgc 8.2 that is built for parallel marking])])
     rm -f conftest conftest.c conftest.so
 ])
+
+AC_ARG_WITH([llvm],
+            [AS_HELP_STRING([--without-llvm], [leave out markus cc, which is built if LLVM 19 is found])])
+AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19])
+
+dnl The plugin runs inside clang, so a cross build has no use for it.
+AS_IF([test "$with_llvm" != no && test "$cross_compiling" != yes], [
+    AC_PATH_PROGS([LLVM_CONFIG], [llvm-config-19 llvm-config], [false])
+    AC_MSG_CHECKING([for LLVM 19, its headers and its clang])
+    AS_IF([$LLVM_CONFIG --version 2>/dev/null | grep '^19\.' >/dev/null &&
+           test -f "$($LLVM_CONFIG --includedir)/llvm/Passes/PassPlugin.h" &&
+           test -x "$($LLVM_CONFIG --bindir)/clang++"], [
+        LLVM_BINDIR=$($LLVM_CONFIG --bindir)
+        LLVM_INCLUDEDIR=$($LLVM_CONFIG --includedir)
+        test "$($LLVM_CONFIG --has-rtti)" = YES || LLVM_RTTI=-fno-rtti
+    ])
+    AC_MSG_RESULT([${LLVM_BINDIR:-no; markus cc is left out}])
+])
+AS_IF([test "$with_llvm" = yes && test -z "$LLVM_BINDIR"],
+      [AC_MSG_ERROR([--with-llvm needs a native build with clang-19 and llvm-19-dev])])
+AC_SUBST([LLVM_BINDIR])
+AC_SUBST([LLVM_INCLUDEDIR])
+AC_SUBST([LLVM_RTTI])
+AC_DEFINE_UNQUOTED([LLVM_BINDIR], ["$LLVM_BINDIR"], [Where clang 19 is, or empty.])
+AM_CONDITIONAL([WITH_LLVM], [test -n "$LLVM_BINDIR"])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

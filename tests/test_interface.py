@@ -29,7 +29,7 @@ def test_exports_only_the_interface_and_calls_of_glibc():
     header = (ROOT / "include" / "markus.h").read_text()
     declared = set(re.findall(r"\b(markus_\w+)\(", header)) - {"markus_default_options"}
     libc = subprocess.check_output([*CC, "-print-file-name=libc.so.6"], text=True).strip()
-    exported = exports(LIBRARY)
+    exported = {name for name in exports(LIBRARY) if not name.startswith("markus_rt_")}
 
     operators = set(filter(OPERATOR.match, exported))
     assert len(operators) == 20

@@ -25,11 +25,24 @@ tidy() {
         "${@:2}" 2> >(grep -v ' generated\.$' >&2)
 }
 
+# The analyser would follow each call into LLVM's templates, for minutes.
+tidy_plugin() {
+    local headers
+    headers=$(sed -n 's/^LLVM_INCLUDEDIR = //p' "$build/Makefile")
+    if [[ $headers ]]; then
+        tidy -std=c++17 -isystem "$headers" -fno-exceptions -DPACKAGE_VERSION='""' \
+            -Xclang -analyzer-config -Xclang ipa=none
+    elif read -r; then
+        say "the plugin is not checked: this build has no LLVM 19"
+    fi
+}
+
 lint_tidy() {
     local status=0
     sources '*.c' ':!*_aarch64.c' ':!*_neon.c' | tidy -std=gnu11 || status=1
     sources '*_aarch64.c' '*_neon.c' | tidy -std=gnu11 --target=aarch64-linux-gnu || status=1
-    sources '*.cpp' | tidy -std=c++17 -fsized-deallocation || status=1
+    sources '*.cpp' ':!tools/plugin' | tidy -std=c++17 -fsized-deallocation || status=1
+    sources 'tools/plugin/*.cpp' | tidy_plugin || status=1
     return "$status"
 }
 

@@ -114,6 +114,10 @@ build_markus() (
         say "building in $build"
         [[ -x $root/configure ]] || quietly autoreconf --install "$root"
         quietly "$root/configure"
+    elif grep -q "^ac_cv_path_LLVM_CONFIG=" config.log && ! grep -q '^LLVM_BINDIR = /' Makefile &&
+        [[ $(command -v llvm-config-19) && $* != runnable ]]; then
+        say "configuring again, for LLVM 19"
+        quietly ./config.status --recheck
     fi
     # In one make, `all` recurses and so races with the other targets for their common objects.
     for target; do

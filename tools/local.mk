@@ -14,6 +14,9 @@ markus_SOURCES = src/format/option_table.c \
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
 	%D%/command/inspect/process.c
 
+markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/response_file.c \
+	src/format/protections.c
+
 markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/probe.c
 
 markus_SOURCES += %D%/command/groups.c %D%/command/record.c %D%/command/report.c \

@@ -6,6 +6,7 @@
 #include "os/layout.h"
 #include "os/process.h"
 #include "process/archive.h"
+#include "runtime/runtime.h"
 #include "world/remembered.h"
 
 #include <errno.h>
@@ -57,9 +58,11 @@ void startup_slow(void)
     if (option(exclude) && is_excluded()) {
         role = ROLE_EXCLUDED;
     } else {
+        protections_choose();
         layout_init();
         process_init();
         harden_start_heap();
+        runtime_start();
         remembered_init();
         arrivals_init();
     }

@@ -7,5 +7,7 @@ int command_check(char **arguments);
 int command_doctor(char **arguments);
 int command_report(char **arguments);
 int command_options(char **arguments);
+int command_cc(char **arguments);
+int command_cxx(char **arguments);
 
 #endif

@@ -10,9 +10,9 @@
 
 #define LIBRARY_NAME "libmarkus.so.1"
 
-/* Where the library is if the installed tree has moved as a whole, and the command is now in
+/* Where a file of LIBDIR is if the installed tree has moved as a whole, and the command is now in
  * `directory`. */
-static char *relocated_path(const char *directory)
+static char *relocated_path(const char *directory, const char *name)
 {
     const char *from = BINDIR "/";
     const char *to = LIBDIR "/";
@@ -27,30 +27,35 @@ static char *relocated_path(const char *directory)
         if (from[i] == '/' && i > 0 && from[i - 1] != '/' && slash)
             *slash = '\0';
     }
-    char *path = text_format("%s/%s%s", base, to + shared, LIBRARY_NAME);
+    char *path = text_format("%s/%s%s", base, to + shared, name);
     free(base);
     return path;
 }
 
-static char *search(void)
+char *library_find_companion(const char *built_name, const char *installed_name)
 {
     char *directory = realpath("/proc/self/exe", NULL);
-    char *found = NULL;
-    if (directory) {
-        *strrchr(directory, '/') = '\0';
-        char *built = text_format("%s/.libs/%s", directory, LIBRARY_NAME);
-        found = access(built, F_OK) == 0 ? built : relocated_path(directory);
-        if (found != built)
-            free(built);
-        free(directory);
-        if (access(found, F_OK) == 0)
-            return found;
+    char *configured = text_format("%s/%s", LIBDIR, installed_name);
+    if (!directory)
+        return configured;
+    *strrchr(directory, '/') = '\0';
+    char *found = text_format("%s/%s", directory, built_name);
+    if (access(found, F_OK) != 0) {
+        free(found);
+        found = relocated_path(directory, installed_name);
     }
-    if (access(LIBDIR "/" LIBRARY_NAME, F_OK) != 0)
-        fail("cannot find %s; name the library with --library=FILE",
-             found ? found : LIBDIR "/" LIBRARY_NAME);
-    free(found);
-    return text_format("%s", LIBDIR "/" LIBRARY_NAME);
+    free(directory);
+    bool use_configured = access(found, F_OK) != 0 && access(configured, F_OK) == 0;
+    free(use_configured ? found : configured);
+    return use_configured ? configured : found;
+}
+
+static char *search(void)
+{
+    char *found = library_find_companion(".libs/" LIBRARY_NAME, LIBRARY_NAME);
+    if (access(found, F_OK) != 0)
+        fail("cannot find %s; name the library with --library=FILE", found);
+    return found;
 }
 
 char *library_find(const char *chosen)

@@ -8,6 +8,10 @@
  * command. Fails if there is none. */
 char *library_find(const char *chosen);
 
+/* Where a file that belongs to this command is, or should be: `built_name` beside the command in
+ * the build folder, or `installed_name` under the library's folder. */
+char *library_find_companion(const char *built_name, const char *installed_name);
+
 /* Puts the library first in LD_PRELOAD. */
 void library_preload(const char *library);
 

@@ -15,6 +15,8 @@ static const struct {
     {"doctor", command_doctor, "show what this machine supports, and try a use-after-free"},
     {"report", command_report, "list the dangling pointers that a process recorded"},
     {"options", command_options, "list the library's options"},
+    {"cc", command_cc, "compile C with further protections"},
+    {"c++", command_cxx, "compile C++ with further protections"},
 };
 
 static void print_help(void)
@@ -31,6 +33,10 @@ static void print_help(void)
 
 int main(int argc, char **argv)
 {
+    if (argc > 0 && strcmp(path_name(argv[0]), "markus-cc") == 0)
+        return command_cc(argv + 1);
+    if (argc > 0 && strcmp(path_name(argv[0]), "markus-c++") == 0)
+        return command_cxx(argv + 1);
     if (argc < 2)
         fail("no command given; see 'markus --help'");
     for (size_t i = 0; i < COUNT_OF(commands); i++)

@@ -1,0 +1,19 @@
+#include "runtime/runtime.h"
+
+#include "os/facts.h"
+
+void runtime_start(void)
+{
+    if (protects(pools))
+        facts_raise(FLAG_pools);
+    if (protects(tags))
+        facts_raise(FLAG_tags);
+    if (protects(bounds))
+        facts_raise(FLAG_bounds);
+}
+
+/* Called by a constructor of each compiled executable and library, which runs after ours. */
+EXPORT void markus_rt_add_module(unsigned protections)
+{
+    protections_add_module(protections);
+}

@@ -1,0 +1,308 @@
+/* markus cc and markus c++: clang, with the plugin and the library added. */
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "config.h"
+#include "format/protections.h"
+#include "library.h"
+#include "response_file.h"
+#include "support.h"
+
+#define PLUGIN_NAME "markus-plugin.so"
+
+struct invocation {
+    struct words passed; /* for clang */
+    const char *protect, *library;
+    bool no_stack;
+    bool never_links;
+    bool value_follows, only_inputs_follow;
+    size_t inputs_start; /* where "--" stands in `passed` */
+    unsigned sanitizers; /* bits of rival_sanitizers */
+};
+
+/* Each has a malloc of its own. */
+static const char *const rival_sanitizers[] = {"address", "hwaddress", "kernel-address",
+                                               "leak",    "memory",    "thread"};
+
+static void print_help(void)
+{
+    puts("Usage: markus cc  [OPTION...] CLANG-ARGUMENT...\n"
+         "       markus c++ [OPTION...] CLANG-ARGUMENT...\n"
+         "Compile and link with clang 19, adding protections.\n\n"
+         "Options:\n"
+         "  --protect=LIST  the protections, separated by commas\n"
+         "                  (default: $MARKUS_PROTECT, or else all of them)\n"
+         "  --no-stack      with bounds, leave local variables on the ordinary stack\n"
+         "  --library=FILE  link with this libmarkus\n\n"
+         "Protections:");
+    for (size_t i = 0; i < PROTECTION_COUNT; i++)
+        printf("  %-7s %s\n", protection_table[i].name, protection_table[i].summary);
+    puts("\nAll other arguments go to clang, which -help describes. $MARKUS_CLANG names another\n"
+         "clang 19. markus-cc and markus-c++ are the same commands in one word.");
+}
+
+static bool is_among(const char *word, const char *const *list, size_t count)
+{
+    while (count--)
+        if (strcmp(word, list[count]) == 0)
+            return true;
+    return false;
+}
+
+#define IS_ONE_OF(word, ...) \
+    is_among(word, (const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})))
+
+static const char *after(const char *word, const char *prefix)
+{
+    return text_starts_with(word, prefix) ? word + strlen(prefix) : NULL;
+}
+
+static unsigned protection_named(const char *name)
+{
+    for (unsigned i = 0; i < PROTECTION_COUNT; i++)
+        if (strcasecmp(name, protection_table[i].name) == 0)
+            return 1u << i;
+    char all[PROTECTIONS_TEXT_BYTES];
+    fail("unknown protection '%s'; there are: %s", name, protections_text(~0u, all));
+}
+
+static unsigned chosen_protections(const char *list)
+{
+    const char *from_environment = getenv("MARKUS_PROTECT");
+    if (!list && from_environment && *from_environment)
+        list = from_environment;
+    unsigned chosen = list ? 0 : (1u << PROTECTION_COUNT) - 1;
+    char *copy = text_format("%s", list ? list : ""), *rest = copy;
+    for (char *name; (name = strsep(&rest, ",;:+ \t\r\n"));)
+        if (*name)
+            chosen |= protection_named(name);
+    free(copy);
+
+    char all[PROTECTIONS_TEXT_BYTES];
+    if (!chosen)
+        fail("the list of protections is empty; there are: %s", protections_text(~0u, all));
+    for (unsigned i = 0; i < PROTECTION_COUNT; i++)
+        if (chosen >> i & 1 && !protection_table[i].built)
+            fail("this version of markus does not have the protection '%s'; choose others with "
+                 "--protect=LIST",
+                 protection_table[i].name);
+    return chosen;
+}
+
+static unsigned rivals_in(const char *list)
+{
+    unsigned rivals = 0;
+    char *copy = text_format("%s", list), *rest = copy;
+    for (char *name; (name = strsep(&rest, ","));)
+        for (unsigned i = 0; i < COUNT_OF(rival_sanitizers); i++)
+            if (strcmp(name, rival_sanitizers[i]) == 0 || strcmp(name, "all") == 0)
+                rivals |= 1u << i;
+    free(copy);
+    return rivals;
+}
+
+static void inspect_clang_flag(struct invocation *invocation, const char *word)
+{
+    const char *list;
+    if (IS_ONE_OF(word, "-static", "--static", "-static-pie"))
+        fail("%s is not supported: protected programs need the shared libmarkus and glibc", word);
+    if (IS_ONE_OF(word, "-m16", "-m32", "-mx32"))
+        fail("%s is not supported: markus protects only 64-bit programs", word);
+    if ((list = after(word, "-fsanitize=")))
+        invocation->sanitizers |= rivals_in(list);
+    if ((list = after(word, "-fno-sanitize=")))
+        invocation->sanitizers &= ~rivals_in(list);
+    /* -r links, but its output is linked again. */
+    invocation->never_links |= IS_ONE_OF(word, "-c", "-S", "-E", "-M", "-MM", "-r");
+    invocation->only_inputs_follow = strcmp(word, "--") == 0;
+    invocation->value_follows = IS_ONE_OF(word, "-o", "-MF", "-MT", "-MQ", "-mllvm", "-Xlinker",
+                                          "-Xclang", "-Xassembler", "-Xpreprocessor");
+}
+
+/* Notes what a word means. Returns whether it is ours, and not for clang. */
+static bool inspect(struct invocation *invocation, const char *word)
+{
+    const char *value;
+    if (invocation->value_follows || invocation->only_inputs_follow) {
+        invocation->value_follows = false;
+        return false;
+    }
+    if ((value = after(word, "--protect="))) {
+        invocation->protect = value;
+    } else if ((value = after(word, "--library="))) {
+        invocation->library = value;
+    } else if (strcmp(word, "--no-stack") == 0) {
+        invocation->no_stack = true;
+    } else if (IS_ONE_OF(word, "--protect", "--library")) {
+        fail("%s takes its value after '=', with no space", word);
+    } else if (strcmp(word, "--help") == 0) {
+        print_help();
+        finish(0);
+    } else {
+        inspect_clang_flag(invocation, word);
+        return false;
+    }
+    return true;
+}
+
+/* A response file stays one where it can, since its contents may not fit on a command line. */
+static void take_argument(struct invocation *invocation, const char *argument)
+{
+    struct words words = {0};
+    size_t start = invocation->passed.count;
+    bool unchanged = words_add_expanded(&words, argument);
+    if (!invocation->only_inputs_follow)
+        invocation->inputs_start = start;
+    for (size_t i = 0; i < words.count; i++) {
+        if (inspect(invocation, words.list[i]))
+            unchanged = false;
+        else
+            words_add(&invocation->passed, words.list[i]);
+    }
+    if (unchanged) {
+        invocation->passed.count = start;
+        words_add(&invocation->passed, argument);
+    }
+    if (!invocation->only_inputs_follow)
+        invocation->inputs_start = invocation->passed.count;
+    free(words.list);
+}
+
+static void add_all(struct words *words, char *const *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        words_add(words, list[i]);
+}
+
+#define ADD(words, ...)                                          \
+    add_all(words, (char *const *)(const char *[]){__VA_ARGS__}, \
+            COUNT_OF(((const char *[]){__VA_ARGS__})))
+
+static _Noreturn void fail_to_run(const char *clang, int error)
+{
+    fail("cannot run the compiler %s: %s; install clang 19, or name it in MARKUS_CLANG", clang,
+         strerror(error));
+}
+
+/* Asks clang, which alone knows which arguments are inputs, and which inputs are only headers. A
+ * library on the command line would make it link in any case. */
+static bool will_link(const char *clang, const struct invocation *invocation)
+{
+    if (invocation->never_links)
+        return false;
+    struct words question = {0};
+    ADD(&question, clang, "-ccc-print-phases");
+    add_all(&question, invocation->passed.list, invocation->passed.count);
+    words_add(&question, NULL);
+
+    int ends[2];
+    posix_spawn_file_actions_t actions;
+    if (pipe2(ends, O_CLOEXEC) != 0 || posix_spawn_file_actions_init(&actions) != 0)
+        fail_to_run(clang, errno);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    pid_t child;
+    int error = posix_spawnp(&child, clang, &actions, NULL, question.list, environ);
+    if (error)
+        fail_to_run(clang, error);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+
+    FILE *answer = fdopen(ends[0], "r");
+    char *phases = NULL;
+    size_t capacity = 0;
+    if (!answer)
+        fail_to_run(clang, errno);
+    bool links = getdelim(&phases, &capacity, '\0', answer) > 0 && strstr(phases, ": linker, {");
+    fclose(answer);
+    waitpid(child, NULL, 0);
+    free(phases);
+    free(question.list);
+    return links;
+}
+
+static char *find_plugin(void)
+{
+    if (!*LLVM_BINDIR)
+        fail("this markus was built without its compiler; install clang-19 and llvm-19-dev, and "
+             "configure it again");
+    char *plugin = library_find_companion(PLUGIN_NAME, "markus/" PLUGIN_NAME);
+    if (access(plugin, R_OK) != 0)
+        fail("cannot use the compiler plugin %s: %s", plugin, strerror(errno));
+    return plugin;
+}
+
+/* Without -fplugin the options are unknown, and a bare -mllvm would reach the assembler. */
+static void add_plugin(struct words *command, unsigned protections, bool no_stack)
+{
+    char names[PROTECTIONS_TEXT_BYTES], *plugin = find_plugin();
+    ADD(command, "--start-no-unused-arguments", text_format("-fplugin=%s", plugin));
+    words_add(command, text_format("-fpass-plugin=%s", plugin));
+    ADD(command, "-Xclang", "-mllvm", "-Xclang");
+    words_add(command, text_format("-markus-protect=%s", protections_text(protections, names)));
+    if (no_stack)
+        ADD(command, "-Xclang", "-mllvm", "-Xclang", "-markus-no-stack");
+    words_add(command, "--end-no-unused-arguments");
+    free(plugin);
+}
+
+/* The linker judges a library that the user names, which may be for another processor. */
+static char *find_library(const char *chosen)
+{
+    char *path = chosen ? realpath(chosen, NULL) : library_find(NULL);
+    if (!path)
+        fail("cannot use the library %s: %s", chosen, strerror(errno));
+    return path;
+}
+
+static _Noreturn void compile(char **arguments, const char *driver_mode)
+{
+    struct invocation invocation = {0};
+    for (; *arguments; arguments++)
+        take_argument(&invocation, *arguments);
+    unsigned protections = chosen_protections(invocation.protect);
+    if (invocation.sanitizers)
+        fail("-fsanitize=%s is not supported: it has a malloc of its own",
+             rival_sanitizers[__builtin_ctz(invocation.sanitizers)]);
+
+    const char *clang = getenv("MARKUS_CLANG");
+    if (!clang || !*clang)
+        clang = LLVM_BINDIR "/clang";
+    struct words command = {0};
+    ADD(&command, clang, driver_mode);
+    add_plugin(&command, protections, invocation.no_stack);
+
+    /* The library comes first, so that its malloc wins. It is named by path, and its run path comes
+     * last, so that the search for other libraries stays as it was. */
+    char *library = will_link(clang, &invocation) ? find_library(invocation.library) : NULL;
+    if (library)
+        ADD(&command, "-Wl,--push-state,--no-as-needed", "-Xlinker", library, "-Wl,--pop-state");
+    add_all(&command, invocation.passed.list, invocation.inputs_start);
+    if (library) {
+        ADD(&command, "-Xlinker", "-rpath", "-Xlinker");
+        words_add(&command, text_format("%.*s", (int)(path_name(library) - library - 1), library));
+    }
+    add_all(&command, invocation.passed.list + invocation.inputs_start,
+            invocation.passed.count - invocation.inputs_start);
+    words_add(&command, NULL);
+    execvp(clang, command.list);
+    fail_to_run(clang, errno);
+}
+
+int command_cc(char **arguments)
+{
+    compile(arguments, "--driver-mode=gcc");
+}
+
+int command_cxx(char **arguments)
+{
+    compile(arguments, "--driver-mode=g++");
+}

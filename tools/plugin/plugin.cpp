@@ -1,0 +1,151 @@
+// The entry point of the plugin: its options, the order of the passes, and the ELF note.
+#include "plugin.h"
+
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Passes/PassPlugin.h>
+
+using namespace llvm;
+
+namespace markus
+{
+namespace
+{
+
+cl::bits<protection> protectOption("markus-protect", cl::CommaSeparated,
+                                   cl::desc("The protections that markus adds"),
+                                   cl::ValuesClass({
+#define PROTECTION(name, built, summary) clEnumValN(PROTECTION_##name, #name, summary),
+#include "format/protections.def"
+#undef PROTECTION
+                                   }));
+
+cl::opt<bool> noStackOption("markus-no-stack", cl::desc("Leave locals on the ordinary stack"));
+
+// A protection's work on a module: before the optimiser, and after it. Either may be null.
+struct Stage {
+    unsigned protections; // it runs if any of these is chosen
+    void (*prepare)(Module &, const Settings &);
+    void (*instrument)(Module &, ModuleAnalysisManager &, const Settings &);
+};
+
+// Keeps the optimiser from inventing loads, which a check would take for the program's.
+void forbidSpeculation(Module &module, const Settings &)
+{
+    for (Function &function : module)
+        if (!function.isDeclaration() &&
+            !function.hasFnAttribute(Attribute::DisableSanitizerInstrumentation))
+            function.addFnAttr(Attribute::SanitizeAddress);
+}
+
+// Pools come last, since they rename the allocation calls that the others recognise.
+const Stage stages[] = {
+    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, nullptr},
+};
+
+constexpr StringLiteral noteSection = ".note.markus.protect";
+
+// The linker keeps one note, and one constructor, for each set of protections.
+void addNote(Module &module, unsigned protections)
+{
+    LLVMContext &context = module.getContext();
+    const protection_note contents = PROTECTION_NOTE(protections);
+    Constant *bytes = ConstantDataArray::getString(
+        context, StringRef(reinterpret_cast<const char *>(&contents), sizeof contents), false);
+    auto *note = new GlobalVariable(module, bytes->getType(), true, GlobalValue::LinkOnceODRLinkage,
+                                    bytes, "markus.note." + Twine(protections));
+    note->setVisibility(GlobalValue::HiddenVisibility);
+    note->setComdat(module.getOrInsertComdat(note->getName()));
+    note->setSection(noteSection);
+    note->setAlignment(Align(alignof(protection_note)));
+    appendToUsed(module, {note});
+
+    Type *word = Type::getInt32Ty(context);
+    Function *constructor =
+        createSanitizerCtorAndInitFunctions(module, ("markus.module." + Twine(protections)).str(),
+                                            "markus_rt_add_module", {word},
+                                            {ConstantInt::get(word, protections)})
+            .first;
+    constructor->setComdat(module.getOrInsertComdat(constructor->getName()));
+    appendToGlobalCtors(module, constructor, 1, constructor);
+}
+
+// Bitcode that we have written may be compiled again.
+bool isFinished(const Module &module)
+{
+    return any_of(module.globals(),
+                  [](const GlobalVariable &each) { return each.getSection() == noteSection; });
+}
+
+bool isSupported(const Triple &target)
+{
+    return (target.getArch() == Triple::x86_64 || target.getArch() == Triple::aarch64) &&
+           target.isOSLinux() && !target.isX32();
+}
+
+enum class Phase { prepare, instrument };
+
+struct ProtectPass : PassInfoMixin<ProtectPass> {
+    Phase phase;
+
+    explicit ProtectPass(Phase when) : phase(when)
+    {
+    }
+
+    PreservedAnalyses run(Module &module, ModuleAnalysisManager &analyses) const
+    {
+        const Settings settings = {protectOption.getBits(), !noStackOption};
+        if (!settings.protections || isFinished(module))
+            return PreservedAnalyses::all();
+        if (!isSupported(Triple(module.getTargetTriple()))) {
+            if (phase == Phase::instrument)
+                module.getContext().emitError("markus protects x86-64 and AArch64 Linux, not " +
+                                              module.getTargetTriple());
+            return PreservedAnalyses::all();
+        }
+        for (const Stage &stage : stages) {
+            if (!settings.has(stage.protections))
+                continue;
+            if (phase == Phase::prepare && stage.prepare)
+                stage.prepare(module, settings);
+            if (phase == Phase::instrument && stage.instrument)
+                stage.instrument(module, analyses, settings);
+            analyses.invalidate(module, PreservedAnalyses::none());
+        }
+        if (phase == Phase::instrument)
+            addNote(module, settings.protections);
+        return PreservedAnalyses::none();
+    }
+
+    // Also at -O0.
+    static bool isRequired()
+    {
+        return true;
+    }
+};
+
+void registerPasses(PassBuilder &builder)
+{
+    builder.registerPipelineStartEPCallback([](ModulePassManager &passes, OptimizationLevel) {
+        passes.addPass(ProtectPass(Phase::prepare));
+    });
+    builder.registerOptimizerLastEPCallback([](ModulePassManager &passes, OptimizationLevel) {
+        passes.addPass(ProtectPass(Phase::instrument));
+    });
+    // For opt: -passes=markus
+    builder.registerPipelineParsingCallback(
+        [](StringRef name, ModulePassManager &passes, ArrayRef<PassBuilder::PipelineElement>) {
+            if (name != "markus")
+                return false;
+            passes.addPass(ProtectPass(Phase::prepare));
+            passes.addPass(ProtectPass(Phase::instrument));
+            return true;
+        });
+}
+
+} // namespace
+} // namespace markus
+
+extern "C" __attribute__((visibility("default"))) PassPluginLibraryInfo llvmGetPassPluginInfo()
+{
+    return {LLVM_PLUGIN_API_VERSION, "markus", PACKAGE_VERSION, markus::registerPasses};
+}

@@ -1,0 +1,56 @@
+// What the passes share. plugin.cpp runs them in order.
+#ifndef MARKUS_PLUGIN_PLUGIN_H
+#define MARKUS_PLUGIN_PLUGIN_H
+
+#include "llvm_headers.h"
+
+#include "format/protections.h"
+
+namespace markus
+{
+
+struct Settings {
+    unsigned protections; // of PROTECT(name)
+    bool classStacks;     // false with --no-stack
+
+    bool has(unsigned any) const
+    {
+        return (protections & any) != 0;
+    }
+};
+
+// Every name of the runtime begins with this.
+inline constexpr llvm::StringLiteral runtimePrefix = "markus_rt_";
+
+// Whether this module emits the function's body, and the programmer has not exempted it.
+inline bool isInstrumented(const llvm::Function &function)
+{
+    return !function.isDeclarationForLinker() && !function.hasFnAttribute(llvm::Attribute::Naked) &&
+           !function.hasFnAttribute(llvm::Attribute::DisableSanitizerInstrumentation);
+}
+
+// Marks an access that a pass has made, which the passes after it leave alone.
+template <typename Access> Access *markOwn(Access *access)
+{
+    access->setNoSanitizeMetadata();
+    return access;
+}
+
+inline bool isOwn(const llvm::Instruction &instruction)
+{
+    return instruction.hasMetadata(llvm::LLVMContext::MD_nosanitize);
+}
+
+// Declares markus_rt_NAME, an initial-exec thread-local variable.
+inline llvm::GlobalVariable *runtimeThreadLocal(llvm::Module &module, llvm::StringRef name,
+                                                llvm::Type *type)
+{
+    auto *variable = llvm::cast<llvm::GlobalVariable>(
+        module.getOrInsertGlobal((runtimePrefix + name).str(), type));
+    variable->setThreadLocalMode(llvm::GlobalValue::InitialExecTLSModel);
+    return variable;
+}
+
+} // namespace markus
+
+#endif
