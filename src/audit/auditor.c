@@ -92,8 +92,7 @@ static void tick(void)
     if (quiet) {
         heap_trim();
     } else if (option(purge)) {
-        zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
-        zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
+        heap_purge_long_idle();
     }
     stats_end_work();
 }

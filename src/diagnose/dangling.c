@@ -5,7 +5,7 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "diagnose/sites.h"
-#include "harden/harden.h"
+#include "harden/checks.h"
 #include "harden/notes.h"
 #include "os/aside.h"
 #include "os/maps_parser.h"

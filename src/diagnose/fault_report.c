@@ -30,7 +30,7 @@ static void describe(uintptr_t fault)
     if (block.around.start && block.around.state == SLOT_QUARANTINED)
         report("use after free of %p (%zu bytes) at offset %td", (void *)block.start, block.size,
                offset);
-    else if (block.extent && (size_t)offset >= block.size)
+    else if (block.around.large && (size_t)offset >= block.size)
         report("%s of %p (%zu bytes) at offset %td", offset < 0 ? "underflow" : "overflow",
                (void *)block.start, block.size, offset);
 }

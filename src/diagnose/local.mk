@@ -1,1 +1,2 @@
-libcommon_la_SOURCES += %D%/dangling.c %D%/fault_report.c %D%/pointers.c %D%/sites.c
+libcommon_la_SOURCES += %D%/dangling.c %D%/diagnose.c %D%/fault_report.c \
+	%D%/pointers.c %D%/sites.c

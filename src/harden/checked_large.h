@@ -16,7 +16,4 @@ size_t checked_large_capacity(const struct placed *block);
  * them if need be, and returns whether they can be read. */
 bool checked_large_open_ends(const struct placed *block);
 
-/* Removes the guards, ahead of the quarantine. Returns false if the block must never be reused. */
-bool checked_large_strip(const struct placed *block);
-
 #endif

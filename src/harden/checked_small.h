@@ -4,21 +4,22 @@
 #define MARKUS_HARDEN_CHECKED_SMALL_H
 
 #include "harden/canary.h"
+#include "harden/checks.h"
 #include "harden/free_check.h"
-#include "harden/harden.h"
 #include "heap/small.h"
 
-/* Like fast_class_of, but indexed by the last byte that the slot must hold. */
-INTERNAL uint8_t checked_class_of[SMALL_MAX_BYTES / GRANULE_BYTES];
+ALWAYS_INLINE size_t checked_least_bytes(size_t size)
+{
+    return classes.lead_bytes + size + classes.trail_bytes;
+}
 
-/* The size of slot to ask for. An eighth more than the block leaves room to move it about. The
- * smallest get none, as in S2Malloc: one granule would be a third of their size or more. */
-ALWAYS_INLINE size_t checked_slot_bytes(size_t size)
+/* An eighth more than the block leaves room to move it about. The smallest get none, as in
+ * S2Malloc: one granule would be a third of their size or more. */
+ALWAYS_INLINE size_t checked_room_bytes(size_t size)
 {
     enum { ROOM_FROM_BYTES = 64 };
     size_t room = clamp_size(size / 8, GRANULE_BYTES, (size_t)MOST_LEAD_GRANULES * GRANULE_BYTES);
-    return size + checks.trailer_bytes +
-           (room & -(size_t)(checks.random_offset & (size >= ROOM_FROM_BYTES)));
+    return room & -(size_t)(checks.random_offset & (size >= ROOM_FROM_BYTES));
 }
 
 /* Drawing from between the lowest and the highest keeps the choice fair in a short group. */
@@ -30,19 +31,20 @@ ALWAYS_INLINE unsigned checked_choose_slot(uint64_t free_slots, uint32_t random)
     return from + lowest_bit(free_slots >> from);
 }
 
-/* The bin has a free slot. `spare_bytes` of it may go before the block. */
-ALWAYS_INLINE void *checked_take(struct bin *bin, size_t size, size_t spare_bytes)
+/* The bin has a free slot. `lead` bytes of it go before the block, and `spare_bytes` more may. */
+ALWAYS_INLINE void *checked_take(struct bin *bin, size_t size, size_t lead, size_t spare_bytes)
 {
     uint64_t random = random_next();
     unsigned slot = checked_choose_slot(bin->free_slots, (uint32_t)random);
-    size_t places = min_size(spare_bytes / GRANULE_BYTES, MOST_LEAD_GRANULES) + 1;
-    size_t lead = checks.random_offset ? random_scaled(random >> 32, places) * GRANULE_BYTES : 0;
+    size_t places =
+        min_size(spare_bytes / GRANULE_BYTES, MOST_LEAD_GRANULES - lead / GRANULE_BYTES) + 1;
+    lead += checks.random_offset ? random_scaled(random >> 32, places) * GRANULE_BYTES : 0;
 
     bin->free_slots &= ~((uint64_t)1 << slot);
     uintptr_t start = (uintptr_t)bin_hand_out(bin, slot);
     if (checks.free_check && unlikely(!granules_are_zero(start, bin->slot_bytes)))
-        free_check_report_slot(start);
-    *note_of_slot(&bin->states[slot]) = note_make(lead, bin->slot_bytes - lead - size);
+        free_check_report(start, bin->slot_bytes);
+    *note_of_slot((void *)&bin->states[slot]) = note_make(lead, bin->slot_bytes - lead - size);
     if (checks.canary)
         canary_write(start + lead + size);
     return (void *)(start + lead);
@@ -51,13 +53,13 @@ ALWAYS_INLINE void *checked_take(struct bin *bin, size_t size, size_t spare_byte
 /* NULL if the request needs the long path. */
 ALWAYS_INLINE void *checked_try_allocate(size_t size)
 {
-    size_t last = checked_slot_bytes(size) - 1;
-    if (unlikely((size >= SMALL_MAX_BYTES) | (last >= SMALL_MAX_BYTES) | checks.serialised))
+    size_t last = checked_least_bytes(size) + checked_room_bytes(size) - 1;
+    if (unlikely((size >= SMALL_MAX_BYTES) | (last >= classes.small_limit) | checks.serialised))
         return NULL;
-    struct bin *bin = &my_cache->bins[checked_class_of[last >> GRANULE_SHIFT]];
+    struct bin *bin = &my_cache->bins[classes.of_last_byte[last >> GRANULE_SHIFT]];
     if (unlikely(!bin->free_slots))
         return NULL;
-    return checked_take(bin, size, bin->slot_bytes - size - checks.trailer_bytes);
+    return checked_take(bin, size, classes.lead_bytes, bin->slot_bytes - checked_least_bytes(size));
 }
 
 struct checked_slot {
@@ -72,14 +74,11 @@ ALWAYS_INLINE bool checked_find_small(const void *block, struct checked_slot *fo
     size_t in_zone = (uintptr_t)block - unit_table.zone_start;
     if (unlikely(in_zone >= load_acquire(&span_zone.top)))
         return false;
-    const struct unit *unit = &unit_table.units[in_zone >> UNIT_SHIFT];
-    size_t in_span = in_zone % UNIT_BYTES + ((size_t)unit->units_before << UNIT_SHIFT);
-    size_t index = in_span * unit->reciprocal >> 32;
-    struct slot slot = {load_relaxed(&unit->states) + index, unit->slot_bytes, unit->pool};
+    struct slot slot;
+    size_t lead = (size_t)slot_around(in_zone, &slot);
     if (unlikely(load_relaxed(slot.state) != SLOT_LIVE))
         return false;
-    slot_note note = *note_of_slot(slot.state);
-    size_t lead = in_span - index * slot.size;
+    slot_note note = *note_of_slot((void *)slot.state);
     *found = (struct checked_slot){slot, (uintptr_t)block - lead,
                                    slot.size - lead - note_tail_bytes(note)};
     return likely(lead == note_lead_bytes(note));
@@ -91,28 +90,21 @@ ALWAYS_INLINE void *checked_try_grow(const void *block, size_t size)
 {
     struct checked_slot found;
     if (!checked_find_small(block, &found) || found.slot.pool != POOL_ORDINARY ||
-        size <= found.slot.size - checks.trailer_bytes ||
+        size <= found.slot.size - checked_least_bytes(0) ||
         size != heap_size_with_headroom(found.size, size))
         return NULL;
     void *moved = checked_try_allocate(size);
     return moved ? memcpy(moved, block, found.size) : NULL;
 }
 
-/* For checks.quick_free. Frees the block, unless anything at all needs doing besides. The wipe
- * comes first, since an audit checks whatever it sees quarantined. */
+/* For checks.quick_free. Frees the block, unless anything at all needs doing besides. */
 ALWAYS_INLINE bool checked_try_free(void *block)
 {
-    struct cache *cache = my_cache;
     struct checked_slot found;
     __builtin_prefetch((const char *)block - 1); /* beside the state and the note, not after */
-    if (unlikely(!checked_find_small(block, &found) ||
-                 cache->bytes_until_report < found.slot.size ||
-                 (checks.canary && !canary_is_intact((uintptr_t)block, found.size))))
-        return false;
-    cache->bytes_until_report -= found.slot.size;
-    small_wipe((void *)found.slot_start, found.slot.size);
-    store_release(found.slot.state, SLOT_QUARANTINED);
-    return true;
+    return likely(checked_find_small(block, &found)) &&
+           (!checks.canary || canary_is_intact((uintptr_t)block, found.size)) &&
+           small_try_quarantine((void *)found.slot_start, found.slot);
 }
 
 #endif

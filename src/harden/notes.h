@@ -13,8 +13,6 @@ enum { MOST_LEAD_GRANULES = UINT16_MAX >> NOTE_TAIL_BITS };
 
 struct large_note {
     size_t lead_bytes, size;
-    uint8_t guards[2];  /* an enum guard for the first page, and one for the last */
-    _Atomic bool freed; /* settles a race between two frees */
 };
 _Static_assert(sizeof(struct large_note) <= sizeof(struct extent) * sizeof(slot_note),
                "a large block's note must fit in the mirror image of its descriptor");
@@ -28,20 +26,14 @@ struct site_note {
 struct placed {
     uintptr_t start;
     size_t size;
-    struct block around;   /* its start is 0 if there is no block */
-    struct extent *extent; /* NULL for a small block */
+    struct block around; /* its start is 0 if there is no block */
 };
 
 /* Makes the notes grow with the arena. */
 void notes_init(void);
 
-/* The block in whose slot or pages an address lies. */
+/* The block in whose slot or pages an address lies. In the plain heap, the two are the same. */
 struct placed placed_around(uintptr_t address);
-
-/* For a slot, whose note may be a leftover if it has never been used. */
-struct placed placed_in_slot(struct block slot);
-
-struct placed placed_in_extent(const struct extent *extent);
 
 ALWAYS_INLINE void *note_in(enum region_id region, const void *described, size_t scale)
 {
@@ -49,20 +41,19 @@ ALWAYS_INLINE void *note_in(enum region_id region, const void *described, size_t
     return (void *)(regions[region].start + in_arena * scale);
 }
 
-ALWAYS_INLINE slot_note *note_of_slot(slot_byte *state)
+ALWAYS_INLINE slot_note *note_of_slot(const void *state)
 {
-    return note_in(REGION_NOTES, (const void *)state, sizeof(slot_note));
+    return note_in(REGION_NOTES, state, sizeof(slot_note));
 }
 
-static inline struct large_note *note_of_large(const struct extent *extent)
+static inline struct large_note *note_of_large(const void *record)
 {
-    return note_in(REGION_NOTES, extent, sizeof(slot_note));
+    return note_in(REGION_NOTES, record, sizeof(slot_note));
 }
 
 static inline struct site_note *note_of_sites(const struct placed *block)
 {
-    const void *described = block->extent ? block->extent : (const void *)block->around.state_byte;
-    return note_in(REGION_SITES, described, sizeof(struct site_note));
+    return note_in(REGION_SITES, block->around.record, sizeof(struct site_note));
 }
 
 ALWAYS_INLINE slot_note note_make(size_t lead_bytes, size_t tail_bytes)

@@ -90,21 +90,6 @@ static bool attach(void)
     return likely(my_cache != &no_cache) || attach_slow();
 }
 
-/* In a large heap, a slot leaves the processor's caches while it is in quarantine. Always inlined,
- * or gcc drops the call as having no effect. */
-ALWAYS_INLINE void prefetch_free_slots(const struct bin *bin)
-{
-    if (bin->slot_bytes > MOST_PREFETCHED_BYTES ||
-        load_relaxed(&span_zone.top) < PREFETCH_FROM_HEAP_BYTES)
-        return;
-    for_each_bit (slot, bin->free_slots) {
-        const char *start = (const char *)bin->start + slot * bin->slot_bytes;
-        for (size_t at = 0; at < bin->slot_bytes; at += CACHE_LINE)
-            __builtin_prefetch(start + at, 1);
-        __builtin_prefetch(start + bin->slot_bytes - 1, 1);
-    }
-}
-
 static bool load_group(struct cache *cache, struct bin *bin, struct span *span, unsigned first)
 {
     for (unsigned group = first; group < span->groups; group++) {
@@ -116,7 +101,11 @@ static bool load_group(struct cache *cache, struct bin *bin, struct span *span, 
         *bin = (struct bin){free_slots, span_slot_start(span, (size_t)group * GROUP_SLOTS),
                             &span->states[group * GROUP_SLOTS], span->slot_bytes, group};
         cache->unreported_allocated += bytes_in_bin(bin);
-        prefetch_free_slots(bin);
+
+        /* In a large heap, a slot leaves the processor's caches while it is in quarantine. */
+        if (bin->slot_bytes <= MOST_PREFETCHED_BYTES &&
+            load_relaxed(&span_zone.top) >= PREFETCH_FROM_HEAP_BYTES)
+            slots_prefetch(bin->start, bin->slot_bytes, free_slots, MOST_PREFETCHED_BYTES);
         return true;
     }
     return false;

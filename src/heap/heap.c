@@ -9,34 +9,25 @@
 #include "os/facts.h"
 #include "os/pages.h"
 
-static size_t small_limit;
-
 void heap_init(bool fast_paths)
 {
-    small_limit = min_size(option(unmap) ? option(unmap_min) : SIZE_MAX, SMALL_MAX_BYTES);
     spans_init(fast_paths && option(on_free) == ON_FREE_ZERO);
     pools_init();
     large_init();
-    size_classes_open_fast_path(fast_paths ? small_limit : 0);
+    classes_init(fast_paths);
     facts_publish((struct facts_heap){&usage.allocated, &usage.freed_resident,
                                       &usage.freed_unmapped, &usage.released, &usage.unmapped});
-}
-
-static unsigned class_of_request(struct request request)
-{
-    /* Page-aligned blocks are the ones that programs protect and lock, so they share no page. */
-    bool small = request.size < small_limit && request.alignment < min_size(page_bytes, UNIT_BYTES);
-    return small ? size_class_for(request.size, request.alignment) : 0;
 }
 
 void *heap_allocate(struct request request)
 {
     if (request.size > PTRDIFF_MAX)
         return NULL;
-    unsigned index = class_of_request(request);
-    if (!index)
-        return large_allocate(request.size + PADDING_BYTES, request.alignment,
-                              request.pool == POOL_POINTER_FREE, request.zeroed);
+    unsigned index = size_class_for(request.size, request.alignment);
+    if (!index) {
+        request.size += PADDING_BYTES;
+        return large_allocate(request, false);
+    }
 
     struct bin *bin = cache_refill(request.pool * CLASS_COUNT + index);
     if (!bin)
@@ -47,51 +38,43 @@ void *heap_allocate(struct request request)
     return block;
 }
 
-static struct block large_block_around(uintptr_t address)
-{
-    struct block block = {0};
-    lock_acquire(&large_zone.lock);
-    const struct extent *extent = zone_extent_around(&large_zone, address);
-    if (extent && extent->kind >= EXTENT_TAKEN && extent->kind <= EXTENT_QUARANTINED)
-        block = (struct block){
-            .start = extent->start,
-            .size = extent->size,
-            .state = extent->kind == EXTENT_LIVE ? SLOT_LIVE : SLOT_QUARANTINED,
-            .pool = extent->pointer_free ? POOL_POINTER_FREE : POOL_ORDINARY,
-        };
-    lock_release(&large_zone.lock);
-    return block;
-}
-
 struct block heap_block_around(uintptr_t address)
 {
-    if (address - large_zone.start < large_zone.capacity)
-        return large_block_around(address);
-    struct span *span = span_around(address);
-    unsigned slot = span ? span_slot_of(span, address) : 0;
-    if (!span || slot >= span->slots)
-        return (struct block){0};
-    return (struct block){span_slot_start(span, slot), span->slot_bytes,
-                          load_relaxed(&span->states[slot]), span_pool(span), &span->states[slot]};
+    size_t in_zone = address - span_zone.start;
+    if (in_zone >= load_acquire(&span_zone.top))
+        return address - large_zone.start < large_zone.capacity ? large_around(address)
+                                                                : (struct block){0};
+    struct slot slot;
+    ptrdiff_t offset = slot_around(in_zone, &slot);
+    if (offset < 0) {
+        offset += (ptrdiff_t)slot.size;
+        slot.state--;
+    }
+    struct block block = {address - (size_t)offset, slot.size, load_relaxed(slot.state), slot.pool,
+                          .record = (void *)slot.state};
+    return block.state == SLOT_ABSENT ? (struct block){0} : block;
+}
+
+void slot_quarantine_long(void *start, size_t wiped, slot_byte *state)
+{
+    slot_quarantine(start, wiped, state);
 }
 
 bool heap_quarantine(struct block block)
 {
-    if (!block.state_byte) {
+    if (block.large) {
         if (!large_quarantine(block.start)) /* another thread was faster */
             report_fatal("double free of %p (%zu bytes)", (void *)block.start, block.size);
         return true;
     }
-    if (option(on_free) == ON_FREE_ZERO)
-        small_wipe((void *)block.start, block.size);
-    store_release(block.state_byte, SLOT_QUARANTINED);
-    keep_visible(block.start);
+    slot_quarantine((void *)block.start, option(on_free) == ON_FREE_ZERO ? block.size : 0,
+                    block.record);
     return cache_count_free(block.size);
 }
 
 bool heap_size_is_possible(struct block block, size_t size, bool exact)
 {
-    size_t rounding = block.state_byte ? 0 : page_bytes;
+    size_t rounding = block.large ? page_bytes : 0;
     return size < block.size && (!exact || size + rounding + GRANULE_BYTES >= block.size / 2);
 }
 
@@ -99,7 +82,7 @@ static bool resize_in_place(struct block block, size_t size)
 {
     if (heap_size_suits(block.size, size))
         return true;
-    bool stays_large = !block.state_byte && size >= small_limit && size <= PTRDIFF_MAX;
+    bool stays_large = block.large && size >= classes.small_limit && size <= PTRDIFF_MAX;
     return stays_large && large_resize(block.start, size + PADDING_BYTES);
 }
 
@@ -117,7 +100,7 @@ void *heap_resize(struct block block, size_t size)
     if (!moved && !(moved = heap_allocate(request)))
         return size < block.size ? (void *)block.start : NULL;
 
-    if (!block.state_byte && size >= block.size && !span_around((uintptr_t)moved))
+    if (block.large && size >= block.size && !span_around((uintptr_t)moved))
         large_transfer(block.start, (uintptr_t)moved, block.size);
     else
         memcpy(moved, (void *)block.start, min_size(size, block.size));
@@ -142,13 +125,16 @@ size_t heap_trim(void)
     return purged + usage_purge(SIZE_MAX);
 }
 
+void heap_purge_long_idle(void)
+{
+    zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
+    zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
+}
+
 void heap_unmap_free(void)
 {
-    struct zone *zones[] = {&span_zone, &large_zone};
-    for (size_t i = 0; i < COUNT(zones); i++) {
-        zone_purge(zones[i], SIZE_MAX);
-        zone_unmap_clean(zones[i]);
-    }
+    zone_unmap_free(&span_zone);
+    zone_unmap_free(&large_zone);
 }
 
 void heap_for_each_lock(void (*action)(struct lock *))

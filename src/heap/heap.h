@@ -6,22 +6,6 @@
 #include "heap/span.h"
 #include "markus.h"
 
-struct request {
-    size_t size;
-    size_t alignment; /* a power of two */
-    enum pool_id pool;
-    bool zeroed;
-};
-
-/* A block in any state, or the place for one. */
-struct block {
-    uintptr_t start; /* 0 if the address is in no block */
-    size_t size;     /* with the padding */
-    enum slot_state state;
-    enum pool_id pool;
-    slot_byte *state_byte; /* NULL for a large block */
-};
-
 /* Call once, after the options are read. Without `fast_paths`, those of small.h always decline. */
 void heap_init(bool fast_paths);
 
@@ -61,6 +45,9 @@ void heap_describe(struct markus_stats *stats);
 
 /* Gives back every free page. Returns the bytes. Locks: LOCK_AUDIT. */
 size_t heap_trim(void);
+
+/* Gives back the pages that nothing has needed since the last call. */
+void heap_purge_long_idle(void);
 
 /* Gives back free addresses too. */
 void heap_unmap_free(void);

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "heap/shadow.h"
+#include "os/guard.h"
 #include "os/pages.h"
 
 #include <string.h>
@@ -16,7 +17,7 @@ enum { MOST_DONORS = 2, DROPPED_ONE_IN = 32 };
 #define LEAST_MOVED_BYTES (256 * KIB)
 #define MOST_RECYCLED_BYTES (32 * MIB)
 
-struct extent *large_quarantined, *large_pointer_free, *large_guarded;
+struct extent *large_quarantined, *large_partly_read;
 
 static _Atomic size_t revoked, revoked_after_audit;
 
@@ -77,8 +78,14 @@ static size_t inherit_idle_pages(const struct extent *block, bool zeroed)
     return lacking;
 }
 
-void *large_allocate(size_t size, size_t alignment, bool pointer_free, bool zeroed)
+static uintptr_t guard_page(const struct extent *block, size_t side)
 {
+    return side ? block->start + block->size - page_bytes : block->start;
+}
+
+void *large_allocate(struct request request, bool guarded)
+{
+    size_t size = request.size, alignment = request.alignment;
     if (size > large_zone.capacity || alignment > large_zone.capacity)
         return NULL;
     size = align_up(size, page_bytes);
@@ -90,9 +97,10 @@ void *large_allocate(size_t size, size_t alignment, bool pointer_free, bool zero
         block->kind = EXTENT_LIVE;
         block->epoch = load_acquire(&heap_epoch);
         block->resident = resident;
-        block->pointer_free = pointer_free;
-        if (pointer_free)
-            extent_link(&large_pointer_free, block);
+        block->pointer_free = request.pool == POOL_POINTER_FREE;
+        block->guarded = guarded;
+        if (block->pointer_free || guarded)
+            extent_link(&large_partly_read, block);
     }
     lock_release(&large_zone.lock);
     if (!block)
@@ -102,10 +110,31 @@ void *large_allocate(size_t size, size_t alignment, bool pointer_free, bool zero
     if (size > load_relaxed(&largest_recycled) && size / 2 < load_relaxed(&largest_freed))
         store_relaxed(&largest_recycled, min_size(2 * size, MOST_RECYCLED_BYTES));
     if (!resident)
-        usage_make_room(inherit_idle_pages(block, zeroed), true);
-    else if (zeroed) /* a stale write may have followed the wipe */
+        usage_make_room(inherit_idle_pages(block, request.zeroed), true);
+    else if (request.zeroed) /* a stale write may have followed the wipe */
         memset((void *)block->start, 0, size);
+    for (size_t side = 0; guarded && side < COUNT(block->guards); side++)
+        block->guards[side] = (uint8_t)guard_install(guard_page(block, side), page_bytes);
     return (void *)block->start;
+}
+
+struct block large_around(uintptr_t address)
+{
+    struct block block = {0};
+    lock_acquire(&large_zone.lock);
+    struct extent *extent = zone_extent_around(&large_zone, address);
+    if (extent && extent->kind >= EXTENT_TAKEN && extent->kind <= EXTENT_QUARANTINED)
+        block = (struct block){
+            .start = extent->start,
+            .size = extent->size,
+            .state = extent->kind == EXTENT_LIVE ? SLOT_LIVE : SLOT_QUARANTINED,
+            .pool = extent->pointer_free ? POOL_POINTER_FREE : POOL_ORDINARY,
+            .large = true,
+            .reused = extent->resident,
+            .record = extent,
+        };
+    lock_release(&large_zone.lock);
+    return block;
 }
 
 static bool is_zero(uintptr_t start, size_t size)
@@ -201,6 +230,9 @@ static void quarantine_and_unlock(struct extent *block)
     block->kind = EXTENT_TAKEN;
     lock_release(&large_zone.lock);
 
+    for (size_t side = 0; block->guarded && side < COUNT(block->guards); side++)
+        if (!guard_remove(guard_page(block, side), page_bytes, block->guards[side]))
+            return; /* and is never reused */
     enum disposal disposal = dispose(block, breaks);
     add_relaxed(disposal == DISPOSAL_RESIDENT ? &usage.freed_resident : &usage.freed_unmapped,
                 size);
@@ -230,7 +262,7 @@ bool large_quarantine(uintptr_t start)
     struct extent *block = lock_live_block(start);
     if (!block)
         return false;
-    if (block->pointer_free)
+    if (block->pointer_free || block->guarded)
         extent_unlink(block);
     quarantine_and_unlock(block);
     return true;
@@ -258,10 +290,7 @@ bool large_resize(uintptr_t start, size_t size)
 
 void large_transfer(uintptr_t from, uintptr_t to, size_t size)
 {
-    lock_acquire(&large_zone.lock);
-    bool resident = zone_extent_around(&large_zone, to)->resident;
-    lock_release(&large_zone.lock);
-    if (resident) {
+    if (large_around(to).reused) {
         memcpy((void *)to, (void *)from, size);
         return;
     }

@@ -3,6 +3,7 @@
 #ifndef MARKUS_HEAP_LARGE_H
 #define MARKUS_HEAP_LARGE_H
 
+#include "heap/block.h"
 #include "heap/usage.h"
 
 /* What became of a quarantined block's pages. */
@@ -14,13 +15,16 @@ enum disposal {
 };
 
 /* Guarded by the zone's lock. */
-INTERNAL struct extent *large_quarantined, *large_pointer_free;
-INTERNAL struct extent *large_guarded; /* live, scanned, and with a guard page at each end */
+INTERNAL struct extent *large_quarantined;
+INTERNAL struct extent *large_partly_read; /* live, and pointer-free or guarded */
 
 void large_init(void);
 
-/* `size` includes the padding. NULL when out of memory. */
-void *large_allocate(size_t size, size_t alignment, bool pointer_free, bool zeroed);
+/* The size includes the padding, and if `guarded` a page at each end that faults. NULL when out of
+ * memory. */
+void *large_allocate(struct request request, bool guarded);
+
+struct block large_around(uintptr_t address);
 
 /* Returns false, having done nothing, unless a live block starts there. */
 bool large_quarantine(uintptr_t start);

@@ -7,13 +7,15 @@
 
 #include <string.h>
 
+enum { INSPECTION_PREFETCH_BYTES = 4 * CACHE_LINE };
+
 struct large_candidate {
     uintptr_t start, end;
     struct extent *extent;
     _Atomic bool struck;
 };
 
-struct inspector quarantine_inspector;
+void (*quarantine_inspector)(uintptr_t start, size_t size);
 
 static VECTOR(struct span *) spans;
 static VECTOR(struct large_candidate) large_blocks; /* sorted */
@@ -166,6 +168,39 @@ void quarantine_add_unreached_large(range_set *blocks)
             vector_push(blocks, {block->start, block->end});
 }
 
+static void inspect_span(const struct span *span)
+{
+    for (unsigned group = 0; group < span->groups; group++)
+        slots_prefetch(span_slot_start(span, (size_t)group * GROUP_SLOTS), span->slot_bytes,
+                       span_slots_in(span, group, SLOT_QUARANTINED), INSPECTION_PREFETCH_BYTES);
+    for (unsigned group = 0; group < span->groups; group++) {
+        uint64_t slots = span_slots_in(span, group, SLOT_QUARANTINED);
+        atomic_thread_fence(memory_order_acquire); /* pairs with the store that follows the wipe */
+        for (struct run run; take_run(&slots, &run);)
+            quarantine_inspector(span_slot_start(span, (size_t)group * GROUP_SLOTS + run.first),
+                                 run.count * span->slot_bytes);
+    }
+}
+
+/* Reading a block that was hardly used maps all of its pages, so the largest are left out. */
+static void inspect_large(const struct extent *block)
+{
+    if (block->disposal == DISPOSAL_RESIDENT ||
+        (block->disposal == DISPOSAL_DISCARDED && block->size <= option(unmap_min)))
+        quarantine_inspector(block->start, block->size);
+}
+
+void quarantine_inspect_all(void)
+{
+    for_each_span (span, 0, UINTPTR_MAX)
+        inspect_span(span);
+    lock_acquire(&large_zone.lock);
+    const struct extent *block = large_quarantined; /* only an audit changes the rest of the list */
+    lock_release(&large_zone.lock);
+    for (; block; block = block->next)
+        inspect_large(block);
+}
+
 static void free_slots(struct span *span, unsigned group, uint64_t slots)
 {
     size_t first = (size_t)group * GROUP_SLOTS;
@@ -186,8 +221,8 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
 static size_t end_in_span(struct span *span, bool release)
 {
     shadow_clear(span->start, span->bytes);
-    if (release && quarantine_inspector.span)
-        quarantine_inspector.span(span);
+    if (release && quarantine_inspector)
+        inspect_span(span);
     size_t unreached = 0;
     for (unsigned group = 0; group < span->groups; group++) {
         _Atomic uint64_t *candidates = &span_groups(span)[group].candidates;
@@ -214,8 +249,8 @@ struct verdict quarantine_end(bool release)
     for_each (block, &large_blocks) {
         size_t size = block->end - block->start;
         shadow_clear(block->start, size);
-        if (release && quarantine_inspector.large)
-            quarantine_inspector.large(block->extent);
+        if (release && quarantine_inspector)
+            inspect_large(block->extent);
         bool unmapped = block->extent && block->extent->disposal != DISPOSAL_RESIDENT;
         bool unreached =
             !load_relaxed(&block->struck) && (!release || large_release(block->extent));

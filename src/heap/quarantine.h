@@ -36,11 +36,10 @@ struct verdict {
 /* Wipes the map, and releases the unreached blocks if asked to. */
 struct verdict quarantine_end(bool release);
 
-/* Sees candidates before the verdict on them is carried out. Set at start-up, or left NULL. */
-struct inspector {
-    void (*span)(const struct span *span);
-    void (*large)(const struct extent *block);
-};
-INTERNAL struct inspector quarantine_inspector;
+/* If set at start-up, this is shown wiped memory before the verdict on it is carried out. */
+INTERNAL void (*quarantine_inspector)(uintptr_t start, size_t size);
+
+/* Shows it the whole quarantine. */
+void quarantine_inspect_all(void);
 
 #endif

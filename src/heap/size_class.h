@@ -6,6 +6,7 @@
 #include "base/base.h"
 
 enum { GRANULE_SHIFT = 4, GRANULE_BYTES = 1 << GRANULE_SHIFT, PADDING_BYTES = 1 };
+enum { UNIT_SHIFT = 14, UNIT_BYTES = 1 << UNIT_SHIFT }; /* spans are made of these */
 
 /* Each doubling above 256 has eight steps. They lie one granule above the round numbers, so that a
  * power of two still fits with its padding. The round sizes between them serve aligned requests. */
@@ -21,18 +22,27 @@ enum { GRANULE_SHIFT = 4, GRANULE_BYTES = 1 << GRANULE_SHIFT, PADDING_BYTES = 1 
     16400, 18448, 20496, 22544, 24592, 26640, 28688, 30736, 32784
 /* clang-format on */
 
-/* Class 0 has no size: its bin is always empty, which sends malloc to the slow path. */
+/* Class 0 stands for none. */
 enum { CLASS_COUNT = COUNT(((uint16_t[]){0, SIZE_CLASSES})), SMALL_MAX_BYTES = 32784 };
 
 INTERNAL const uint16_t class_bytes[CLASS_COUNT];
 
-/* Indexed by request / GRANULE_BYTES. All zeros until the fast path is opened. */
-INTERNAL uint8_t fast_class_of[SMALL_MAX_BYTES / GRANULE_BYTES];
+/* How requests become slots, in the plain and the checked heap. Settled at start-up. */
+struct classes {
+    size_t fast_limit;  /* smaller requests may take the fast path */
+    size_t small_limit; /* what would need a slot of this size gets whole pages */
 
-/* Lets requests below `limit` take the fast path. */
-void size_classes_open_fast_path(size_t limit);
+    /* The least room on either side of a block. Only the checked heap, whose notes say where a
+     * block lies, can have more than the padding. A lead is whole granules. */
+    size_t lead_bytes, trail_bytes;
 
-/* The smallest class that holds `request` and its padding at that alignment, or 0. */
+    uint8_t of_last_byte[SMALL_MAX_BYTES / GRANULE_BYTES]; /* indexed by its granule */
+};
+INTERNAL struct classes classes;
+
+void classes_init(bool fast_path);
+
+/* The smallest class that holds `request`, its lead and its trail at that alignment, or 0. */
 unsigned size_class_for(size_t request, size_t alignment);
 
 #endif

@@ -26,9 +26,9 @@ ALWAYS_INLINE void *bin_take_lowest(struct bin *bin)
 /* The bin that can serve the request at once, or NULL. */
 ALWAYS_INLINE struct bin *small_ready_bin(size_t request)
 {
-    if (unlikely(request >= SMALL_MAX_BYTES))
+    if (unlikely(request >= classes.fast_limit))
         return NULL;
-    struct bin *bin = &my_cache->bins[fast_class_of[request >> GRANULE_SHIFT]];
+    struct bin *bin = &my_cache->bins[classes.of_last_byte[request >> GRANULE_SHIFT]];
     __asm__("" : "+r"(bin)); /* or gcc works the address out twice */
     return likely(bin->free_slots) ? bin : NULL;
 }
@@ -43,21 +43,20 @@ ALWAYS_INLINE void wipe_in_four(char *start, size_t size, size_t part)
     __builtin_memset(start + last, 0, part);
 }
 
+enum { INLINE_WIPE_BYTES = 16 * GRANULE_BYTES };
+
 /* Zeroes whole granules. */
 ALWAYS_INLINE void small_wipe(void *block, size_t size)
 {
     if (likely(size <= 4 * GRANULE_BYTES)) {
         wipe_in_four(block, size, GRANULE_BYTES);
-    } else if (size <= 16 * GRANULE_BYTES) {
+    } else if (size <= INLINE_WIPE_BYTES) {
         wipe_in_four(block, size, 4 * GRANULE_BYTES);
     } else {
-        /* Hide the size, or the compiler inlines a string instruction, which is slow to start.
-         * memset has to return the address, and so keeps it visible. */
+        /* Hide the size, or the compiler inlines a string instruction, which is slow to start. */
         __asm__("" : "+r"(size));
         memset(block, 0, size);
-        return;
     }
-    keep_visible(block);
 }
 
 struct slot {
@@ -66,31 +65,57 @@ struct slot {
     enum pool_id pool;
 };
 
-/* Whether a live small block starts at `block`. */
-ALWAYS_INLINE bool small_find_live(const void *block, struct slot *slot)
+/* Finds the slot around an offset below the zone's top, and returns how far into it that is. The
+ * last few bytes of a long slot may be put in the next one, at a negative distance. */
+ALWAYS_INLINE ptrdiff_t slot_around(size_t in_zone, struct slot *slot)
 {
-    size_t in_zone = (uintptr_t)block - unit_table.zone_start;
-    if (unlikely(in_zone >= load_relaxed(&unit_table.fast_bytes)))
-        return false;
     const struct unit *unit = &unit_table.units[in_zone >> UNIT_SHIFT];
     size_t in_span = in_zone % UNIT_BYTES + ((size_t)unit->units_before << UNIT_SHIFT);
     size_t index = in_span * unit->reciprocal >> 32;
     *slot = (struct slot){load_relaxed(&unit->states) + index, unit->slot_bytes, unit->pool};
-    return likely(index * slot->size == in_span) && likely(load_relaxed(slot->state) == SLOT_LIVE);
+    return (ptrdiff_t)(in_span - index * slot->size);
 }
 
-/* Quarantines the block, unless it is time to report. A thread can be stopped anywhere in here, and
- * an audit then finds `block` in its registers. Two simultaneous frees may both succeed, to the
- * effect of one. */
-ALWAYS_INLINE bool small_try_quarantine(void *block, struct slot slot)
+/* Whether a live small block starts at `block`. */
+ALWAYS_INLINE bool small_find_live(const void *block, struct slot *slot)
+{
+    size_t in_zone = (uintptr_t)block - unit_table.zone_start;
+    return likely(in_zone < load_relaxed(&unit_table.fast_bytes)) &&
+           likely(!slot_around(in_zone, slot)) && likely(load_relaxed(slot->state) == SLOT_LIVE);
+}
+
+/* The one way into quarantine. Whoever sees the state may count on the wipe of `wiped` bytes being
+ * over. Two simultaneous frees may both succeed, to the effect of one, since an audit that stops
+ * either finds `start` in its registers. */
+ALWAYS_INLINE void slot_quarantine(void *start, size_t wiped, slot_byte *state)
+{
+    if (wiped)
+        small_wipe(start, wiped);
+    store_release(state, SLOT_QUARANTINED);
+    keep_visible(start);
+}
+
+/* The same, out of line, so that the fast path needs no frame for its call of memset. */
+void slot_quarantine_long(void *start, size_t wiped, slot_byte *state);
+
+/* Quarantines the slot, unless it is time to report. */
+ALWAYS_INLINE bool small_try_quarantine(void *start, struct slot slot)
 {
     struct cache *cache = my_cache;
     size_t until_report;
     if (unlikely(__builtin_sub_overflow(cache->bytes_until_report, slot.size, &until_report)))
         return false;
     cache->bytes_until_report = until_report;
-    store_relaxed(slot.state, SLOT_QUARANTINED);
-    small_wipe(block, slot.size);
+    if (!slot.size)
+        __builtin_unreachable();
+    if (likely(slot.size <= 4 * GRANULE_BYTES)) {
+        slot_quarantine(start, slot.size, slot.state);
+    } else if (slot.size <= INLINE_WIPE_BYTES) {
+        slot_quarantine(start, slot.size, slot.state);
+        __asm__ volatile(""); /* or gcc jumps to the end of the first branch */
+    } else {
+        slot_quarantine_long(start, slot.size, slot.state);
+    }
     return true;
 }
 

@@ -6,14 +6,11 @@
 #define MARKUS_HEAP_SPAN_H
 
 #include "base/arch.h"
+#include "heap/block.h"
 #include "heap/size_class.h"
 #include "heap/usage.h"
 
-/* Each step has one writer, so a byte store is enough: the span's owner makes a free slot live, the
- * thread that frees it quarantines it, and an audit makes it free. A slot that is not live holds
- * zeros, apart from stale writes and on_free=keep. */
-enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_QUARANTINED, SLOT_ABSENT };
-typedef _Atomic uint8_t slot_byte;
+typedef _Atomic uint8_t slot_byte; /* an enum slot_state */
 
 enum { GROUP_SLOTS = 64 };
 
@@ -23,8 +20,6 @@ struct group {
     _Atomic uint64_t taken[2];   /* for allocation, in the last even and the last odd epoch */
 };
 
-/* Blocks of different pools never share a span. */
-enum pool_id { POOL_ORDINARY, POOL_POINTER_FREE, POOL_COUNT };
 enum { BIN_COUNT = POOL_COUNT * CLASS_COUNT };
 
 enum span_place { SPAN_OWNED, SPAN_LISTED, SPAN_FULL };
@@ -41,8 +36,7 @@ struct span {
     OWN_LINE slot_byte states[]; /* whole groups, and then a struct group for each */
 };
 
-/* What free needs to know about each 16 KiB of the zone, in one small entry. */
-enum { UNIT_SHIFT = 14, UNIT_BYTES = 1 << UNIT_SHIFT };
+/* What free needs to know about each unit of the zone, in one small entry. */
 struct unit {
     slot_byte *_Atomic states; /* span_no_states where there is no span */
     uint32_t reciprocal;       /* 2^32 / slot_bytes, rounded up */
@@ -145,5 +139,19 @@ static inline bool take_run(uint64_t *bits, struct run *run)
 #define for_each_bit(bit, word)                                                                 \
     for (uint64_t bit##_rest = (word), bit; bit##_rest && (bit = lowest_bit(bit##_rest), true); \
          bit##_rest &= bit##_rest - 1)
+
+/* Asks for the first `most_bytes` of some slots in a group, which come in no order that the
+ * processor can foresee. Always inlined, or gcc drops the call as having no effect. */
+ALWAYS_INLINE void slots_prefetch(uintptr_t group_start, size_t slot_bytes, uint64_t slots,
+                                  size_t most_bytes)
+{
+    size_t last = min_size(slot_bytes, most_bytes) - 1;
+    for_each_bit (slot, slots) {
+        const char *start = (const char *)(group_start + slot * slot_bytes);
+        for (size_t at = 0; at < last; at += CACHE_LINE)
+            __builtin_prefetch(start + at, 1);
+        __builtin_prefetch(start + last, 1);
+    }
+}
 
 #endif

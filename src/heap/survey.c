@@ -32,10 +32,10 @@ static void find_hidden(range_set *hidden)
 {
     push_free_extents(hidden, &large_zone, EXTENT_IDLE);
     push_free_extents(hidden, &large_zone, EXTENT_CLEAN);
-    push_extents(hidden, large_pointer_free);
-    for (const struct extent *block = large_guarded; block; block = block->next) {
-        vector_push(hidden, {block->start, block->start + page_bytes});
-        vector_push(hidden, {block->start + block->size - page_bytes, block->start + block->size});
+    for (const struct extent *block = large_partly_read; block; block = block->next) {
+        size_t unread = block->pointer_free ? block->size : page_bytes; /* at each end */
+        vector_push(hidden, {block->start, block->start + unread});
+        vector_push(hidden, {block->start + block->size - unread, block->start + block->size});
     }
 
     /* With on_free=keep, a freed block counts as live unless this audit may yet release it. */

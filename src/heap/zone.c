@@ -386,8 +386,9 @@ size_t zone_purge(struct zone *zone, size_t size)
     return purged;
 }
 
-void zone_unmap_clean(struct zone *zone)
+void zone_unmap_free(struct zone *zone)
 {
+    zone_purge(zone, SIZE_MAX);
     lock_acquire(&zone->lock);
     for (bool works = true; works && zone->holes < MOST_HOLES_FROM_UNMAPPING;) {
         struct extent *extent = take_largest(zone, EXTENT_CLEAN);

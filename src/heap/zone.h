@@ -26,7 +26,8 @@ struct extent {
     struct extent *next, **link_to_me;
     uint32_t epoch; /* this and the flags describe a large block */
     uint8_t kind, disposal;
-    bool pointer_free, resident;
+    bool pointer_free, resident, guarded;
+    uint8_t guards[2]; /* an enum guard for the first page, and one for the last */
 };
 
 enum { ZONE_BINS = 128, ZONE_TABLES = 3 };
@@ -90,8 +91,8 @@ struct extent *zone_extent_around(const struct zone *zone, uintptr_t address);
 /* Gives up to `size` idle bytes back to the kernel, and returns how many. Locks: none held. */
 size_t zone_purge(struct zone *zone, size_t size);
 
-/* Unmaps what is clean, to make room under an address-space limit. Locks: none held. */
-void zone_unmap_clean(struct zone *zone);
+/* Unmaps what is free, to make room under an address-space limit. Locks: none held. */
+void zone_unmap_free(struct zone *zone);
 
 /* Unmaps what is clean and beside a hole, so that holes merge. */
 void zone_widen_holes(struct zone *zone);

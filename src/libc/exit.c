@@ -5,7 +5,7 @@
 #include "base/report.h"
 #include "base/stats.h"
 #include "base/sys.h"
-#include "harden/harden.h"
+#include "diagnose/diagnose.h"
 #include "heap/heap.h"
 #include "os/next.h"
 #include "os/output.h"
@@ -71,7 +71,7 @@ static void report_for(const void *caller)
 {
     static _Atomic pid_t reported_by;
     if (role == ROLE_SERVING)
-        harden_at_exit(caller);
+        diagnose_at_exit(caller);
     report_flush();
     if (!option(stats) && !option(stats_file))
         return;

@@ -1,6 +1,6 @@
 /* The part of the start-up that needs libc and the loader to be ready. */
 #include "base/report.h"
-#include "harden/harden.h"
+#include "diagnose/diagnose.h"
 #include "libc/alloc/firefox.h"
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
@@ -24,7 +24,7 @@ __attribute__((constructor(101))) static void construct(void)
             role = ROLE_SERVING;
             layout_show_beacon(true);
         }
-        harden_construct();
+        diagnose_construct();
         exit_prepare_reports();
         allow_own_threads();
     }

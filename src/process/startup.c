@@ -1,7 +1,7 @@
 #include "process/startup.h"
 
 #include "base/options.h"
-#include "harden/harden.h"
+#include "diagnose/diagnose.h"
 #include "markus.h"
 #include "os/layout.h"
 #include "os/process.h"
@@ -61,7 +61,7 @@ void startup_slow(void)
         protections_choose();
         layout_init();
         process_init();
-        harden_start_heap();
+        diagnose_start_heap();
         runtime_start();
         remembered_init();
         arrivals_init();

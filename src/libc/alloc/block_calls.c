@@ -2,7 +2,8 @@
 
 #include "audit/audit.h"
 #include "base/report.h"
-#include "harden/checked.h"
+#include "diagnose/diagnose.h"
+#include "diagnose/pointers.h"
 #include "libc/alloc/firefox.h"
 #include "os/next.h"
 #include "os/pages.h"
@@ -37,7 +38,9 @@ static COLD bool make_room(size_t size, int tries, const void *caller)
 
 static void *try_allocate(struct request request, const void *caller)
 {
-    return checks.on ? checked_allocate(request, caller) : heap_allocate(request);
+    if (unlikely(checks.serialised))
+        return diagnose_allocate(request, caller);
+    return checks.on ? checked_allocate(request) : heap_allocate(request);
 }
 
 void *allocate_slow(struct request request, const void *caller)
@@ -61,57 +64,44 @@ NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
     return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
 }
 
-static bool starts_live(struct block block, const void *address)
+/* Whether a live block starts at `address`. */
+static bool find_live(const void *address, struct placed *block)
 {
-    return block.start == (uintptr_t)address && block.state == SLOT_LIVE;
+    *block = (unlikely(checks.serialised) ? diagnose_find : placed_around)((uintptr_t)address);
+    return likely(block->start == (uintptr_t)address && block->around.state == SLOT_LIVE);
 }
 
-static void quarantine(struct block block, const void *caller)
+static void quarantine(const struct placed *block, const void *caller)
 {
-    if (heap_quarantine(block))
+    if (checks.serialised ? diagnose_free((void *)block->start, caller)
+        : checks.on       ? checked_free((void *)block->start)
+                          : heap_quarantine(block->around))
         audit_after_frees(may_start_threads(caller));
 }
 
-/* `freed_size` is that of the freed block at `address`, or SIZE_MAX if there is none. */
-static COLD void free_stranger(void *address, size_t freed_size)
+/* For an address at which no live block starts. Aborts, unless Firefox allocated it before we came.
+ * Returns the size. */
+static COLD size_t stranger_size(const void *address, const char *if_freed, const char *call)
 {
-    if (freed_size != SIZE_MAX)
-        report_fatal("double free of %p (%zu bytes)", address, freed_size);
-    if (!firefox_early_block_size(address))
-        report_fatal("invalid free of %p", address);
-}
-
-static size_t size_if_at(struct block block, const void *address)
-{
-    return block.start == (uintptr_t)address ? block.size : SIZE_MAX;
-}
-
-static void free_checked(void *address, const void *caller)
-{
-    size_t size;
-    if (unlikely(!checked_size(address, &size))) {
-        size = checked_freed_size(&address);
-        free_stranger(address, size);
-    } else if (checked_free(address, caller)) {
-        audit_after_frees(may_start_threads(caller));
-    }
+    uintptr_t original = pointer_before_revocation((uintptr_t)address);
+    struct placed block = placed_around(original);
+    if (block.start == original)
+        report_fatal("%s %p (%zu bytes)", if_freed, (void *)original, block.size);
+    size_t size = firefox_early_block_size(address);
+    if (!size)
+        report_fatal("invalid %s of %p", call, address);
+    return size;
 }
 
 static NOINLINE void free_slowest(void *address, const void *caller)
 {
-    if (checks.on) {
-        free_checked(address, caller);
-        return;
-    }
-    if (unlikely(!startup_unless_excluded())) {
+    struct placed block;
+    if (unlikely(!startup_unless_excluded()))
         NEXT(free)(address);
-        return;
-    }
-    struct block block = heap_block_around((uintptr_t)address);
-    if (likely(starts_live(block, address)))
-        quarantine(block, caller);
+    else if (find_live(address, &block))
+        quarantine(&block, caller);
     else
-        free_stranger(address, size_if_at(block, address));
+        stranger_size(address, "double free of", "free");
 }
 
 NOINLINE void free_slow(void *address, const void *caller)
@@ -120,85 +110,51 @@ NOINLINE void free_slow(void *address, const void *caller)
         free_slowest(address, caller);
 }
 
-static COLD void *reallocate_stranger(void *address, size_t freed_size, size_t size,
-                                      const void *caller)
+static void *try_resize(void *address, size_t size, const void *caller)
 {
-    if (freed_size != SIZE_MAX)
-        report_fatal("realloc of freed block %p (%zu bytes)", address, freed_size);
-    size_t old_size = firefox_early_block_size(address);
-    if (!old_size)
-        report_fatal("invalid realloc of %p", address);
-    void *moved = allocate_plain_slow(size, caller);
-    return moved ? memcpy(moved, address, min_size(size, old_size)) : NULL;
-}
-
-static void *reallocate_checked(void *address, size_t size, const void *caller)
-{
-    void *resized = checks.quick_free ? checked_try_grow(address, size) : NULL;
-    size_t old_size;
-    if (!resized && unlikely(!checked_size(address, &old_size))) {
-        old_size = checked_freed_size(&address);
-        return reallocate_stranger(address, old_size, size, caller);
-    }
-    for (int tries = 0; size && !resized; tries++) {
-        resized = checked_resize(address, size, caller);
-        if (!resized && !make_room(size, tries, caller))
-            return NULL;
-    }
-    if (resized != address)
-        free_slow(address, caller);
-    return resized;
+    if (unlikely(checks.serialised))
+        return diagnose_resize(address, size, caller);
+    return checks.on ? checked_resize(address, size)
+                     : heap_resize(heap_block_around((uintptr_t)address), size);
 }
 
 NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
 {
-    if (checks.on)
-        return reallocate_checked(address, size, caller);
     if (unlikely(!startup_unless_excluded()))
         return NEXT(realloc)(address, size);
-    struct block block = heap_block_around((uintptr_t)address);
-    if (unlikely(!starts_live(block, address)))
-        return reallocate_stranger(address, size_if_at(block, address), size, caller);
-
-    void *resized = size ? heap_resize(block, size) : NULL;
-    for (int tries = 0; unlikely(size && !resized); tries++) {
-        if (!make_room(size, tries, caller))
-            return NULL;
-        resized = heap_resize(heap_block_around((uintptr_t)address), size);
+    void *resized = checks.quick_free ? checked_try_grow(address, size) : NULL;
+    struct placed block = {0};
+    if (!resized && !find_live(address, &block)) {
+        size_t kept = min_size(size, stranger_size(address, "realloc of freed block", "realloc"));
+        resized = allocate_plain_slow(size, caller);
+        return resized ? memcpy(resized, address, kept) : NULL;
     }
+    for (int tries = 0; size && !resized; tries++)
+        if (!(resized = try_resize(address, size, caller)) && !make_room(size, tries, caller))
+            return NULL;
     if (resized != address)
-        quarantine(block, caller);
-    else if (!block.state_byte && size < block.size / 2) /* a tail was cut off */
+        free_slow(address, caller);
+    else if (block.around.large && size < block.size / 2) /* a tail was cut off */
         audit_after_frees(may_start_threads(caller));
     return resized;
 }
 
 size_t usable_size(const void *address)
 {
+    struct placed block;
     if (unlikely(!startup_unless_excluded()))
         return NEXT(malloc_usable_size)((void *)address);
-    size_t size;
-    if (checks.on && checked_size(address, &size))
-        return size;
-    struct block block = heap_block_around((uintptr_t)address);
-    if (likely(!checks.on && address && starts_live(block, address)))
-        return block.size - PADDING_BYTES;
+    if (find_live(address, &block))
+        return block.size - (checks.on ? 0 : PADDING_BYTES);
     return address ? firefox_early_block_size(address) : 0;
 }
 
 void check_size(const void *address, size_t size, bool exact)
 {
-    if (!address || !startup_unless_excluded())
+    struct placed block;
+    if (!address || !startup_unless_excluded() || !find_live(address, &block))
         return;
-    struct block block = {0};
-    bool wrong;
-    if (checks.on) {
-        wrong =
-            checked_size(address, &block.size) && (exact ? size != block.size : size > block.size);
-    } else {
-        block = heap_block_around((uintptr_t)address);
-        wrong = starts_live(block, address) && !heap_size_is_possible(block, size, exact);
-    }
-    if (wrong)
+    if (checks.on ? size > block.size || (exact && size != block.size)
+                  : !heap_size_is_possible(block.around, size, exact))
         report_fatal("wrong size %zu in free of %p (%zu bytes)", size, address, block.size);
 }

@@ -1,0 +1,38 @@
+#include "harden/checks.h"
+
+#include "base/options.h"
+#include "base/report.h"
+#include "os/facts.h"
+
+struct checks checks;
+
+static void show_defences(void)
+{
+    const bool defences[] = {checks.canary,        checks.free_check, checks.random_slot,
+                             checks.random_offset, checks.guards,     defence(random_spans)};
+    size_t on = 0;
+    for (size_t i = 0; i < COUNT(defences); i++)
+        on += defences[i];
+    if (on)
+        facts_raise(on == COUNT(defences) ? FLAG_hardened : FLAG_partly_hardened);
+}
+
+void checks_settle(void)
+{
+    bool wiped = option(on_free) == ON_FREE_ZERO;
+    if (option(free_check) == DEFENCE_ON && !wiped)
+        report("free_check=1 ignored: it needs on_free=zero");
+    checks = (struct checks){
+        .serialised = option(revoke) || option(dangling_file),
+        .sites = option(dangling_file),
+        .canary = defence(canary),
+        .free_check = defence(free_check) && wiped,
+        .random_slot = defence(random_slot),
+        .random_offset = defence(random_offset),
+        .guards = defence(guards),
+    };
+    checks.on = checks.serialised || checks.canary || checks.free_check || checks.random_slot ||
+                checks.random_offset || checks.guards;
+    checks.quick_free = checks.on && wiped && !checks.serialised;
+    show_defences();
+}

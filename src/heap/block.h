@@ -1,0 +1,33 @@
+/* What is asked of the heap, and what it says of a block. */
+#ifndef MARKUS_HEAP_BLOCK_H
+#define MARKUS_HEAP_BLOCK_H
+
+#include "base/base.h"
+
+/* Each step has one writer, so a byte store is enough: the span's owner makes a free slot live, the
+ * thread that frees it quarantines it, and an audit makes it free. A slot that is not live holds
+ * zeros, apart from stale writes and on_free=keep. */
+enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_QUARANTINED, SLOT_ABSENT };
+
+/* Blocks of different pools never share a span. */
+enum pool_id { POOL_ORDINARY, POOL_POINTER_FREE, POOL_COUNT };
+
+struct request {
+    size_t size;
+    size_t alignment; /* a power of two */
+    enum pool_id pool;
+    bool zeroed;
+};
+
+/* A block in any state, or the place for one. */
+struct block {
+    uintptr_t start; /* 0 if the address is in no block */
+    size_t size;     /* with the padding */
+    enum slot_state state;
+    enum pool_id pool;
+    bool large;
+    bool reused;  /* for a large block: its pages have served another */
+    void *record; /* in the heap's arena: the state byte, or the descriptor of a large block */
+};
+
+#endif
