@@ -1,11 +1,10 @@
 """The harness's options, and its place in pytest: one test for each benchmark."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import pytest
 
-from markus_eval import report
+from markus_eval import flags, report
 from markus_eval.paths import InputError
 from markus_eval.session import Session
 from markus_eval.suites import SUITES
@@ -14,25 +13,7 @@ SESSION = pytest.StashKey[Session]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    add = parser.getgroup("markus", "measuring allocators (docs/evaluation.md)").addoption
-    add(
-        "--allocator",
-        action="append",
-        metavar="[NAME=]LIBRARY[:OPTIONS]",
-        help="markus, mimalloc, jemalloc, scudo or a path, to compare with glibc; repeatable",
-    )
-    add("--rounds", type=int, help="interleaved rounds (default: 3, or 1 with --quick)")
-    add("--quick", action="store_true", help="one round, smaller inputs and fewer allocators")
-    add("--time-limit", type=float, metavar="SECONDS", help="when one run counts as timed out")
-    add("--spec", type=Path, metavar="DIR", help="a built SPEC CPU2006 or CPU2017 installation")
-    add("--spec-config", default="default", metavar="NAME", help="the config that built it")
-    add("--olden", type=Path, metavar="DIR", help="a folder with Olden's built programs")
-    files = {"type": Path, "action": "append", "default": [], "metavar": "FILE"}
-    add("--program", **files, help="a TOML file that describes your program; may be repeated")
-    add("--output", type=Path, metavar="DIR", help="where to write; results there are added to")
-    add("--merge", **files, help="include an earlier results.json; may be repeated")
-    add("--report-only", action="store_true", help="measure nothing, and write the reports again")
-    add("--markdown", action="store_true", help="print all tables as Markdown")
+    flags.declare(parser.getgroup("markus", "measuring allocators (docs/evaluation.md)").addoption)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -41,6 +22,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "studies: every suite that varies the options of markus")
     if config.option.help or config.option.markers:
         return
+    config.option.reportchars = "N"  # The report names what failed or was skipped.
     if getattr(config.option, "numprocesses", None):
         raise pytest.UsageError("-n would have benchmarks disturb each other")
     try:
@@ -66,6 +48,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """With nothing to measure, pytest would make up one skipped test."""
     if not config.stash[SESSION].benchmarks:
         items.clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_report_teststatus(report: pytest.TestReport) -> tuple[str, str, str] | None:
+    """Keeps a failure that the report will name out of pytest's own list."""
+    if report.failed and dict(report.user_properties).get("in_report"):
+        return "went wrong", "F", "FAILED"
+    return None
 
 
 def pytest_sessionfinish(session: pytest.Session) -> None:

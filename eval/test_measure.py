@@ -6,7 +6,7 @@ from markus_eval.benchmark import measure
 from markus_eval.paths import InputError
 
 
-def test_measure(suite, benchmark, evaluation, progress):
+def test_measure(suite, benchmark, evaluation, progress, record_property):
     try:
         measurement = measure(suite, benchmark, evaluation.settings, progress)
     except InputError as error:
@@ -16,4 +16,5 @@ def test_measure(suite, benchmark, evaluation, progress):
     if measurement.skipped:
         pytest.skip(measurement.skipped)
     if failures := measurement.failures():
+        record_property("in_report", True)
         pytest.fail("\n".join(failures), pytrace=False)

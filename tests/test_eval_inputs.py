@@ -43,6 +43,30 @@ def test_every_key_of_a_program_has_its_effect(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("command", "hint", "key"),
+    [
+        ("echo same; echo took $$", "varying output", "ignore_lines = '^took'"),
+        ("echo $$", "or compare_output = false", "compare_output = false"),
+        ("exit 3", "put exit_status = 3 in", "exit_status = 3"),
+    ],
+)
+def test_the_hint_names_a_key_that_helps(tmp_path, command, hint, key):
+    (tmp_path / "a.toml").write_text(f"command = '{command}'")
+    [failure] = measured(user.read_program(tmp_path / "a.toml")).failures()
+    assert hint in failure
+    (tmp_path / "a.toml").write_text(f"command = '{command}'\n{key}")
+    assert measured(user.read_program(tmp_path / "a.toml")).failures() == []
+
+
+@pytest.mark.parametrize("misdeed", ["echo other", "exit 3"])
+def test_a_fault_of_the_allocator_gets_no_hint_to_hide_it(tmp_path, misdeed):
+    command = f"echo took $$; case $LD_PRELOAD in *libmarkus*) {misdeed};; esac"
+    (tmp_path / "a.toml").write_text(f"command = '{command}'\nignore_lines = '^took'")
+    [failure] = measured(user.read_program(tmp_path / "a.toml")).failures()
+    assert "under markus, round 1" in failure and "hint" not in failure
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "command: missing"),
@@ -54,6 +78,8 @@ def test_every_key_of_a_program_has_its_effect(tmp_path):
         ('command = "ls"\nformat = 2', "format: must be 1, not 2"),
         ('command = "ls"\ntimeout_s = "9"', "timeout_s: must be a positive number"),
         ('command = "ls"\ntimeout_s = true', "timeout_s: must be a positive number"),
+        ('command = "ls"\nexit_status = 256', "exit_status: must be from 0 to 255"),
+        ('command = "ls"\nignore_lines = "("', "ignore_lines: must be a regular expression"),
         ('command = "ls"\nenv = { A = 1 }', "env: must be a table of strings"),
         ('command = "ls"\nenv = { LD_PRELOAD = "a" }', "env.LD_PRELOAD: the harness sets this"),
         ('command = "ls"\ndirectory = "absent"', "directory: there is no folder"),

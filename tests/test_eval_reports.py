@@ -1,4 +1,4 @@
-"""`pytest eval/` from end to end, and the files that it writes."""
+"""The evaluation from end to end, and the files that it writes."""
 
 import base64
 import json
@@ -22,11 +22,12 @@ pytestmark = pytest.mark.skipif(bool(support.EMULATOR), reason="the harness meas
 ODD_NAME = "_<script>$\\x$ & | 名"
 
 
-def evaluate(*arguments):
-    argv = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "eval/", *map(str, arguments)]
+def evaluate(*arguments, cwd=support.ROOT):
+    script = support.ROOT / "eval/run.py"
+    argv = [sys.executable, script, "-p", "no:cacheprovider", *map(str, arguments)]
     return subprocess.run(
         argv,
-        cwd=support.ROOT,
+        cwd=cwd,
         capture_output=True,
         text=True,
         timeout=300,
@@ -61,6 +62,44 @@ def test_suites_that_run_separately_make_one_report(tmp_path):
     third = evaluate("--report-only", "--markdown", "--output", tmp_path / "b")
     assert third.returncode == 0, third.stdout + third.stderr
     assert "| churn |" in third.stdout
+
+
+def test_help_needs_nothing_built_and_puts_our_flags_first(tmp_path):
+    argv = [support.ROOT / "tools/dev", "eval", "--help"]
+    result = support.run(argv, library=None, env={"MARKUS_BUILD": tmp_path / "build"}).check()
+    flags = re.findall(r"^  (-[\w-]+)", result.stdout, re.M)
+    assert flags[:2] == ["--quick", "--program"] and "-m" in flags and len(flags) < 25
+    assert result.stderr == "" and not (tmp_path / "build").exists()
+
+
+def test_a_misspelt_suite_gets_the_nearest():
+    done = evaluate("-m", "stress or worklods")
+    assert done.returncode and "no suite worklods; did you mean workloads?" in done.stderr
+
+
+def test_a_first_try_from_the_callers_folder(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "json.py").write_text("raise SystemExit('the caller is on the path')")
+    for name, command in [("idle", "true"), ("clock", "echo $$"), ("differ", "exit 1")]:
+        program(tmp_path, name, command)
+    common = ["--rounds=2", "--allocator=markus", "--output", "out"]
+
+    first = evaluate(*common, "--program", "idle.toml", cwd=tmp_path)
+    assert first.returncode == 0, first.stdout + first.stderr
+    opening = r"idle: markus takes [\d.]+ times the time of glibc, .* No audit ran"
+    assert re.search(rf"= results =+\n{opening}", first.stdout)
+    assert re.match(f"- {opening}", (tmp_path / "out/tables.md").read_text())
+    page = (tmp_path / "out/report.html").read_text()
+    assert re.search(rf"</h1>\s*<p[^>]*>{opening}", page)
+    assert "idle †" in first.stdout and "† No audit ran" in page
+    assert str(support.ROOT) not in (tmp_path / "out/results.json").read_text()
+
+    second = evaluate(*common, "--program=clock.toml", "--program=differ.toml", cwd=tmp_path)
+    assert second.returncode == 1
+    for text in [second.stdout, (tmp_path / "out/report.html").read_text()]:
+        assert text.count("program/differ under glibc and markus, rounds 1, 2: failed") == 1
+        assert text.count("exit status 1") == text.count("put exit_status = 1 in differ.toml") == 1
+        assert text.count("print different things") == text.count("give ignore_lines") == 1
 
 
 def test_an_interruption_keeps_finished_results(tmp_path):

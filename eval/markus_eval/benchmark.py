@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .allocators import GLIBC, MARKUS, Allocator
-from .results import OK, TIMED_OUT, WRONG_OUTPUT, Measurement, Run
+from .results import OK, TIMED_OUT, VARYING_OUTPUT, WRONG_OUTPUT, Measurement, Run
 
 
 class Unavailable(Exception):
@@ -50,6 +50,10 @@ class Benchmark:
     def run(self, allocator: Allocator, inputs: Path) -> Run:
         raise NotImplementedError
 
+    def advice(self, run: Run) -> str:
+        """What the user might change, if the baseline itself fails as `run` did."""
+        return ""
+
 
 def measure(
     suite: str, benchmark: Benchmark, settings: Settings, progress: Callable[[str], None]
@@ -80,14 +84,25 @@ def measure(
                 if not has_enough and not (runs and runs[-1].status == TIMED_OUT):
                     progress(f"round {number + 1} of {rounds}: {allocator.name}")
                     runs.append(benchmark.run(allocator, Path(inputs)))
-    if benchmark.compare_output:
-        _compare_outputs(result)
+        if benchmark.compare_output:
+            _compare_outputs(result, lambda: benchmark.run(allocators[0], Path(inputs)))
+    for run in result.runs[result.baseline]:
+        if advice := benchmark.advice(run):
+            run.detail += f"\n  hint: {advice}"
     return result
 
 
-def _compare_outputs(result: Measurement) -> None:
-    reference = next((run for run in result.runs[result.baseline] if run.status == OK), None)
-    for runs in result.runs.values():
-        for run in runs:
-            if reference and run.output_sha256 != reference.output_sha256:
-                run.fail(WRONG_OUTPUT, f"the output differs from the first under {result.baseline}")
+def _compare_outputs(result: Measurement, repeat_baseline: Callable[[], Run]) -> None:
+    good = [run for runs in result.runs.values() for run in runs if run.status == OK]
+    references = [run for run in result.runs[result.baseline] if run.status == OK]
+    if not references or len({run.output_sha256 for run in good}) == 1:
+        return
+    # Before an allocator takes the blame, see whether the baseline agrees with itself.
+    if len(references) == 1 and (again := repeat_baseline()).status == OK:
+        references.append(again)
+    varies = len({run.output_sha256 for run in references}) > 1
+    for run in good:
+        if varies:
+            run.fail(VARYING_OUTPUT, f"two runs under {result.baseline} print different things")
+        elif run.output_sha256 != references[0].output_sha256:
+            run.fail(WRONG_OUTPUT, f"the output differs from that under {result.baseline}")

@@ -33,6 +33,7 @@ class Command(Benchmark):
     stdin: str = os.devnull
     generate: Callable[[Path], None] | None = None  # writes the inputs
     ignored_lines: str = ""  # a pattern for lines of output that may vary
+    exit_status: int = 0
     sample_interval_s: float | None = 0.05  # None leaves every core to the program
     log_audits: bool = False
 
@@ -78,7 +79,7 @@ class Command(Benchmark):
                 pid = int(report.readline())
                 running.enter_context(recording(run, pid, self.sample_interval_s))
             if interrupts.becomes_readable(report, self.timeout_s):
-                _read_usage(run, report.readline())
+                _read_usage(run, report.readline(), self.exit_status)
             else:
                 run.fail(TIMED_OUT, f"still running after {self.timeout_s:g} s")
                 kill_tree(child)
@@ -117,7 +118,7 @@ class Command(Benchmark):
         run.output_sha256 = digest.hexdigest()
 
 
-def _read_usage(run: Run, line: bytes) -> None:
+def _read_usage(run: Run, line: bytes, expected_status: int) -> None:
     if not line:
         run.fail(CRASHED, "its whole process group was killed")
         return
@@ -126,5 +127,5 @@ def _read_usage(run: Run, line: bytes) -> None:
     code = os.waitstatus_to_exitcode(int(status))
     if code < 0:
         run.fail(CRASHED, f"signal {-code} ({signal.strsignal(-code)})")
-    elif code:
-        run.fail(FAILED, f"exit status {code}")
+    elif code != expected_status:
+        run.fail(FAILED, f"exit status {code}" + f", not {expected_status}" * bool(expected_status))

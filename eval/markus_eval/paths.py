@@ -11,6 +11,9 @@ ROOT = EVAL.parent
 BUILD = Path(os.environ.get("MARKUS_BUILD", ROOT / "build")).resolve()
 WORKLOADS = EVAL / "workloads"
 
+# Left to itself, pytest would look for its settings near every path among the arguments.
+PYTEST_ARGUMENTS = (str(EVAL), f"--config-file={ROOT / 'pyproject.toml'}", f"--rootdir={ROOT}")
+
 
 class InputError(Exception):
     """A mistake in an option or a file, worded for the user."""

@@ -17,6 +17,7 @@ CRASHED = "crashed"
 FAILED = "failed"
 TIMED_OUT = "timed out"
 WRONG_OUTPUT = "wrong output"
+VARYING_OUTPUT = "varying output"
 NOT_SERVED = "not served"
 
 
@@ -51,13 +52,33 @@ class Measurement:
     def baseline(self) -> str:
         return next(iter(self.runs))
 
+    def no_audit_ran(self) -> bool:
+        """Whether markus ran, and never audited."""
+        runs = (run for runs in self.runs.values() for run in runs)
+        return {run.metrics["audits"] for run in runs if "audits" in run.metrics} == {0}
+
     def failures(self) -> list[str]:
+        """One line for each way of failing, however many runs failed so."""
+        first: dict[str, Run] = {}
+        rounds: dict[str, dict[str, list[int]]] = {}
+        for allocator, runs in self.runs.items():
+            for number, run in enumerate(runs, 1):
+                if run.status != OK:
+                    first.setdefault(run.status, run)
+                    rounds.setdefault(run.status, {}).setdefault(allocator, []).append(number)
         return [
-            f"{self.suite}/{self.name} under {allocator}, round {i}: {run.status}: {run.detail}"
-            for allocator, runs in self.runs.items()
-            for i, run in enumerate(runs, 1)
-            if run.status != OK
+            f"{self.suite}/{self.name} under {_where(rounds[status])}: {status}: {run.detail}"
+            for status, run in first.items()
         ]
+
+
+def _where(rounds: dict[str, list[int]]) -> str:
+    """Such as "glibc and markus, rounds 1, 2"."""
+    alike: dict[str, list[str]] = {}
+    for allocator, numbers in rounds.items():
+        text = f"round{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+        alike.setdefault(text, []).append(allocator)
+    return "; ".join(f"{' and '.join(names)}, {text}" for text, names in alike.items())
 
 
 def _first_field(path: str, key: str) -> str:

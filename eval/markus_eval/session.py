@@ -2,6 +2,8 @@
 
 import argparse
 import datetime
+import difflib
+import re
 import shlex
 import subprocess
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from pathlib import Path
 
 from . import allocators, results
 from .benchmark import Benchmark, Settings
-from .paths import BUILD, ROOT, InputError
+from .paths import BUILD, PYTEST_ARGUMENTS, ROOT, InputError
 from .results import Measurement, Results
 from .suites import SUITES, Suite
 
@@ -46,6 +48,15 @@ def read_settings(options: argparse.Namespace) -> Settings:
     )
 
 
+def _check_suites(expression: str) -> None:
+    known = [name for suite in SUITES for name in (suite.name, suite.group) if name]
+    for word in re.findall(r"[^\s()]+", expression):
+        if word not in (*known, "and", "or", "not"):
+            similar = difflib.get_close_matches(word.lower(), known, 1)
+            hint = f"did you mean {similar[0]}?" if similar else "--markers lists them"
+            raise InputError(f"-m: there is no suite {word}; {hint}")
+
+
 def _commit() -> str:
     argv = ["sh", "-c", "git describe --always --dirty"]
     return subprocess.run(argv, cwd=ROOT, capture_output=True, text=True).stdout.strip() or "-"
@@ -70,7 +81,7 @@ class Session:
         parts = [(str(path), results.load(path)) for path in sources]
         if not options.report_only:
             self._plan(options)
-            words = [word for word in arguments if word.rstrip("/") != "eval"]
+            words = [word for word in arguments if word not in (*PYTEST_ARGUMENTS, "eval/")]
             command = shlex.join(["tools/dev", "eval", *words])
             about = {"started": f"{now:%Y-%m-%d %H:%M}", "command": command, "commit": _commit()}
             compared = {each.name: each.describe() for each in self.settings.allocators}
@@ -86,6 +97,7 @@ class Session:
 
     def _plan(self, options: argparse.Namespace) -> None:
         self.settings = read_settings(options)
+        _check_suites(options.markexpr)
         # Someone who names their own programs wants those, unless -m says otherwise.
         own = [name for name in ("program", "spec", "olden") if getattr(options, name)]
         self.benchmarks = [

@@ -7,7 +7,7 @@ import jinja2
 
 from ..results import Results
 from ..suites import SUITES
-from . import figures, tables
+from . import figures, tables, verdict
 
 
 def _data_url(svg: str) -> str:
@@ -28,7 +28,8 @@ def html(results: Results) -> str:
     ]
     return environment.get_template("page.html").render(
         machine=results.machine,
-        legend=tables.LEGEND,
+        verdict=verdict.sentences(results),
+        legend=tables.legend(results),
         summary=tables.headline_table(results),
         problems=tables.problems(results),
         sections=sections,
@@ -37,16 +38,32 @@ def html(results: Results) -> str:
 
 
 def markdown(results: Results) -> str:
-    shown = tables.headline_table(results) + tables.all_tables(results)
-    parts = [table.as_markdown() for table in shown + tables.method_tables(results)]
-    problems = "".join(f"- {tables.escape_markdown(line)}\n" for line in tables.problems(results))
-    return "\n".join([tables.LEGEND + "\n", *filter(None, [problems]), *parts])
+    def items(lines: list[str]) -> str:
+        return "".join(f"- {tables.escape_markdown(line)}\n" for line in lines)
+
+    details = tables.all_tables(results) + tables.method_tables(results)
+    parts = [
+        items(verdict.sentences(results)),
+        *(table.as_markdown() for table in tables.headline_table(results)),
+        tables.legend(results) + "\n",
+        items(tables.problems(results)),
+        *(table.as_markdown() for table in details),
+    ]
+    return "\n".join(filter(None, parts))
 
 
 def text(results: Results) -> str:
-    shown = tables.all_tables(results) + tables.headline_table(results)
-    parts = [table.as_text() for table in shown if table.in_terminal]
-    return "\n".join([*parts, tables.LEGEND, *tables.problems(results)])
+    def paragraph(lines: list[str]) -> str:
+        return "".join(f"{line}\n" for line in lines)
+
+    parts = [
+        paragraph(verdict.sentences(results)),
+        *(table.as_text() for table in tables.headline_table(results)),
+        paragraph(tables.problems(results)),
+        *(table.as_text() for table in tables.all_tables(results) if table.in_terminal),
+        tables.legend(results),
+    ]
+    return "\n".join(filter(None, parts))
 
 
 def write(results: Results, folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ from ..allocators import UNAUDITED
 from ..results import OK, Measurement, Results, Run
 from ..suites import Metric, Suite
 from .charts import Chart, log_scale
-from .summary import allocators_of, cell, combine
+from .summary import allocators_of, cell, combine, label
 
 Measurements = Sequence[Measurement]
 
@@ -31,7 +31,7 @@ def _metric_bars(
     chart: Chart, axes: Axes, measurements: Measurements, metric: Metric, names: Sequence[str] = ()
 ) -> None:
     names = names or [n for n in allocators_of(measurements, metric) if n != UNAUDITED.name]
-    groups = [each.name for each in measurements]
+    groups = [label(each.name, [each]) for each in measurements]
     cells = {name: [cell(each, name, metric) for each in measurements] for name in names}
     if metric.shown_as == "ratio" and len(measurements) > 1:
         groups.append("geo. mean")
@@ -62,7 +62,7 @@ def _typical_runs(measurement: Measurement, series: str) -> dict[str, Run]:
     return typical
 
 
-def _over_time(measurements: Measurements, series: str, label: str) -> Iterator[Drawing]:
+def _over_time(measurements: Measurements, series: str, what: str) -> Iterator[Drawing]:
     shown = [each for each in measurements if _typical_runs(each, series)]
     if shown:
         chart = Chart(len(shown), columns=4 if len(shown) != 6 else 3, row_inches=2.1)
@@ -70,7 +70,7 @@ def _over_time(measurements: Measurements, series: str, label: str) -> Iterator[
             for name, run in _typical_runs(measurement, series).items():
                 chart.line(axes, name, run.series["time_s"], run.series[series])
             axes.set(title=measurement.name, xlabel="seconds", xlim=0, ylim=0)
-        yield Drawing(f"{label} over time, in the median round.", chart.svg())
+        yield Drawing(f"{what} over time, in the median round.", chart.svg())
 
 
 def _pause_distribution(measurements: Measurements) -> Iterator[Drawing]:
@@ -126,12 +126,12 @@ def _firefox(measurements: Measurements) -> Iterator[Drawing]:
 
     chart = Chart(2, columns=2)
     labels = {"page_ms": "page time (ms)", "pss_mib": "memory over all processes (MiB)"}
-    for axes, (series, label) in zip(chart, labels.items(), strict=True):
+    for axes, (series, text) in zip(chart, labels.items(), strict=True):
         for name, runs in pages.runs.items():
             sessions = [run.series[series] for run in runs if run.status == OK]
             medians = [statistics.median(each) for each in zip(*sessions, strict=True)]
             chart.line(axes, name, range(1, len(medians) + 1), medians, ".")
-        axes.set(xlabel="round of all pages", ylabel=label, ylim=0)
+        axes.set(xlabel="round of all pages", ylabel=text, ylim=0)
         axes.locator_params(axis="x", integer=True)
     yield Drawing("Firefox over time (figure 11b).", chart.svg())
 

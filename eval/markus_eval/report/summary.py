@@ -18,6 +18,14 @@ class Cell:
     failure: str = ""
 
 
+NO_AUDIT = "†"
+
+
+def label(name: str, measurements: Sequence[Measurement]) -> str:
+    """The name of a row, with a mark if no audit ran in anything that the row stands for."""
+    return f"{name} {NO_AUDIT}" if all(each.no_audit_ran() for each in measurements) else name
+
+
 def _over(values: Sequence[float]) -> Cell:
     return Cell(statistics.median(values), min(values), max(values)) if values else Cell()
 

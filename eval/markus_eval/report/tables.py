@@ -7,9 +7,14 @@ from dataclasses import dataclass
 from .. import suites
 from ..results import Measurement, Results
 from ..suites import Metric, Suite
-from .summary import Cell, absolute, allocators_of, cell, combine, geometric_mean
+from .summary import NO_AUDIT, Cell, absolute, allocators_of, cell, combine, geometric_mean, label
 
-LEGEND = "Each figure is a median over rounds; ± is half the distance from least to greatest."
+
+def legend(results: Results) -> str:
+    text = "Each figure is a median over rounds; ± is half the distance from least to greatest."
+    if any(each.no_audit_ran() for each in results.measurements):
+        text += f" {NO_AUDIT} No audit ran: the program frees too little to need one."
+    return text
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,14 @@ def _table(suite: Suite, metric: Metric, measurements: Sequence[Measurement]) ->
     rows = [["", *names]]
     for each in measurements:
         cells = (_format(cell(each, name, metric), metric.shown_as) for name in names)
-        rows.append([each.name, *cells])
+        rows.append([label(each.name, [each]), *cells])
     if metric.shown_as != "value":
         rows[0].insert(1, baseline)
         for row, each in zip(rows[1:], measurements, strict=True):
             row.insert(1, _format(absolute(each, baseline, metric.key), "value", metric.unit))
     if metric.shown_as == "ratio" and len(measurements) > 1 and names:
         means = (_format(combine(measurements, name, metric), "ratio") for name in names)
-        rows.append(["geometric mean", "", *means])
+        rows.append([label("geometric mean", measurements), "", *means])
     if suite.varies_markus:
         rows = [list(column) for column in zip(*rows, strict=True)]
     return Table(_title(suite, metric, baseline), rows, metric.in_terminal)
@@ -136,9 +141,10 @@ def headline_table(results: Results) -> list[Table]:
                     if line.benchmark
                     else combine(chosen, name, line.metric, line.how)
                 )
-                rows.setdefault(line.label, {})[name] = _format(value, line.metric.shown_as)
+                row = rows.setdefault(label(line.label, chosen), {})
+                row[name] = _format(value, line.metric.shown_as)
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
-    body = [[label, *(row.get(name, "-") for name in names)] for label, row in rows.items()]
+    body = [[text, *(row.get(name, "-") for name in names)] for text, row in rows.items()]
     title = "Summary, against glibc (geometric means where a suite has several programs)"
     return [Table(title, [["", *names], *body])] if rows else []
 
@@ -148,7 +154,7 @@ def all_tables(results: Results) -> list[Table]:
 
 
 def problems(results: Results) -> list[str]:
-    """Every failed run and every skipped benchmark."""
+    """Every failure and every skipped benchmark."""
     lines = [line for each in results.measurements for line in each.failures()]
     skipped = (each for each in results.measurements if each.skipped)
     return lines + [f"{each.suite}/{each.name} was skipped: {each.skipped}" for each in skipped]

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from ..apps.service import SEARCH_PATH
 from ..benchmark import Settings
 from ..command import Command
 from ..paths import InputError
+from ..results import VARYING_OUTPUT, Run
 
 FORMAT = 1
 RESERVED_VARIABLES = ("LD_PRELOAD", "MARKUS_OPTIONS")
@@ -40,6 +42,13 @@ def _is_environment(value: object) -> bool:
     )
 
 
+def _is_pattern(value: Any) -> bool:
+    try:
+        return _is_filled(value) and bool(re.compile(value.encode()))
+    except re.error:
+        return False
+
+
 A_COMMAND = "a list of strings, or a string for the shell"
 KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "format": (lambda value: type(value) is int and value == FORMAT, str(FORMAT)),
@@ -54,6 +63,8 @@ KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a positive number of seconds",
     ),
     "compare_output": (lambda value: isinstance(value, bool), "true or false"),
+    "ignore_lines": (_is_pattern, "a regular expression"),
+    "exit_status": (lambda value: type(value) is int and 0 <= value < 256, "from 0 to 255"),
 }
 
 
@@ -88,6 +99,16 @@ class UserProgram(Command):
         stdin = self.directory / self.stdin
         if stdin.is_dir() or not os.access(stdin, os.R_OK):
             raise InputError(f"{self.file}: stdin: cannot read {stdin}")
+
+    def advice(self, run: Run) -> str:
+        if run.status == VARYING_OUTPUT:
+            return (
+                f"in {self.file}, give ignore_lines = 'PATTERN' for the lines that vary,"
+                " or compare_output = false"
+            )
+        if status := re.match(r"exit status (\d+)", run.detail):
+            return f"if that is expected, put exit_status = {status[1]} in {self.file}"
+        return ""
 
 
 def _read_table(path: Path) -> dict[str, Any]:
@@ -130,6 +151,8 @@ def read_program(path: Path) -> UserProgram:
         env=table.get("env", {}),
         timeout_s=table.get("timeout_s", 600),
         compare_output=table.get("compare_output", True),
+        ignored_lines=table.get("ignore_lines", ""),
+        exit_status=table.get("exit_status", 0),
         log_audits=True,
     )
 

@@ -1,0 +1,39 @@
+"""The result in words, with which every form of the report opens."""
+
+from collections.abc import Sequence
+
+from .. import suites
+from ..results import Measurement, Results
+from .summary import allocators_of, combine
+
+
+def _sentence(title: str, measurements: Sequence[Measurement], allocator: str) -> str | None:
+    time = combine(measurements, allocator, suites.WALL).median
+    memory = combine(measurements, allocator, suites.PEAK).median
+    if time is None or memory is None:
+        return None
+    count, baseline = len(measurements), measurements[0].baseline
+    subject = f"{title}, geometric mean of {count}" if count > 1 else measurements[0].name
+    text = (
+        f"{subject}: {allocator} takes {time:.2f} times the time of {baseline},"
+        f" and {memory:.2f} times its peak memory."
+    )
+    if idle := sum(each.no_audit_ran() for each in measurements):
+        where = f" in {idle} of the {count}" if count > 1 else ""
+        text += f" No audit ran{where}, which leaves the cost of audits unmeasured there."
+    return text
+
+
+def sentences(results: Results) -> list[str]:
+    ours = [name for name, library in results.compared.items() if library.startswith("libmarkus")]
+    lines = [
+        _sentence(suite.title, measurements, name)
+        for suite in suites.SUITES
+        if suites.WALL in suite.metrics and not suite.varies_markus
+        if (measurements := results.of_suite(suite.name))
+        for name in allocators_of(measurements, suites.WALL)
+        if name in (ours or results.compared)
+    ]
+    if failed := sum(bool(each.failures()) for each in results.measurements):
+        lines.append(f"{failed} of {len(results.measurements)} benchmarks went wrong.")
+    return list(filter(None, lines))
