@@ -8,6 +8,7 @@
 #include "base/sys.h"
 #include "heap/large.h"
 #include "os/aside.h"
+#include "os/budget.h"
 #include "os/pages.h"
 #include "policy/payoff.h"
 #include "policy/trigger.h"
@@ -55,7 +56,7 @@ static void review_mappings(const struct audit *audit)
 {
     if (!audit->failure)
         pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, audit->mappings);
-    if (!pages_short_of_mappings() || !large_any_revoked())
+    if (!budget_is_short() || !budget_spent(ON_REVOKED))
         return;
     if (audit->mode == AUDIT_CONCURRENT) /* nothing joins a tracked mapping */
         stop_tracking();

@@ -4,15 +4,7 @@
 #define MARKUS_HEAP_LARGE_H
 
 #include "heap/block.h"
-#include "heap/usage.h"
-
-/* What became of a quarantined block's pages. */
-enum disposal {
-    DISPOSAL_RESIDENT,  /* still there: wiped, or kept */
-    DISPOSAL_DISCARDED, /* gone, and read as zero */
-    DISPOSAL_GUARDED,   /* gone, and an access faults */
-    DISPOSAL_REVOKED,   /* the same, by a mapping of its own */
-};
+#include "heap/retire.h"
 
 /* Guarded by the zone's lock. */
 INTERNAL struct extent *large_quarantined;
@@ -41,11 +33,6 @@ bool large_release(struct extent *block);
 
 /* Lets the revoked blocks join their neighbours' mappings again. They stay quarantined and without
  * pages. Locks: LOCK_AUDIT. */
-bool large_any_revoked(void);
 void large_give_back_mappings(void);
-
-/* Whether so many mappings have been spent since large_note_audit that another audit is due. */
-void large_note_audit(void);
-bool large_short_of_mappings(void);
 
 #endif

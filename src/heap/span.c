@@ -1,7 +1,7 @@
 #include "heap/span.h"
 
 #include "base/options.h"
-#include "base/sys.h"
+#include "heap/backing.h"
 #include "heap/shadow.h"
 #include "os/arena.h"
 #include "os/guard.h"
@@ -14,18 +14,9 @@
 #define USUAL_SPAN_BYTES (64 * KIB)
 enum { USUAL_FEWEST_SLOTS = 8, LENGTHS_TRIED = 4 };
 
-/* A fault costs as much as ten scans of its page, so fresh memory comes in batches: a share of the
- * heap at first, and huge pages once one is small beside it. */
-#define LEAST_BATCH_BYTES (256 * KIB)
-#define POPULATE_FROM_BYTES (512 * KIB)
-#define HUGE_PAGES_FROM_BYTES (4 * MIB)
-#define SLOW_HUGE_PAGE_NS (2 * NS_PER_MS)
-#define LONGEST_REST_BYTES (1 * GIB)
-
 struct unit_table unit_table;
 slot_byte span_no_states[1] = {SLOT_ABSENT};
 static bool free_is_fast;
-static _Atomic size_t bytes_until_huge;
 
 static void clear_units(size_t from, size_t to)
 {
@@ -70,66 +61,6 @@ static size_t choose_length(size_t slot_bytes, unsigned generosity)
     return best;
 }
 
-/* A huge page can take many milliseconds, if the kernel must compact memory or a hypervisor must
- * supply it. After each slow one in a row, the heap grows twice as far without. */
-static void populate_huge(uintptr_t start)
-{
-    static _Atomic size_t rest_bytes;
-    uint64_t began = now_ns();
-    pages_populate_huge(start);
-    size_t rest =
-        now_ns() - began < SLOW_HUGE_PAGE_NS
-            ? 0
-            : clamp_size(2 * load_relaxed(&rest_bytes), HUGE_PAGE_BYTES, LONGEST_REST_BYTES);
-    store_relaxed(&rest_bytes, rest);
-    store_relaxed(&bytes_until_huge, rest);
-}
-
-static struct extent *take_batch(size_t size, size_t heap_bytes)
-{
-    size_t resting = load_relaxed(&bytes_until_huge);
-    store_relaxed(&bytes_until_huge, excess(resting, LEAST_BATCH_BYTES));
-    bool huge = option(huge_pages) && heap_bytes >= HUGE_PAGES_FROM_BYTES && !resting;
-    size_t batch = huge ? HUGE_PAGE_BYTES : max_size(size, LEAST_BATCH_BYTES);
-    size_t alignment = huge ? HUGE_PAGE_BYTES : 1;
-    struct extent *extent = zone_take(&span_zone, EXTENT_CLEAN, batch, alignment);
-    if (!extent)
-        extent = zone_take(&span_zone, EXTENT_CLEAN, size, 1);
-    if (!extent)
-        extent = zone_map(&span_zone, batch, alignment);
-    return extent ? extent : zone_map(&span_zone, size, 1);
-}
-
-static struct extent *take_pages(size_t size)
-{
-    lock_acquire(&span_zone.lock);
-    struct extent *extent = zone_take(&span_zone, EXTENT_IDLE, size, 1);
-    bool fresh = !extent;
-    size_t heap_bytes = fresh ? min_size(usage_heap_bytes(), load_relaxed(&span_zone.top)) : 0;
-    if (fresh)
-        extent = take_batch(size, heap_bytes);
-    lock_release(&span_zone.lock);
-    if (!fresh || !extent)
-        return extent;
-
-    usage_make_room(extent->size, false);
-    if (extent->size == HUGE_PAGE_BYTES)
-        populate_huge(extent->start);
-    else if (heap_bytes >= POPULATE_FROM_BYTES)
-        pages_populate(extent->start, extent->size);
-    lock_acquire(&span_zone.lock);
-    struct extent *top = span_zone.scattered && extent->size > size && random_below(2)
-                             ? zone_split(&span_zone, extent, extent->size - size)
-                             : NULL;
-    if (top) {
-        zone_put(&span_zone, extent, EXTENT_IDLE);
-        extent = top;
-    }
-    zone_trim(&span_zone, extent, size, EXTENT_IDLE);
-    lock_release(&span_zone.lock);
-    return extent;
-}
-
 static size_t descriptor_bytes(size_t groups)
 {
     return sizeof(struct span) + groups * (GROUP_SLOTS + sizeof(struct group));
@@ -158,7 +89,7 @@ struct span *span_create(unsigned bin, unsigned generosity)
     struct span *span = arena_allocate(&heap_arena, descriptor_bytes(groups));
     bool guarded = defence(guards) && !random_below(option(guard_every));
     size_t guard_bytes = guarded ? zone_grain(&span_zone) : 0;
-    struct extent *extent = span ? take_pages(bytes + guard_bytes) : NULL;
+    struct extent *extent = span ? backing_for_span(bytes + guard_bytes) : NULL;
     if (!extent) {
         if (span)
             arena_free(&heap_arena, span, descriptor_bytes(groups));
@@ -174,7 +105,7 @@ struct span *span_create(unsigned bin, unsigned generosity)
     span->groups = (uint16_t)groups;
     span->bin = (uint16_t)bin;
     span->place = SPAN_OWNED;
-    span->guard = guarded ? guard_install(span->start + bytes, guard_bytes) : GUARD_NONE;
+    span->guard = guarded ? guard_install(span->start + bytes, guard_bytes, false) : GUARD_NONE;
     publish(span);
     return span;
 }
@@ -183,11 +114,8 @@ void span_destroy(struct span *span)
 {
     invariant(lock_held(LOCK_AUDIT) && span_count(span, SLOT_FREE) == span->slots);
     clear_units(span->start - span_zone.start, span->start + span->bytes - span_zone.start);
-    bool usable = guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard);
-    lock_acquire(&span_zone.lock);
-    if (usable)
-        zone_put(&span_zone, span->extent, EXTENT_IDLE);
-    lock_release(&span_zone.lock);
+    if (guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard))
+        zone_give_back(&span_zone, span->extent, EXTENT_IDLE);
     arena_free(&heap_arena, span, descriptor_bytes(span->groups));
 }
 

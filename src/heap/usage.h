@@ -47,8 +47,4 @@ static inline size_t usage_idle_bytes(void)
 /* Gives up to `size` idle bytes back to the kernel. Locks: none held. */
 size_t usage_purge(size_t size);
 
-/* `size` fresh bytes are about to be touched, because nothing idle would do. Gives back as many
- * idle ones, if there are plenty, so that the peak does not rise. Locks: none held. */
-void usage_make_room(size_t size, bool large);
-
 #endif

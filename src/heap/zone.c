@@ -2,6 +2,7 @@
 
 #include "base/stats.h"
 #include "os/arena.h"
+#include "os/budget.h"
 #include "os/pages.h"
 #include "os/random.h"
 
@@ -9,9 +10,6 @@
 
 enum { EXACT_BINS = 16, BINS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8 };
 enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
-
-/* Each costs up to two of the kernel's 65,530 mappings. */
-enum { MOST_HOLES_FROM_UNMAPPING = 4096 };
 
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {
@@ -126,7 +124,8 @@ static void enter_bin(struct zone *zone, struct extent *extent, enum extent_kind
     extent->kind = (uint8_t)kind;
     extent_link(&zone->bins[kind][bin], extent);
     zone->occupied[kind] |= (unsigned __int128)1 << bin;
-    zone->holes += kind == EXTENT_HOLE;
+    if (kind == EXTENT_HOLE)
+        budget_spend(ON_HOLES, 1);
     if (kind == EXTENT_IDLE)
         store_relaxed(&zone->idle_bytes, load_relaxed(&zone->idle_bytes) + extent->size);
 }
@@ -137,7 +136,8 @@ static void leave_bin(struct zone *zone, struct extent *extent)
     extent_unlink(extent);
     if (!zone->bins[extent->kind][bin])
         zone->occupied[extent->kind] &= ~((unsigned __int128)1 << bin);
-    zone->holes -= extent->kind == EXTENT_HOLE;
+    if (extent->kind == EXTENT_HOLE)
+        budget_spend(ON_HOLES, -1);
     if (extent->kind == EXTENT_IDLE)
         store_relaxed(&zone->idle_bytes, load_relaxed(&zone->idle_bytes) - extent->size);
     extent->kind = EXTENT_TAKEN;
@@ -167,6 +167,13 @@ void zone_put(struct zone *zone, struct extent *extent, enum extent_kind kind)
         absorb(zone, extent, neighbour);
     }
     enter_bin(zone, extent, kind);
+}
+
+void zone_give_back(struct zone *zone, struct extent *extent, enum extent_kind kind)
+{
+    lock_acquire(&zone->lock);
+    zone_put(zone, extent, kind);
+    lock_release(&zone->lock);
 }
 
 struct extent *zone_split(struct zone *zone, struct extent *extent, size_t size)
@@ -390,7 +397,7 @@ void zone_unmap_free(struct zone *zone)
 {
     zone_purge(zone, SIZE_MAX);
     lock_acquire(&zone->lock);
-    for (bool works = true; works && zone->holes < MOST_HOLES_FROM_UNMAPPING;) {
+    for (bool works = true; works && budget_allows(ON_HOLES);) {
         struct extent *extent = take_largest(zone, EXTENT_CLEAN);
         if (!extent)
             break;
@@ -402,6 +409,11 @@ void zone_unmap_free(struct zone *zone)
 
 void zone_widen_holes(struct zone *zone)
 {
+    enum { NEW_HOLES_TOLERATED = 16 };
+    static size_t holes_left;
+    holes_left = min_size(holes_left, budget_spent(ON_HOLES));
+    if (budget_spent(ON_HOLES) < holes_left + holes_left / 4 + NEW_HOLES_TOLERATED)
+        return;
     for (size_t bin = 0; bin < ZONE_BINS; bin++)
         for (struct extent *extent = zone->bins[EXTENT_CLEAN][bin], *next; extent; extent = next) {
             next = extent->next;
@@ -411,6 +423,7 @@ void zone_widen_holes(struct zone *zone)
                 zone_put(zone, extent, EXTENT_HOLE);
             }
         }
+    holes_left = budget_spent(ON_HOLES);
 }
 
 size_t zone_long_idle_bytes(struct zone *zone)

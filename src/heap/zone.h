@@ -24,8 +24,8 @@ struct extent {
     uintptr_t start;
     size_t size;
     struct extent *next, **link_to_me;
-    uint32_t epoch; /* this and the flags describe a large block */
-    uint8_t kind, disposal;
+    uint32_t epoch;                /* this and the flags describe a large block */
+    uint8_t kind, disposal, guard; /* the last is an enum guard, once the pages have gone */
     bool pointer_free, resident, guarded;
     uint8_t guards[2]; /* an enum guard for the first page, and one for the last */
 };
@@ -49,7 +49,6 @@ struct zone {
 
     _Atomic size_t idle_bytes; /* may be read without the lock */
     size_t idle_low_bytes;     /* the least that idle_bytes has been since zone_long_idle_bytes */
-    size_t holes;
     struct extent *spare, *foreign;
     unsigned __int128 occupied[FREE_KINDS];
     struct extent *bins[FREE_KINDS][ZONE_BINS];
@@ -83,6 +82,7 @@ struct extent *zone_split(struct zone *zone, struct extent *extent, size_t size)
 void zone_trim(struct zone *zone, struct extent *extent, size_t size, enum extent_kind rest);
 
 void zone_put(struct zone *zone, struct extent *extent, enum extent_kind kind);
+void zone_give_back(struct zone *zone, struct extent *extent, enum extent_kind kind); /* unlocked */
 
 /* The extent that starts at, or contains, an address. NULL if there is none. */
 struct extent *zone_extent_at(const struct zone *zone, uintptr_t address);
@@ -94,7 +94,8 @@ size_t zone_purge(struct zone *zone, size_t size);
 /* Unmaps what is free, to make room under an address-space limit. Locks: none held. */
 void zone_unmap_free(struct zone *zone);
 
-/* Unmaps what is clean and beside a hole, so that holes merge. */
+/* Scraps between holes are too small for the blocks that left those holes, and would pile up, each
+ * a mapping. Once there are many new holes, this unmaps them. For the large zone only. */
 void zone_widen_holes(struct zone *zone);
 
 /* Idle bytes that nothing has needed since the last call. Locks: none held. */

@@ -1,34 +1,70 @@
 #include "os/guard.h"
 
 #include "base/sys.h"
+#include "os/budget.h"
 #include "os/pages.h"
 
 #include <sys/mman.h>
 
-/* Each costs up to two of the kernel's 65,530 mappings. */
-enum { MOST_MAPPED_GUARDS = 4096 };
+/* Newer than some supported headers. */
+enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE = 103 };
 
-static _Atomic size_t mapped_guards;
-
-enum guard guard_install(uintptr_t start, size_t size)
+static bool unmark(uintptr_t start, size_t size)
 {
-    if (pages_guard(start, size))
+    return sys(madvise, start, size, ADVICE_GUARD_REMOVE) == 0;
+}
+
+/* An emulator may accept the advice and ignore it. A real guard empties its page. */
+static bool guards_work(uintptr_t page)
+{
+    enum { UNKNOWN, WORKING, MISSING };
+    static _Atomic int guards;
+    if (load_relaxed(&guards) != UNKNOWN)
+        return load_relaxed(&guards) == WORKING;
+    volatile char *byte = (volatile char *)page, before = *byte;
+    *byte = 1;
+    bool accepted = sys(madvise, page, page_bytes, ADVICE_GUARD_INSTALL) == 0;
+    if (accepted && !unmark(page, page_bytes))
+        return true;
+    bool emptied = !*byte;
+    if (accepted)
+        store_relaxed(&guards, emptied ? WORKING : MISSING);
+    if (!emptied)
+        *byte = before;
+    return emptied;
+}
+
+static bool mark(uintptr_t start, size_t size)
+{
+    long result = guards_work(start) ? sys(madvise, start, size, ADVICE_GUARD_INSTALL) : -EINVAL;
+    if (result == -ENOMEM || result == -EINTR)
+        unmark(start, size); /* some guards may be in place */
+    return result == 0;
+}
+
+enum guard guard_install(uintptr_t start, size_t size, bool vacate)
+{
+    if (vacate && budget_allows(ON_REVOKED) &&
+        sys(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >= 0) {
+        budget_spend(ON_REVOKED, 1);
+        return GUARD_REVOKED;
+    }
+    if (mark(start, size))
         return GUARD_MARKED;
-    if (add_relaxed(&mapped_guards, 1) < MOST_MAPPED_GUARDS &&
-        sys(mprotect, start, size, PROT_NONE) == 0)
-        return GUARD_MAPPED;
-    add_relaxed(&mapped_guards, -1);
-    return GUARD_NONE;
+    if (vacate || !budget_allows(ON_GUARDS) || sys(mprotect, start, size, PROT_NONE))
+        return GUARD_NONE;
+    budget_spend(ON_GUARDS, 1);
+    return GUARD_MAPPED;
 }
 
 bool guard_remove(uintptr_t start, size_t size, enum guard guard)
 {
-    if (guard == GUARD_NONE)
-        return true;
-    bool removed = guard == GUARD_MARKED ? pages_unguard(start, size)
-                                         : sys(mprotect, start, size, PROT_READ | PROT_WRITE) == 0;
-    if (!removed && !pages_renew(start, size))
-        return false;
-    add_relaxed(&mapped_guards, guard == GUARD_MAPPED ? -1 : 0);
-    return true;
+    /* Unlike a new mapping, mprotect works when the process has none to spare. */
+    bool removed = guard == GUARD_NONE ||
+                   (guard == GUARD_MARKED ? unmark(start, size)
+                                          : !sys(mprotect, start, size, PROT_READ | PROT_WRITE)) ||
+                   pages_renew(start, size);
+    if (removed && guard >= GUARD_MAPPED)
+        budget_spend(guard == GUARD_MAPPED ? ON_GUARDS : ON_REVOKED, -1);
+    return removed;
 }

@@ -1,14 +1,19 @@
-/* Guard pages, which fault on any access. From Linux 6.13 they are free. Before that, and in locked
- * memory, each costs mappings, so only a fixed number exist at a time. Locks: none needed. */
+/* The one way to make our own pages fault on any access. Locks: none needed. */
 #ifndef MARKUS_OS_GUARD_H
 #define MARKUS_OS_GUARD_H
 
 #include "base/base.h"
 
-enum guard { GUARD_NONE, GUARD_MARKED, GUARD_MAPPED };
+enum guard {
+    GUARD_NONE,
+    GUARD_MARKED,  /* in the page tables, which costs no mapping: Linux 6.13, and unlocked memory */
+    GUARD_MAPPED,  /* by protection, within the budget of mappings */
+    GUARD_REVOKED, /* the same, by a new mapping, which has no pages, page tables or charge */
+};
 
-/* The pages must be ours, and hold zeros. */
-enum guard guard_install(uintptr_t start, size_t size);
+/* Marks the pages if it can. If not they must hold zeros, unless `vacate` is set, which revokes
+ * them for preference. */
+enum guard guard_install(uintptr_t start, size_t size, bool vacate);
 
 /* Leaves pages of zeros. Returns false if the kernel refuses, and the guard stays. */
 bool guard_remove(uintptr_t start, size_t size, enum guard guard);

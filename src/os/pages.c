@@ -2,41 +2,36 @@
 
 #include "base/report.h"
 #include "base/sys.h"
+#include "os/budget.h"
 #include "os/sandbox.h"
 
 #include <sys/mman.h>
 
 /* Newer than some supported headers. */
-enum { ADVICE_POPULATE_WRITE = 23, ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE = 103 };
+enum { ADVICE_POPULATE_WRITE = 23 };
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
-enum { SPARE_MAPPINGS = 8, MANY_MAPPINGS = 40000 };
+enum { SPARE_MAPPINGS = 8 };
 
 size_t page_bytes;
 
 static _Atomic uintptr_t spare_mappings;
-static _Atomic bool short_of_mappings;
 
 void pages_review_mappings(uintptr_t start, size_t in_use)
 {
-    store_relaxed(&short_of_mappings, in_use >= MANY_MAPPINGS);
-    if (in_use >= MANY_MAPPINGS || load_relaxed(&spare_mappings))
+    budget_note_mappings(in_use);
+    if (budget_is_short() || load_relaxed(&spare_mappings))
         return;
     for (size_t i = 0; i < SPARE_MAPPINGS; i++)
         pages_map(start + 2 * i * page_bytes, page_bytes, PAGES_READ_ONLY);
     store_relaxed(&spare_mappings, start);
 }
 
-bool pages_short_of_mappings(void)
-{
-    return load_relaxed(&short_of_mappings);
-}
-
 static bool give_up_spare_mappings(void)
 {
     uintptr_t start = atomic_exchange(&spare_mappings, 0);
-    store_relaxed(&short_of_mappings, true);
+    budget_note_mappings(SIZE_MAX);
     return start && pages_unmap(start, page_bytes * 2 * SPARE_MAPPINGS);
 }
 
@@ -64,52 +59,9 @@ bool pages_renew(uintptr_t start, size_t size)
     return sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
 }
 
-bool pages_revoke(uintptr_t start, size_t size)
-{
-    return sys(mmap, start, size, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
-}
-
-bool pages_reopen(uintptr_t start, size_t size)
-{
-    return sys(mprotect, start, size, READ_WRITE) == 0;
-}
-
 bool pages_discard(uintptr_t start, size_t size)
 {
     return sys(madvise, start, size, MADV_DONTNEED) == 0;
-}
-
-/* An emulator may accept the advice and ignore it. A real guard empties its page. */
-static bool guards_work(uintptr_t page)
-{
-    enum { UNKNOWN, WORKING, MISSING };
-    static _Atomic int guards;
-    if (load_relaxed(&guards) != UNKNOWN)
-        return load_relaxed(&guards) == WORKING;
-    volatile char *byte = (volatile char *)page, before = *byte;
-    *byte = 1;
-    bool accepted = sys(madvise, page, page_bytes, ADVICE_GUARD_INSTALL) == 0;
-    if (accepted && !pages_unguard(page, page_bytes))
-        return true;
-    bool emptied = !*byte;
-    if (accepted)
-        store_relaxed(&guards, emptied ? WORKING : MISSING);
-    if (!emptied)
-        *byte = before;
-    return emptied;
-}
-
-bool pages_guard(uintptr_t start, size_t size)
-{
-    long result = guards_work(start) ? sys(madvise, start, size, ADVICE_GUARD_INSTALL) : -EINVAL;
-    if (result == -ENOMEM || result == -EINTR)
-        pages_unguard(start, size); /* some guards may be in place */
-    return result == 0;
-}
-
-bool pages_unguard(uintptr_t start, size_t size)
-{
-    return sys(madvise, start, size, ADVICE_GUARD_REMOVE) == 0;
 }
 
 void pages_populate(uintptr_t start, size_t size)
@@ -122,7 +74,7 @@ void pages_populate_huge(uintptr_t start)
 {
     /* The advice lasts for one fault: left on, it would let khugepaged fill in purged pages. The
      * first call joins the range to its neighbour, which is possible only while it is empty. */
-    if (pages_short_of_mappings() || sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
+    if (budget_is_short() || sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
         sys(madvise, start, HUGE_PAGE_BYTES, MADV_HUGEPAGE) != 0)
         return;
     *(volatile char *)start = 0;

@@ -25,23 +25,11 @@ bool pages_unmap(uintptr_t start, size_t size);
  * the process was last seen to have. */
 void pages_review_mappings(uintptr_t start, size_t in_use);
 
-/* Whether to do without whatever costs a mapping and is not essential. */
-bool pages_short_of_mappings(void);
-
-/* Replace our own pages with fresh ones, or with an inaccessible reservation. Either also forgets
- * protections, locks and advice. */
+/* Replaces our own pages with fresh ones, which also forgets protections, locks and advice. */
 bool pages_renew(uintptr_t start, size_t size);
-bool pages_revoke(uintptr_t start, size_t size);
-
-/* Undoes pages_revoke. Unlike pages_renew, it works when the process has no mapping to spare. */
-bool pages_reopen(uintptr_t start, size_t size);
 
 /* Gives the pages back to the kernel. They read as zero afterwards. Fails on locked pages. */
 bool pages_discard(uintptr_t start, size_t size);
-
-/* Like pages_discard, but an access then faults. Costs no mapping. Needs Linux 6.13. */
-bool pages_guard(uintptr_t start, size_t size);
-bool pages_unguard(uintptr_t start, size_t size);
 
 /* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page. */
 void pages_populate(uintptr_t start, size_t size);

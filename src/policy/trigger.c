@@ -4,7 +4,8 @@
 #include "audit/observer.h"
 #include "base/stats.h"
 #include "base/sys.h"
-#include "heap/large.h"
+#include "heap/usage.h"
+#include "os/budget.h"
 #include "os/own_thread.h"
 #include "os/process.h"
 #include "policy/payoff.h"
@@ -26,7 +27,7 @@ enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
 
 /* Addresses without pages are cheap, unless RLIMIT_AS is in force. */
 #define UNMAPPED_BUDGET_BYTES (16 * GIB)
-enum { UNMAPPED_PER_WORK = 16, ADDRESS_LIMIT_SHARE = 16 };
+enum { UNMAPPED_PER_WORK = 16, ADDRESS_LIMIT_SHARE = 16, REVOKED_PER_AUDIT = 2048 };
 #define ADDRESS_LIMIT_RECHECK_BYTES (16 * MIB)
 
 enum { ASSUMED_BYTES_PER_US = 12000, LEAST_BYTES_PER_US = 8000, MOST_BYTES_PER_US = 32000 };
@@ -50,10 +51,16 @@ static struct backlog resident, unmapped;
 static _Atomic size_t held_resident, root_bytes, penalty_bytes, last_work_bytes, last_live_bytes;
 static _Atomic size_t bytes_per_us = ASSUMED_BYTES_PER_US;
 static _Atomic size_t bare_stop_us; /* a pause without its scan */
+static _Atomic size_t revoked_after_audit;
 static _Atomic uint64_t next_early_ns;
 static _Atomic unsigned audit_number = 1, busy_now, busy_threads = 1, stopped_threads;
 static _Atomic unsigned processors = ASSUMED_PROCESSORS;
 static _Atomic bool runs_concurrently = true;
+
+static bool many_newly_revoked(void)
+{
+    return budget_spent(ON_REVOKED) > load_relaxed(&revoked_after_audit) + REVOKED_PER_AUDIT;
+}
 
 static size_t since_start(const struct backlog *backlog, const _Atomic size_t *total)
 {
@@ -137,12 +144,12 @@ static enum urgency unmapped_urgency(void)
         return URGENCY_NONE;
     size_t budget = unmapped_budget();
     enum urgency urgency = grade(bytes, budget, 2 * budget, 2 * budget);
-    return urgency == URGENCY_NONE && large_short_of_mappings() ? URGENCY_DUE : urgency;
+    return urgency == URGENCY_NONE && many_newly_revoked() ? URGENCY_DUE : urgency;
 }
 
 bool trigger_prefers_young(void)
 {
-    return history_is_whole() && payoff_favours_young() && !large_short_of_mappings() &&
+    return history_is_whole() && payoff_favours_young() && !many_newly_revoked() &&
            load_relaxed(&resident.old) < limit_bytes() / 2 &&
            load_relaxed(&unmapped.old) < unmapped_budget() / 2;
 }
@@ -251,7 +258,7 @@ static void settle(struct backlog *backlog, bool all_considered, size_t released
 
 static void learn_from_full_audit(const struct audit *audit)
 {
-    large_note_audit();
+    store_relaxed(&revoked_after_audit, budget_spent(ON_REVOKED));
     store_relaxed(&held_resident, audit->verdict.held_bytes - audit->verdict.held_unmapped_bytes);
     store_relaxed(&root_bytes, audit->root_bytes);
     store_relaxed(&last_work_bytes, audit->scanned_bytes + audit->skipped_bytes);

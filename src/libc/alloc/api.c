@@ -7,6 +7,7 @@
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
 #include "marker.h"
+#include "os/guard.h"
 #include "os/pages.h"
 #include "process/startup.h"
 #include "scan/kernel.h"
@@ -39,9 +40,10 @@ static const char *describe_guards(void)
     uintptr_t page = region->start + region->capacity / 2 / page_bytes * page_bytes;
     if (pages_map(page, page_bytes, PAGES_FOR_METADATA))
         return "mprotect";
-    bool light = pages_guard(page, page_bytes);
+    enum guard guard = guard_install(page, page_bytes, false);
+    guard_remove(page, page_bytes, guard);
     pages_unmap(page, page_bytes);
-    return light ? "MADV_GUARD_INSTALL" : "mprotect";
+    return guard == GUARD_MARKED ? "MADV_GUARD_INSTALL" : "mprotect";
 }
 
 EXPORT const char *markus_feature(const char *name)

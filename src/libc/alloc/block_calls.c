@@ -5,8 +5,8 @@
 #include "diagnose/diagnose.h"
 #include "diagnose/pointers.h"
 #include "libc/alloc/firefox.h"
+#include "os/budget.h"
 #include "os/next.h"
-#include "os/pages.h"
 #include "process/startup.h"
 
 #include <errno.h>
@@ -31,7 +31,7 @@ static COLD bool make_room(size_t size, int tries, const void *caller)
     }
     audit_and_trim(may_start_threads(caller));
     /* Holes cost mappings, which may be what is lacking. */
-    if (tries || !pages_short_of_mappings())
+    if (tries || !budget_is_short())
         heap_unmap_free();
     return true;
 }

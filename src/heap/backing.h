@@ -1,0 +1,19 @@
+/* Where the pages of spans and large blocks come from. Locks: none held, unless stated. */
+#ifndef MARKUS_HEAP_BACKING_H
+#define MARKUS_HEAP_BACKING_H
+
+#include "heap/usage.h"
+
+/* NULL when out of memory. */
+struct extent *backing_for_span(size_t size);
+
+/* Addresses in the large zone that have no pages. NULL when out of memory. Locks: the zone's. */
+struct extent *backing_take_fresh(size_t size, size_t alignment);
+
+/* Finds pages for a block that has been made of such addresses, or room for them. */
+void backing_for_large(const struct extent *block, bool zeroed);
+
+/* Whether moving so many bytes of pages is possible, and better than faulting them in. */
+bool backing_worth_moving(size_t size);
+
+#endif
