@@ -22,26 +22,12 @@ ALWAYS_INLINE void canary_write(uintptr_t at)
     *(canary_word *)at = canary_for(at);
 }
 
-static inline void canary_erase(uintptr_t at)
-{
-    *(canary_word *)at = 0;
-}
-
-/* Aborts if the bytes on either side of a live block have changed. */
-COLD void canary_report_damage(uintptr_t start, size_t size);
-
 ALWAYS_INLINE bool canary_is_intact(uintptr_t start, size_t size)
 {
     /* What lies before a page may not be readable. */
     enum { SMALLEST_PAGE_BYTES = 4096 };
     return likely(*(const canary_word *)(start + size) == canary_for(start + size)) &&
            likely(start % SMALLEST_PAGE_BYTES == 0 || !((const char *)start)[-1]);
-}
-
-ALWAYS_INLINE void canary_check(uintptr_t start, size_t size)
-{
-    if (unlikely(!canary_is_intact(start, size)))
-        canary_report_damage(start, size);
 }
 
 #endif

@@ -2,10 +2,12 @@
 
 #include "base/options.h"
 #include "base/report.h"
-#include "harden/checked_large.h"
+#include "base/sys.h"
 #include "heap/large.h"
 #include "heap/quarantine.h"
 #include "os/pages.h"
+
+#include <sys/mman.h>
 
 /* A slot's note could not describe much more. */
 #define MOST_SMALL_HEADROOM_BYTES (1 * KIB)
@@ -36,12 +38,39 @@ static unsigned class_for(struct request request, size_t headroom)
     return index && class_bytes[index] - request.size <= MOST_TAIL_BYTES ? index : 0;
 }
 
-static struct bin *ready_bin(unsigned number)
+static size_t guard_bytes(void)
 {
-    struct bin *bin = &my_cache->bins[number];
-    if (!bin->free_slots && (bin = cache_refill(number)))
-        slots_prefetch(bin->start, bin->slot_bytes, bin->free_slots, CHECKED_PREFETCH_BYTES);
-    return bin;
+    return checks.guards ? page_bytes : 0;
+}
+
+/* How far into its first page a large block starts: with guards, as close to the last as may be. */
+static size_t choose_place(size_t size, size_t alignment)
+{
+    size_t shift = checks.random_offset ? random_below(MOST_LEAD_GRANULES + 1) * GRANULE_BYTES : 0;
+    return align_down((checks.guards ? -(size + shift) : shift) % page_bytes, alignment);
+}
+
+/* If `like` is not 0, the block starts at the same place in a page as that address does. */
+static void *place_large(struct request request, size_t headroom, uintptr_t like)
+{
+    if (request.size > large_zone.capacity || request.alignment > large_zone.capacity)
+        return NULL;
+    size_t inner = request.size + classes.trail_bytes + headroom;
+    size_t lead = align_up(guard_bytes(), request.alignment) +
+                  (like ? like % page_bytes : choose_place(inner, request.alignment));
+    struct request pages = {align_up(lead + inner, page_bytes) + guard_bytes(), request.alignment,
+                            request.pool, request.zeroed && !checks.free_check};
+    uintptr_t start = (uintptr_t)large_allocate(pages, checks.guards);
+    if (!start)
+        return NULL;
+
+    struct block block = large_around(start);
+    if (checks.free_check && block.reused)
+        free_check_reused_pages(start + guard_bytes(), block.size - 2 * guard_bytes());
+    *note_of_large(block.record) = (struct large_note){lead, request.size};
+    if (checks.canary)
+        canary_write(start + lead + request.size);
+    return (void *)(start + lead);
 }
 
 static void *place(struct request request, size_t headroom, uintptr_t like)
@@ -49,10 +78,14 @@ static void *place(struct request request, size_t headroom, uintptr_t like)
     size_t small_headroom = min_size(headroom, MOST_SMALL_HEADROOM_BYTES);
     unsigned index = class_for(request, small_headroom);
     if (!index)
-        return checked_large_allocate(request, headroom, like);
-    struct bin *bin = ready_bin(request.pool * CLASS_COUNT + index);
+        return place_large(request, headroom, like);
+    unsigned number = request.pool * CLASS_COUNT + index;
+    bool refilled = !my_cache->bins[number].free_slots;
+    struct bin *bin = cache_refill(number);
     if (!bin)
         return NULL;
+    if (refilled)
+        slots_prefetch(bin->start, bin->slot_bytes, bin->free_slots, CHECKED_PREFETCH_BYTES);
     size_t spare = bin->slot_bytes - checked_least_bytes(request.size) - small_headroom;
     void *block = checked_take(bin, request.size, align_up(classes.lead_bytes, request.alignment),
                                request.alignment > GRANULE_BYTES ? 0 : spare);
@@ -66,15 +99,33 @@ void *checked_allocate(struct request request)
     return place(request, 0, 0);
 }
 
+static bool open_pages(uintptr_t start, size_t size)
+{
+    uintptr_t first = align_down(start, page_bytes), end = align_up(start + size, page_bytes);
+    return sys(mprotect, first, end - first, PROT_READ | PROT_WRITE) == 0;
+}
+
+static COLD _Noreturn void report_damage(uintptr_t start, size_t size)
+{
+    uint64_t changed = *(const canary_word *)(start + size) ^ canary_for(start + size);
+    report_fatal("%s of %p (%zu bytes) at offset %td", changed ? "overflow" : "underflow",
+                 (void *)start, size, changed ? (ptrdiff_t)(size + lowest_bit(changed) / 8) : -1);
+}
+
 /* Checks the canaries too, and says in `has_canary` whether there was one that could be read. */
 static struct placed examine(void *address, bool *has_canary)
 {
     struct placed block = placed_around((uintptr_t)address);
     if (unlikely(block.around.state != SLOT_LIVE)) /* another thread was faster */
         report_fatal("double free of %p (%zu bytes)", address, block.size);
-    *has_canary = checks.canary && (!block.around.large || checked_large_open_ends(&block));
-    if (*has_canary)
-        canary_check(block.start, block.size);
+
+    /* The program may have protected or unmapped the pages at a large block's ends. */
+    *has_canary =
+        checks.canary &&
+        (!block.around.large || !load_relaxed(&heap_tampered_with) ||
+         (open_pages(block.start, 0) && open_pages(block.start + block.size, CANARY_BYTES)));
+    if (*has_canary && unlikely(!canary_is_intact(block.start, block.size)))
+        report_damage(block.start, block.size);
     return block;
 }
 
@@ -86,15 +137,8 @@ bool checked_free(void *address)
 
 static size_t capacity_of(const struct placed *block)
 {
-    return block->around.large ? checked_large_capacity(block)
-                               : block->around.start + block->around.size - block->start;
-}
-
-static bool can_stay(const struct placed *block, size_t size)
-{
-    size_t capacity = capacity_of(block);
-    return size <= capacity - classes.trail_bytes &&
-           (block->around.large || capacity - size <= MOST_TAIL_BYTES);
+    size_t guard = block->around.large ? guard_bytes() : 0;
+    return block->around.start + block->around.size - guard - block->start;
 }
 
 static void *resize_in_place(const struct placed *block, size_t size, bool has_canary)
@@ -105,7 +149,7 @@ static void *resize_in_place(const struct placed *block, size_t size, bool has_c
         *note_of_slot(block->around.record) =
             note_make(block->start - block->around.start, capacity_of(block) - size);
     if (has_canary)
-        canary_erase(block->start + block->size);
+        *(canary_word *)(block->start + block->size) = 0;
     if (checks.canary)
         canary_write(block->start + size);
     return (void *)block->start;
@@ -140,9 +184,11 @@ void *checked_resize(void *address, size_t size)
 {
     bool has_canary;
     struct placed block = examine(address, &has_canary);
-    bool fits = can_stay(&block, size);
+    size_t capacity = capacity_of(&block);
+    bool fits = size <= capacity - classes.trail_bytes &&
+                (block.around.large || capacity - size <= MOST_TAIL_BYTES);
     bool wasteful = fits && size < block.size &&
-                    checked_least_bytes(size) + checked_room_bytes(size) < capacity_of(&block) / 2;
+                    checked_least_bytes(size) + checked_room_bytes(size) < capacity / 2;
     void *resized = fits && !wasteful ? NULL : move(&block, size);
     return !resized && fits ? resize_in_place(&block, size, has_canary) : resized;
 }

@@ -118,9 +118,8 @@ bool backing_worth_moving(size_t size)
 }
 
 /* Idle extents that are too short for a fresh block give it their pages, which saves faults and
- * keeps them from lying unused. They go to its end, as realloc will move others to its start.
- * Returns how many bytes are still without. */
-static size_t inherit_idle_pages(const struct extent *block, bool zeroed)
+ * keeps them from lying unused. They go to its end, as realloc will move others to its start. */
+void backing_for_large(const struct extent *block, bool zeroed)
 {
     size_t lacking = block->size;
     for (int donors = 0;
@@ -135,13 +134,10 @@ static size_t inherit_idle_pages(const struct extent *block, bool zeroed)
         if (zeroed) /* a stale write may have followed the wipe */
             memset((void *)(block->start + lacking), 0, donor->size);
         zone_give_back(&large_zone, donor, moved ? EXTENT_CLEAN : EXTENT_IDLE);
-        if (!moved)
-            return block->size;
+        if (!moved) {
+            lacking = block->size;
+            break;
+        }
     }
-    return lacking;
-}
-
-void backing_for_large(const struct extent *block, bool zeroed)
-{
-    make_room(inherit_idle_pages(block, zeroed), true);
+    make_room(lacking, true);
 }

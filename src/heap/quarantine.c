@@ -53,24 +53,24 @@ static void begin(bool through_freed_blocks)
     vector_clear(&struck);
 }
 
-static size_t paint_large(void)
+/* For a census, those are the live ones, and have no `extent`. */
+static size_t choose_large(enum extent_kind kind, uint32_t first_epoch)
 {
+    bool live = kind == EXTENT_LIVE;
+    lock_acquire(&large_zone.lock);
+    struct extent *block = live ? zone_extent_at(&large_zone, large_zone.start) : large_quarantined;
+    for (; block;
+         block = live ? zone_extent_at(&large_zone, block->start + block->size) : block->next)
+        if (block->kind == kind && block->epoch >= first_epoch)
+            vector_push(&large_blocks,
+                        {block->start, block->start + block->size, live ? NULL : block, false});
+    lock_release(&large_zone.lock);
     sort_by_address(large_blocks.at, large_blocks.count, sizeof *large_blocks.at);
-    for_each (block, &large_blocks) {
-        shadow_paint(block->start, block->end - block->start);
-        chosen_bytes += block->end - block->start;
+    for_each (each, &large_blocks) {
+        shadow_paint(each->start, each->end - each->start);
+        chosen_bytes += each->end - each->start;
     }
     return chosen_bytes;
-}
-
-static size_t choose_large(uint32_t first_epoch)
-{
-    lock_acquire(&large_zone.lock);
-    for (struct extent *block = large_quarantined; block; block = block->next)
-        if (block->epoch >= first_epoch)
-            vector_push(&large_blocks, {block->start, block->start + block->size, block, false});
-    lock_release(&large_zone.lock);
-    return paint_large();
 }
 
 size_t quarantine_choose_all(void)
@@ -78,7 +78,7 @@ size_t quarantine_choose_all(void)
     begin(option(on_free) == ON_FREE_KEEP);
     for_each_span (span, 0, UINTPTR_MAX)
         choose_in_span(span, SLOT_QUARANTINED, 0);
-    return choose_large(0);
+    return choose_large(EXTENT_QUARANTINED, 0);
 }
 
 size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages)
@@ -91,7 +91,7 @@ size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages)
                 choose_in_span(span, SLOT_QUARANTINED, first_epoch);
             done = span->start + span->bytes;
         }
-    return choose_large(first_epoch);
+    return choose_large(EXTENT_QUARANTINED, first_epoch);
 }
 
 size_t quarantine_choose_live(void)
@@ -99,13 +99,7 @@ size_t quarantine_choose_live(void)
     begin(false);
     for_each_span (span, 0, UINTPTR_MAX)
         choose_in_span(span, SLOT_LIVE, 0);
-    lock_acquire(&large_zone.lock);
-    struct extent *extent = zone_extent_at(&large_zone, large_zone.start);
-    for (; extent; extent = zone_extent_at(&large_zone, extent->start + extent->size))
-        if (extent->kind == EXTENT_LIVE)
-            vector_push(&large_blocks, {extent->start, extent->start + extent->size, NULL, false});
-    lock_release(&large_zone.lock);
-    return paint_large();
+    return choose_large(EXTENT_LIVE, 0);
 }
 
 static void queue_for_scanning(uintptr_t start, uintptr_t end)

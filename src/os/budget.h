@@ -6,15 +6,30 @@
 #include "base/base.h"
 
 enum expense { ON_GUARDS, ON_HOLES, ON_REVOKED, EXPENSES };
+enum { BUDGET_SHARE = 4096, MANY_MAPPINGS = 40000 };
 
-bool budget_allows(enum expense expense);
-void budget_spend(enum expense expense, ptrdiff_t count); /* negative for a refund */
-size_t budget_spent(enum expense expense);
+struct budget {
+    _Atomic size_t spent[EXPENSES];
+    _Atomic size_t mappings; /* that the process was last seen to have */
+};
+INTERNAL struct budget budget;
 
-/* How many mappings the process was seen to have. */
-void budget_note_mappings(size_t in_use);
+#define budget_spent(expense) load_relaxed(&budget.spent[expense])
+#define budget_spend(expense, count) add_relaxed(&budget.spent[expense], (size_t)(count))
 
 /* Whether to do without whatever costs a mapping and is not essential. */
-bool budget_is_short(void);
+static inline bool budget_is_short(void)
+{
+    return load_relaxed(&budget.mappings) >= MANY_MAPPINGS;
+}
+
+static inline bool budget_allows(enum expense expense)
+{
+    /* A revoked block becomes a hole when it is released, so the two share. */
+    if (expense == ON_REVOKED)
+        return budget_spent(ON_REVOKED) + budget_spent(ON_HOLES) < 2 * BUDGET_SHARE &&
+               !budget_is_short();
+    return budget_spent(expense) < BUDGET_SHARE;
+}
 
 #endif

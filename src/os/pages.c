@@ -15,12 +15,13 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYM
 enum { SPARE_MAPPINGS = 8 };
 
 size_t page_bytes;
+struct budget budget;
 
 static _Atomic uintptr_t spare_mappings;
 
 void pages_review_mappings(uintptr_t start, size_t in_use)
 {
-    budget_note_mappings(in_use);
+    store_relaxed(&budget.mappings, in_use);
     if (budget_is_short() || load_relaxed(&spare_mappings))
         return;
     for (size_t i = 0; i < SPARE_MAPPINGS; i++)
@@ -31,7 +32,7 @@ void pages_review_mappings(uintptr_t start, size_t in_use)
 static bool give_up_spare_mappings(void)
 {
     uintptr_t start = atomic_exchange(&spare_mappings, 0);
-    budget_note_mappings(SIZE_MAX);
+    store_relaxed(&budget.mappings, SIZE_MAX);
     return start && pages_unmap(start, page_bytes * 2 * SPARE_MAPPINGS);
 }
 
