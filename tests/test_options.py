@@ -9,7 +9,7 @@ import pytest
 from catalog import case, require_tracker
 from support import EMULATOR, LINK_MARKUS, ROOT, compile_program, run
 
-TABLE = (ROOT / "src" / "os" / "options.def").read_text()
+TABLE = (ROOT / "src" / "format" / "options.def").read_text()
 CHOICES = re.findall(r'^CHOICE\((\w+), "(\w+)", "([\w|]+)"', TABLE, re.MULTILINE)
 NUMBERS = re.findall(r'^NUMBER\((\w+), "(\d+)", (\d+), (\d+)', TABLE, re.MULTILINE)
 SWITCHES = re.findall(r'^CHOICE\((\w+), "1", "0\|1"', TABLE, re.MULTILINE)
