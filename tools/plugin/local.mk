@@ -2,6 +2,7 @@
 # with nothing: the clang that loads it has LLVM's symbols.
 
 plugin_objects = %D%/plugin.o
+plugin_objects += %D%/accesses.o
 
 if WITH_LLVM
 plugin_cppflags = -isystem $(LLVM_INCLUDEDIR) -I$(srcdir)/src -std=c++17 -fno-exceptions \

@@ -1,6 +1,8 @@
 // The entry point of the plugin: its options, the order of the passes, and the ELF note.
 #include "plugin.h"
 
+#include "accesses.h"
+
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/PassPlugin.h>
 
@@ -39,7 +41,7 @@ void forbidSpeculation(Module &module, const Settings &)
 
 // Pools come last, since they rename the allocation calls that the others recognise.
 const Stage stages[] = {
-    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, nullptr},
+    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, redirectLibraryCalls},
 };
 
 constexpr StringLiteral noteSection = ".note.markus.protect";

@@ -1,0 +1,17 @@
+#include "runtime/access.h"
+
+#include "base/report.h"
+
+#include <stdio.h>
+
+void report_access(const char *what, uintptr_t object, size_t object_size, struct access access)
+{
+    char how[48];
+    (void)snprintf(how, sizeof how, access.size ? "%s of %zu" : "%s",
+                   access.write ? "write" : "read", access.size);
+    if (!object)
+        report_fatal("%s: %s at %p", what, how, (void *)access.address);
+    ptrdiff_t offset = (ptrdiff_t)(access.address - object);
+    report_fatal("%s of %p (%zu bytes): %s at offset %td", what,
+                 (void *)(access.address - (size_t)offset), object_size, how, offset);
+}

@@ -1,0 +1,32 @@
+#include "runtime/check.h"
+
+__attribute__((used)) void check_for_compiled_code(const void *start, size_t size, bool write)
+{
+    check_range(start, size, write);
+}
+
+/* markus_rt_check(start, size, write) follows LLVM's preserve_most convention, so that a call which
+ * is seldom made costs the code around it no registers. */
+/* clang-format off */
+#define ENTRY_POINT(body)                                                                          \
+    __asm__(".pushsection .text\n.p2align 4\n"                                                     \
+            ".globl markus_rt_check\n.type markus_rt_check, %function\n"                           \
+            "markus_rt_check:\n.cfi_startproc\n" body "ret\n.cfi_endproc\n"                        \
+            ".size markus_rt_check, . - markus_rt_check\n.popsection")
+
+#ifdef __x86_64__
+ENTRY_POINT("endbr64\n"
+            ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11\n"
+            "push %\\r\n.cfi_adjust_cfa_offset 8\n.endr\n"
+            "call check_for_compiled_code\n"
+            ".irp r, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n"
+            "pop %\\r\n.cfi_adjust_cfa_offset -8\n.endr\n");
+#else
+ENTRY_POINT("hint 34\n" /* bti c */
+            "stp x30, x9, [sp, -64]!\n.cfi_def_cfa_offset 64\n.cfi_offset x30, -64\n"
+            "stp x10, x11, [sp, 16]\nstp x12, x13, [sp, 32]\nstp x14, x15, [sp, 48]\n"
+            "bl check_for_compiled_code\n"
+            "ldp x10, x11, [sp, 16]\nldp x12, x13, [sp, 32]\nldp x14, x15, [sp, 48]\n"
+            "ldp x30, x9, [sp], 64\n.cfi_def_cfa_offset 0\n.cfi_restore x30\n");
+#endif
+/* clang-format on */

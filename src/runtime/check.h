@@ -1,0 +1,36 @@
+/* The one test of a range of memory, into which each protection plugs. Compiled code reaches it
+ * through markus_rt_check and the wrappers of the C library. It takes no lock until it reports. */
+#ifndef MARKUS_RUNTIME_CHECK_H
+#define MARKUS_RUNTIME_CHECK_H
+
+#include "os/protections.h"
+#include "runtime/access.h"
+
+/* Whether check_range could report a range that starts here, so that its length is worth working
+ * out. */
+ALWAYS_INLINE bool check_is_needed(const void *start)
+{
+    return protects(bounds) && start;
+}
+
+/* Reports an access that a protection forbids. */
+ALWAYS_INLINE void check_range(const void *start, size_t size, bool write)
+{
+    (void)start, (void)size, (void)write;
+}
+
+/* How many bytes from `start` on lie in its object, or SIZE_MAX if no protection knows. */
+static inline size_t check_room(const void *start)
+{
+    (void)start;
+    return SIZE_MAX;
+}
+
+/* Like check_range, for memory that goes to the kernel, where a bad page raises no signal. */
+static inline void check_transfer(const void *start, size_t size, bool write)
+{
+    if (check_is_needed(start))
+        check_range(start, size, write);
+}
+
+#endif
