@@ -47,7 +47,8 @@ const char *markus_feature(const char *name);
     X(pause_total_us, "time for which the program was stopped")                        \
     X(pause_max_us, "the longest stop")                                                \
     X(throttled_us, "time that freeing threads spent helping or awaiting an audit")    \
-    X(markers, "threads that shared the last parallel audit")
+    X(markers, "threads that shared the last parallel audit")                          \
+    X(audit_us, "elapsed time that audits took, pauses included")
 
 struct markus_stats {
 #define MARKUS_STATS_FIELD(name, meaning) uint64_t name;

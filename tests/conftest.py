@@ -1,10 +1,13 @@
 """The switches that add the slow parts of the suite, and shared fixtures."""
 
 import resource
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from support import compile_program, run
+from building import tool
+from support import BUILD, EMULATOR, compile_program, run
 
 OPTIONAL = {
     "full": "run every case in every mode, not a selection",
@@ -37,3 +40,15 @@ def workload():
         return run([compile_program("programs/workloads.c"), name], options, **keywords).check()
 
     return run_workload
+
+
+@pytest.fixture(scope="session")
+def installed():
+    """The command as `make install` leaves it, in a folder that any user can read."""
+    if EMULATOR:
+        pytest.skip("the command starts native programs")
+    with tempfile.TemporaryDirectory(prefix="markus-installed-") as name:
+        Path(name).chmod(0o755)
+        tool("make", "-C", BUILD, "install", f"DESTDIR={name}")
+        [command] = Path(name).rglob("bin/markus")
+        yield command

@@ -18,7 +18,7 @@ from support import COMMAND, EMULATOR, LIBRARY, ROOT, TIMEOUT_S, Process, compil
 pytestmark = pytest.mark.skipif(bool(EMULATOR), reason="the command starts native programs")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes user ids")
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
-SUBCOMMANDS = ["run", "check", "doctor", "report", "options"]
+SUBCOMMANDS = ["run", "check", "stats", "doctor", "report", "options"]
 
 
 def markus(*arguments, command=COMMAND, options="", env=None, **keywords):
@@ -85,6 +85,10 @@ def test_help_version_and_unknown_flag(words):
         ("check", 2, "no process id given"),
         ("check 12x", 2, "'12x' is not a process id"),
         ("check 2147483647", 2, "there is no process"),
+        ("check --all 1", 2, "either --all or '1'"),
+        ("stats", 2, "no process id or name given"),
+        ("stats --watch=0 1", 2, "'0' for --watch: expected seconds"),
+        ("stats --watch=nan 1", 2, "'nan' for --watch"),
         ("report", 2, "no file given"),
     ],
 )

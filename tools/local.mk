@@ -12,7 +12,7 @@ markus_SOURCES = src/format/option_table.c \
 	%D%/command/support.c
 
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
-	%D%/command/inspect/process.c
+	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
 
 markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/response_file.c \
 	src/format/protections.c

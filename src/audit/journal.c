@@ -69,6 +69,7 @@ static void append_to_log(const struct audit *audit)
 
 void journal_record(const struct audit *audit)
 {
+    stat_add(audit_us, audit->duration_ns / NS_PER_US);
     if (audit->failure)
         stat_add(abandoned_audits, 1);
     else

@@ -74,6 +74,11 @@ void report_fatal(const char *format, ...)
     abort();
 }
 
+void report_text(const char *text)
+{
+    (deferring ? defer : write_to_stderr)(text, strlen(text));
+}
+
 void report_broken_invariant(const char *condition, const char *file, int line)
 {
     report_fatal("internal error at %s:%d: %s", file, line, condition);

@@ -10,6 +10,9 @@ enum { REPORT_BYTES = 1024 };
 COLD PRINTF_LIKE(1) void report(const char *format, ...);
 COLD PRINTF_LIKE(1) _Noreturn void report_fatal(const char *format, ...);
 
+/* Writes ready-made lines of any length to standard error, in one piece. */
+COLD void report_text(const char *text);
+
 #define report_once(...)                   \
     do {                                   \
         static _Atomic bool said;          \

@@ -6,10 +6,13 @@
 #include "base/stats.h"
 #include "base/sys.h"
 #include "diagnose/diagnose.h"
+#include "format/summary.h"
 #include "heap/heap.h"
+#include "os/facts.h"
 #include "os/next.h"
 #include "os/output.h"
 #include "os/process.h"
+#include "os/sandbox.h"
 #include "process/startup.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
@@ -24,6 +27,12 @@ enum { STATS_FORMAT = 1, NAME_BYTES = 64 };
 #define SETTING(field, meaning) " " #field "=%" PRIu64
 #define KEY(field, meaning) ", \"" #field "\": %" PRIu64
 #define VALUE(field, meaning) , stats.field
+#define ROOM(field, meaning) ", \"" #field "\": 18446744073709551615"
+
+/* For either form: every statistic at its greatest, and what surrounds them. */
+enum { LINE_BYTES = sizeof(MARKUS_STATS(ROOM)) + NAME_BYTES + 256 };
+
+static pid_t main_process; /* 0 if every process counts as that */
 
 void gather_stats(struct markus_stats *stats)
 {
@@ -40,20 +49,43 @@ static void copy_program_name(char name[static NAME_BYTES])
             *name = '?';
 }
 
-void exit_print_summary(void)
+static NOINLINE void print_line(const char *name)
 {
     struct markus_stats stats;
-    char name[NAME_BYTES];
+    char text[LINE_BYTES];
     gather_stats(&stats);
+    snprintf(text, sizeof text,
+             "markus: %s (pid %d):" MARKUS_STATS(SETTING) " kernel=%s tracker=%s\n", name,
+             sys_getpid() MARKUS_STATS(VALUE), scan_kernel_name(), tracker_name());
+    report_text(text);
+}
+
+static NOINLINE void print_for_people(const char *name)
+{
+    struct summary summary = {.elapsed_us = facts_elapsed_ns() / NS_PER_US};
+    char text[2 * SUMMARY_BYTES] = "";
+    gather_stats(&summary.stats);
+    if (!sandbox_is_brokered())
+        sys_read_file("/proc/self/status", text, sizeof text);
+    summary_read_memory(&summary, text);
+    int length = snprintf(text, sizeof text, "markus: %s (pid %d) ran %s for %s\n", name,
+                          sys_getpid(), role == ROLE_SERVING ? "protected" : "unprotected",
+                          amount_of_time(summary.elapsed_us).text);
+    summary_write(&summary, text + length);
+    report_text(text);
+}
+
+void exit_print_summary(void)
+{
+    char name[NAME_BYTES];
     copy_program_name(name);
-    report("%s (pid %d):" MARKUS_STATS(SETTING) " kernel=%s tracker=%s", name,
-           sys_getpid() MARKUS_STATS(VALUE), scan_kernel_name(), tracker_name());
+    (option(stats) == STATS_SUMMARY ? print_for_people : print_line)(name);
 }
 
 static void write_stats_file(void)
 {
     struct markus_stats stats;
-    char name[NAME_BYTES], text[2 * REPORT_BYTES];
+    char name[NAME_BYTES], text[LINE_BYTES];
     gather_stats(&stats);
     copy_program_name(name);
     int length = snprintf(text, sizeof text,
@@ -82,7 +114,8 @@ static void report_for(const void *caller)
         atomic_exchange(&reported_by, process) == process)
         return;
     stats_await_work();
-    if (option(stats) && role != ROLE_EXCLUDED)
+    bool is_helper = main_process && main_process != process && !stat_get(audits);
+    if (option(stats) && role != ROLE_EXCLUDED && !(option(stats) == STATS_SUMMARY && is_helper))
         exit_print_summary();
     if (option(stats_file))
         write_stats_file();
@@ -95,8 +128,11 @@ __attribute__((destructor(101))) static void report_at_exit(void)
 
 void exit_prepare_reports(void)
 {
-    if (option(stats))
+    if (option(stats)) {
+        const char *id = secure_getenv(SUMMARY_PID_VARIABLE);
+        main_process = id ? (pid_t)strtol(id, NULL, 10) : 0;
         report_keep_stderr();
+    }
     at_quick_exit(report_at_exit);
 }
 

@@ -11,12 +11,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "format/summary.h"
 #include "support.h"
 
 enum { STATUS_CANNOT_EXECUTE = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNAL_BASE = 128 };
 
 void child_exec(char **arguments)
 {
+    const char *options = getenv("MARKUS_OPTIONS");
+    if (options && strstr(options, "stats=summary")) {
+        char *pid = text_format("%d", getpid());
+        setenv(SUMMARY_PID_VARIABLE, pid, 1);
+        free(pid);
+    }
     execvp(arguments[0], arguments);
     failure_status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
     if (errno == ENOENT && strchr(arguments[0], '/') && access(arguments[0], F_OK) == 0)

@@ -4,6 +4,7 @@
 
 int command_run(char **arguments);
 int command_check(char **arguments);
+int command_stats(char **arguments);
 int command_doctor(char **arguments);
 int command_report(char **arguments);
 int command_options(char **arguments);

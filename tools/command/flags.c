@@ -91,7 +91,7 @@ bool flags_take(char ***arguments)
     if (!option)
         return false;
     if (!value && is_switch(option))
-        value = "1";
+        value = option == &option_table[OPT_stats] ? "summary" : "1";
     if (!value)
         value = flag_value(arguments, flag);
     set_checked(option, flag, length, value);

@@ -1,23 +1,42 @@
 #include "json.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { JSON_FORMAT = 1, INDENT = 2 };
 
+static void json_break(const struct json *json)
+{
+    if (!json->one_line)
+        fprintf(json->out, "\n%*s", INDENT * json->depth, "");
+}
+
 static void json_key(struct json *json, const char *key)
 {
-    fprintf(json->out, "%s\n%*s", json->needs_comma ? "," : "", INDENT * json->depth, "");
+    if (json->needs_comma)
+        fputs(json->one_line ? ", " : ",", json->out);
+    json_break(json);
     if (key)
         fprintf(json->out, "\"%s\": ", key);
     json->needs_comma = true;
 }
 
-struct json json_begin(FILE *out)
+static struct json begin(FILE *out, bool one_line)
 {
-    struct json json = {.out = out, .depth = 1};
+    struct json json = {.out = out, .depth = 1, .one_line = one_line};
     fputc('{', out);
     json_number(&json, "format", JSON_FORMAT);
     return json;
+}
+
+struct json json_begin(FILE *out)
+{
+    return begin(out, false);
+}
+
+struct json json_begin_line(FILE *out)
+{
+    return begin(out, true);
 }
 
 void json_end(struct json *json)
@@ -38,7 +57,7 @@ void json_close(struct json *json, char bracket)
 {
     json->depth--;
     if (json->needs_comma)
-        fprintf(json->out, "\n%*s", INDENT * json->depth, "");
+        json_break(json);
     fputc(bracket, json->out);
     json->needs_comma = true;
 }
@@ -89,6 +108,15 @@ void json_number(struct json *json, const char *key, uint64_t number)
 {
     json_key(json, key);
     fprintf(json->out, "%" PRIu64, number);
+}
+
+void json_real(struct json *json, const char *key, double number)
+{
+    json_key(json, key);
+    if (isfinite(number))
+        fprintf(json->out, "%.6g", number);
+    else
+        fputs("null", json->out);
 }
 
 void json_bool(struct json *json, const char *key, bool value)

@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"run", command_run, "run a program with protection"},
     {"check", command_check, "say whether a process and its descendants are protected"},
+    {"stats", command_stats, "show the memory, audits and options of a running process"},
     {"doctor", command_doctor, "show what this machine supports, and try a use-after-free"},
     {"report", command_report, "list the dangling pointers that a process recorded"},
     {"options", command_options, "list the library's options"},

@@ -82,6 +82,23 @@ bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+char *file_read(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NULL;
+    char *text = NULL;
+    size_t capacity = 0;
+    if (getdelim(&text, &capacity, '\0', file) < 0) {
+        free(text);
+        text = ferror(file) ? NULL : text_format("%s", "");
+    }
+    int cause = errno;
+    fclose(file);
+    errno = cause;
+    return text;
+}
+
 const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

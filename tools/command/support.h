@@ -27,6 +27,9 @@ __attribute__((format(printf, 2, 3))) void text_append(char **text, const char *
 char *text_make_printable(char *text);
 bool text_starts_with(const char *text, const char *prefix);
 
+/* A file's text up to any NUL, as a new string; or NULL, with errno set. */
+char *file_read(const char *path);
+
 /* The part of `path` after its last slash. */
 const char *path_name(const char *path);
 

@@ -1,5 +1,4 @@
 /* markus check: says whether running processes are protected. */
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,12 +36,17 @@ struct survey {
     size_t process_count;
     struct finding *findings;
     size_t finding_count;
+    bool everything;     /* --all, which leaves out what it cannot inspect */
+    size_t closed_count; /* how many those are */
 };
 
 static void print_help(void)
 {
-    puts("Usage: markus check [--json] PID...\n"
-         "Say whether markus protects each process and all its descendants.\n\n"
+    puts("Usage: markus check [--json] PID|NAME...\n"
+         "       markus check [--json] --all\n"
+         "Say whether markus protects each process and all its descendants, and whether\n"
+         "they are hardened.\n\n"
+         "  --all   every process that you may inspect\n"
          "  --json  write JSON\n\n"
          "The exit status is 0 if all are protected, 1 if one is not or its audits keep\n"
          "failing, and 2 if that cannot be told.");
@@ -88,17 +92,22 @@ static bool survey_tree(struct survey *survey, const struct process *process, in
         return true;
     struct finding finding = {
         .process = *process, .depth = depth, .inspection = process_inspect(process->pid)};
-    if (finding.inspection.protection == NO_MEMORY_MAP)
+    if (finding.inspection.protection == NO_MEMORY_MAP && !survey->everything)
         return false;
-    if (finding.inspection.protection <= NOT_SERVING)
-        facts_read(&finding.inspection, &finding.facts);
-    finding.cause = find_cause(&finding);
-    *ARRAY_APPEND(survey->findings, survey->finding_count) = finding;
+    if (finding.inspection.protection < CANNOT_INSPECT || !survey->everything) {
+        if (finding.inspection.protection <= NOT_SERVING)
+            facts_read(&finding.inspection, &finding.facts);
+        finding.cause = find_cause(&finding);
+        *ARRAY_APPEND(survey->findings, survey->finding_count) = finding;
+        depth++;
+    } else {
+        survey->closed_count += finding.inspection.protection == CANNOT_INSPECT;
+    }
 
     for (size_t i = 0; i < survey->process_count; i++) {
         const struct process *other = &survey->processes[i];
         if (other->parent == process->pid && other->pid != getpid())
-            survey_tree(survey, other, depth + 1);
+            survey_tree(survey, other, depth);
     }
     return true;
 }
@@ -133,10 +142,23 @@ static void print_text(const struct survey *survey)
     }
 }
 
+static void print_totals(const struct survey *survey)
+{
+    size_t protected = 0;
+    for (size_t i = 0; i < survey->finding_count; i++)
+    protected += survey->findings[i].inspection.protection == PROTECTED;
+    printf("\nProtected: %zu of %zu processes.", protected, survey->finding_count);
+    if (survey->closed_count)
+        printf(" Only root can inspect the other %zu.", survey->closed_count);
+    putchar('\n');
+}
+
 static void print_json(const struct survey *survey)
 {
     struct json json = json_begin(stdout);
     json_bool(&json, "protected", overall_status(survey) == STATUS_PROTECTED);
+    if (survey->everything)
+        json_number(&json, "left_out", survey->closed_count);
     json_open(&json, "processes", '[');
     for (size_t i = 0; i < survey->finding_count; i++) {
         const struct finding *finding = &survey->findings[i];
@@ -153,38 +175,60 @@ static void print_json(const struct survey *survey)
     json_end(&json);
 }
 
-static void survey_root(struct survey *survey, const char *argument)
+static bool has_parent_among(const struct process *process, const struct process *others,
+                             size_t count)
 {
-    pid_t pid = (pid_t)number_or_fail(argument, INT_MAX, "a process id");
-    struct process process;
-    if (!process_read(pid, &process))
-        fail("there is no process %d", pid);
-    if (!survey_tree(survey, &process, 0))
-        fail("process %d has ended, or is part of the kernel", pid);
+    for (size_t i = 0; i < count; i++)
+        if (others[i].pid == process->parent)
+            return true;
+    return false;
+}
+
+/* Returns false if none of them has memory to protect. */
+static bool survey_forest(struct survey *survey, const struct process *chosen, size_t count)
+{
+    bool any = false;
+    for (size_t i = 0; i < count; i++)
+        if (!has_parent_among(&chosen[i], chosen, count) &&
+            (chosen[i].pid != getpid() || !survey->everything))
+            any |= survey_tree(survey, &chosen[i], 0);
+    return any;
 }
 
 int command_check(char **arguments)
 {
     bool json = false;
+    const char *named = NULL;
+    struct survey survey = {0};
     for (char **argument = arguments; *argument; argument++) {
         if (strcmp(*argument, "--json") == 0)
             json = true;
+        else if (strcmp(*argument, "--all") == 0)
+            survey.everything = true;
         else if (**argument == '-')
             flag_fallback(*argument, "markus check", print_help);
+        else
+            named = *argument;
+    }
+    if (!named && !survey.everything)
+        fail("no process id given, nor a name or --all; see 'markus check --help'");
+    if (named && survey.everything)
+        fail("give either --all or '%s', not both", named);
+
+    survey.processes = process_list(&survey.process_count);
+    if (survey.everything)
+        survey_forest(&survey, survey.processes, survey.process_count);
+    for (; *arguments; arguments++) {
+        size_t count = 0;
+        struct process *chosen = **arguments == '-' ? NULL : process_choose(*arguments, &count);
+        if (chosen && !survey_forest(&survey, chosen, count))
+            fail("process %s has ended, or is part of the kernel", *arguments);
+        free(chosen);
     }
 
-    struct survey survey = {0};
-    survey.processes = process_list(&survey.process_count);
-    for (; *arguments; arguments++)
-        if (**arguments != '-')
-            survey_root(&survey, *arguments);
-    if (!survey.finding_count)
-        fail("no process id given; see 'markus check --help'");
-
-    if (json)
-        print_json(&survey);
-    else
-        print_text(&survey);
+    (json ? print_json : print_text)(&survey);
+    if (survey.everything && !json)
+        print_totals(&survey);
     int status = overall_status(&survey);
     for (size_t i = 0; i < survey.finding_count; i++) {
         free(survey.findings[i].cause);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,55 @@ struct process *process_list(size_t *count)
             *ARRAY_APPEND(list, *count) = process;
     closedir(directory);
     return list;
+}
+
+/* The kernel cuts the process's own name short, so its file and first argument count too. */
+static bool is_named(const struct process *process, const char *name)
+{
+    char *path = text_format("/proc/%d/cmdline", process->pid);
+    char *argument = file_read(path);
+    free(path);
+    path = text_format("/proc/%d/exe", process->pid);
+    char file[PATH_MAX] = "";
+    bool has_file = readlink(path, file, sizeof file - 1) > 0;
+    char *replaced = strstr(file, " (deleted)"); /* as by an upgrade */
+    if (replaced)
+        *replaced = '\0';
+    bool named = strcmp(process->name, name) == 0 ||
+                 (has_file && (strcmp(file, name) == 0 || strcmp(path_name(file), name) == 0)) ||
+                 (argument && (strcmp(argument, name) == 0 || !strcmp(path_name(argument), name)));
+    free(path);
+    free(argument);
+    return named;
+}
+
+struct process *process_choose(const char *argument, size_t *count)
+{
+    struct process *chosen = NULL;
+    *count = 0;
+    if (!argument[strspn(argument, "0123456789")]) {
+        pid_t pid = (pid_t)number_or_fail(argument, INT_MAX, "a process id");
+        if (!process_read(pid, ARRAY_APPEND(chosen, *count)))
+            fail("there is no process %d", pid);
+        return chosen;
+    }
+    size_t total;
+    struct process *all = process_list(&total);
+    char *similar = NULL;
+    for (size_t i = 0; i < total; i++) {
+        if (all[i].pid == getpid())
+            continue;
+        if (is_named(&all[i], argument))
+            *ARRAY_APPEND(chosen, *count) = all[i];
+        else if (!similar && strcasestr(all[i].name, argument))
+            similar = text_format("; did you mean '%s'?", text_make_printable(all[i].name));
+    }
+    if (!*count)
+        fail("'%s' is not a process id, nor the name of a running process%s", argument,
+             similar ? similar : "");
+    free(similar);
+    free(all);
+    return chosen;
 }
 
 struct mapping {

@@ -27,6 +27,10 @@ bool process_read(pid_t pid, struct process *process);
 /* Every process that this user can see. */
 struct process *process_list(size_t *count);
 
+/* The process with this id, or else all that have this name, but for this one. Fails if there is
+ * none. */
+struct process *process_choose(const char *argument, size_t *count);
+
 struct span {
     uintptr_t start, end;
 };

@@ -1,0 +1,127 @@
+#include "summary.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In whole numbers, because printing a double may allocate. */
+static struct amount quotient(uint64_t value, uint64_t divisor, const char *unit)
+{
+    struct amount amount;
+    uint64_t hundredths = (uint64_t)(((__uint128_t)value * 100 + divisor / 2) / divisor);
+    uint64_t tenths = (hundredths + 5) / 10;
+    if (divisor == 1 || tenths >= 1000)
+        snprintf(amount.text, sizeof amount.text, "%" PRIu64 "%s", (hundredths + 50) / 100, unit);
+    else if (hundredths >= 1000)
+        snprintf(amount.text, sizeof amount.text, "%d.%d%s", (int)tenths / 10, (int)tenths % 10,
+                 unit);
+    else
+        snprintf(amount.text, sizeof amount.text, "%d.%02d%s", (int)hundredths / 100,
+                 (int)hundredths % 100, unit);
+    return amount;
+}
+
+struct amount amount_of_bytes(uint64_t bytes)
+{
+    static const char units[][5] = {" B", " KiB", " MiB", " GiB", " TiB"};
+    size_t unit = 0;
+    while (unit + 1 < sizeof units / sizeof *units && bytes >> 10 * (unit + 1))
+        unit++;
+    return quotient(bytes, (uint64_t)1 << 10 * unit, units[unit]);
+}
+
+struct amount amount_of_time(uint64_t us)
+{
+    static const struct {
+        uint64_t from_us, unit_us;
+        char name[6];
+    } units[] = {
+        {172800000000, 86400000000, " days"},
+        {7200000000, 3600000000, " h"},
+        {120000000, 60000000, " min"},
+        {1000000, 1000000, " s"},
+        {0, 1000, " ms"},
+    };
+    size_t unit = 0;
+    while (us < units[unit].from_us)
+        unit++;
+    return quotient(us, units[unit].unit_us, units[unit].name);
+}
+
+struct amount amount_of_share(uint64_t part, uint64_t whole)
+{
+    enum { PRECISION = 1000000 };
+    uint64_t share = whole ? (uint64_t)((__uint128_t)part * 100 * PRECISION / whole) : 0;
+    return quotient(share, PRECISION, "%");
+}
+
+static uint64_t bytes_after(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) << 10 : 0;
+}
+
+void summary_read_memory(struct summary *summary, const char *status)
+{
+    summary->resident_bytes = bytes_after(status, "\nVmRSS:");
+    summary->peak_bytes = bytes_after(status, "\nVmHWM:");
+}
+
+__attribute__((format(printf, 2, 3))) static void add(char *text, const char *format, ...)
+{
+    size_t used = strlen(text);
+    va_list values;
+    va_start(values, format);
+    vsnprintf(text + used, SUMMARY_BYTES - used, format, values);
+    va_end(values);
+}
+
+static void write_memory(const struct summary *summary, char *text)
+{
+    const struct markus_stats *stats = &summary->stats;
+    if (summary->peak_bytes)
+        add(text, "  memory      %s at its peak, %s resident now\n",
+            amount_of_bytes(summary->peak_bytes).text,
+            amount_of_bytes(summary->resident_bytes).text);
+    add(text, "  live        %s\n", amount_of_bytes(stats->bytes_live).text);
+    add(text, "  quarantine  %s", amount_of_bytes(stats->bytes_quarantined).text);
+    if (stats->bytes_unmapped)
+        add(text, "; %s of it takes no memory", amount_of_bytes(stats->bytes_unmapped).text);
+    if (stats->bytes_held)
+        add(text, "; %s is still pointed to", amount_of_bytes(stats->bytes_held).text);
+    add(text, "\n  freed       %s in all", amount_of_bytes(stats->bytes_freed).text);
+    if (stats->bytes_released)
+        add(text, "; %s of it cleared for reuse",
+            amount_of_share(stats->bytes_released, stats->bytes_freed).text);
+    add(text, "\n");
+}
+
+static void write_time(const struct summary *summary, char *text)
+{
+    const struct markus_stats *stats = &summary->stats;
+    if (!stats->audits && !stats->abandoned_audits) {
+        add(text, "  audits      none was needed\n");
+        return;
+    }
+    add(text, "  audits      %" PRIu64 ", in %s (%s of the time)", stats->audits,
+        amount_of_time(stats->audit_us).text,
+        amount_of_share(stats->audit_us, summary->elapsed_us).text);
+    if (stats->abandoned_audits)
+        add(text, "; %" PRIu64 " more could not finish", stats->abandoned_audits);
+    add(text, "\n  pauses      %" PRIu64 ", in %s (%s of the time); the longest %s\n",
+        stats->pauses, amount_of_time(stats->pause_total_us).text,
+        amount_of_share(stats->pause_total_us, summary->elapsed_us).text,
+        amount_of_time(stats->pause_max_us).text);
+    if (stats->throttled_us)
+        add(text, "  waits       %s, by threads that freed faster than audits went\n",
+            amount_of_time(stats->throttled_us).text);
+}
+
+void summary_write(const struct summary *summary, char text[static SUMMARY_BYTES])
+{
+    text[0] = '\0';
+    write_memory(summary, text);
+    write_time(summary, text);
+}
