@@ -46,9 +46,10 @@ const char *markus_feature(const char *name);
     X(pauses, "times that the program was stopped")                                    \
     X(pause_total_us, "time for which the program was stopped")                        \
     X(pause_max_us, "the longest stop")                                                \
-    X(throttled_us, "time that freeing threads spent helping or awaiting an audit")    \
+    X(throttled_us, "time outside stops that threads spent waiting for markus")        \
     X(markers, "threads that shared the last parallel audit")                          \
-    X(audit_us, "elapsed time that audits took, pauses included")
+    X(audit_us, "elapsed time that audits took, pauses included")                      \
+    X(wait_max_us, "the longest that a thread waited for markus, or made an audit")
 
 struct markus_stats {
 #define MARKUS_STATS_FIELD(name, meaning) uint64_t name;

@@ -62,7 +62,7 @@ NO_SECOND_LOOK = Edit("src/world/tracker.c", "ranges_unite(changed, &written);",
 NO_LAST_LOOK = Edit(
     NO_SECOND_LOOK.path, NO_SECOND_LOOK.old, f"if (!roots->stop.began_ns) {NO_SECOND_LOOK.old}"
 )
-ONE_ROUND = Edit("src/audit/mark_concurrent.c", "round < MOST_ROUNDS;", "round < 1;")
+ONE_ROUND = Edit("src/audit/mark_concurrent.c", "round < audit->plan.rounds;", "round < 1;")
 CANDIDATES = "src/heap/quarantine.c"
 ROOTS = "src/audit/roots.c"
 

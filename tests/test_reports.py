@@ -64,7 +64,9 @@ def test_audit_log_has_a_line_per_audit(workload, mode, tmp_path):
     mode.require()
     result = workload("churn_beside_live_blocks", f"{mode.options},audit_log={tmp_path}/%p.log")
     lines = list(map(json.loads, (tmp_path / f"{result.pid}.log").read_text().splitlines()))
-    assert {frozenset(line) for line in lines} == {frozenset(LOG_FIELDS.split())}
+    assert {frozenset(line) for line in lines} == {
+        frozenset([*LOG_FIELDS.split(), "facts", "outcome"])
+    }
     assert {(line["format"], line["pid"]) for line in lines} == {(1, result.pid)}
     assert sorted(line["time_us"] for line in lines) == [line["time_us"] for line in lines]
 

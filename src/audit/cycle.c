@@ -4,14 +4,16 @@
 #include "audit/journal.h"
 #include "audit/mark.h"
 #include "audit/observer.h"
+#include "audit/situation.h"
+#include "base/options.h"
 #include "base/stats.h"
 #include "base/sys.h"
 #include "heap/large.h"
+#include "heap/quarantine.h"
 #include "os/aside.h"
 #include "os/budget.h"
 #include "os/pages.h"
-#include "policy/payoff.h"
-#include "policy/trigger.h"
+#include "os/work.h"
 #include "world/tracker.h"
 
 /* Set only for libmarkus-unaudited, which measures the allocator's cost and protects nothing. */
@@ -19,12 +21,11 @@
 #define RELEASE_UNAUDITED 0
 #endif
 
-struct lock audit_lock = LOCK_OF_RANK(LOCK_AUDIT);
 struct observer observer;
 
 static void mark(struct audit *audit)
 {
-    if (audit->mode == AUDIT_CONCURRENT && !RELEASE_UNAUDITED) {
+    if (audit->plan.rounds && !RELEASE_UNAUDITED) {
         mark_concurrently(audit);
         return;
     }
@@ -37,8 +38,7 @@ static void mark(struct audit *audit)
 /* Live blocks go through the same motions, and are never released. */
 static void take_census(const struct audit *audit)
 {
-    struct audit census = {
-        .mode = AUDIT_INLINE, .markers = audit->markers, .patience_ns = audit->patience_ns};
+    struct audit census = {.facts = audit->facts, .plan.markers = audit->plan.markers};
     quarantine_choose_live();
     mark_in_stop(&census, mark_every_page);
     size_t unreferenced = quarantine_end(false).unreached_bytes;
@@ -55,12 +55,36 @@ static void stop_tracking(void)
 static void review_mappings(const struct audit *audit)
 {
     if (!audit->failure)
-        pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, audit->mappings);
+        pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, audit->outcome.mappings);
     if (!budget_is_short() || !budget_spent(ON_REVOKED))
         return;
-    if (audit->mode == AUDIT_CONCURRENT) /* nothing joins a tracked mapping */
+    if (audit->plan.rounds) /* nothing joins a tracked mapping */
         stop_tracking();
     large_give_back_mappings();
+}
+
+static void release(struct audit *audit)
+{
+    struct verdict verdict = quarantine_end(!audit->failure);
+    if (audit->failure)
+        return;
+    audit->held_bytes = verdict.held_bytes;
+    audit->outcome.released_resident = verdict.unreached_bytes - verdict.unreached_unmapped_bytes;
+    audit->outcome.released_unmapped = verdict.unreached_unmapped_bytes;
+    audit->outcome.held_resident = verdict.held_bytes - verdict.held_unmapped_bytes;
+}
+
+static void learn(struct audit *audit)
+{
+    struct outcome *outcome = &audit->outcome;
+    outcome->cancelled = !work_step();
+    outcome->failed = audit->failure && !outcome->cancelled;
+    outcome->busy_threads = situation_take_busy_threads();
+    outcome->pointer_free_bytes = history_pointer_free_bytes();
+    outcome->revoked_blocks = budget_spent(ON_REVOKED);
+    outcome->live_bytes = usage_live_bytes();
+    outcome->duration_ns = now_ns() - audit->facts.time_ns;
+    policy_learn(&lessons, &audit->facts, audit->plan, outcome);
 }
 
 static void run(void *context)
@@ -72,35 +96,44 @@ static void run(void *context)
     mark(audit);
     if (observer.marking_ends)
         observer.marking_ends(!audit->failure);
-    audit->scanned_bytes = stat_get(bytes_scanned) - scanned_before;
-    audit->scan_us = stat_get(scan_us) - scan_us_before;
+    audit->outcome.scanned_bytes = stat_get(bytes_scanned) - scanned_before;
+    audit->outcome.scan_ns = (stat_get(scan_us) - scan_us_before) * NS_PER_US;
 
-    stats_begin_work();
-    struct verdict verdict = quarantine_end(!audit->failure);
-    if (!audit->failure)
-        audit->verdict = verdict;
-    if (audit->mode == AUDIT_CONCURRENT && (audit->failure || !payoff_judge(audit)))
-        stop_tracking();
-    /* What the tracker needs has gone, as /proc does after setuid. Mark in the stop from now. */
-    if (audit->mode == AUDIT_CONCURRENT && audit->failure && !audit->stop_failed)
-        tracker_close(true);
-    review_mappings(audit);
-    audit->duration_ns = now_ns() - audit->began_ns;
-    if (option(census) && !audit->failure && !audit->young)
+    journal_count(audit); /* first, since the program can see the release and exit */
+    release(audit);
+    learn(audit);
+    if (!audit->outcome.cancelled) {
+        if (audit->plan.rounds && (audit->failure || !lessons.keep_armed))
+            stop_tracking();
+        /* What the tracker needs has gone, as /proc does after setuid. Mark in the stop from now.
+         */
+        if (audit->plan.rounds && audit->failure && !audit->stop_failed)
+            tracker_close(true);
+        review_mappings(audit);
+    }
+    if (option(census) && !audit->failure && !audit->plan.young)
         take_census(audit);
     journal_record(audit);
-    stats_end_work();
 }
 
-bool cycle_run(struct audit audit)
+void cycle_plan(struct audit *audit, bool growing, bool asked)
+{
+    *audit = (struct audit){0};
+    situation_gather(&audit->facts);
+    audit->facts.time_ns = now_ns();
+    audit->facts.growing = growing;
+    audit->facts.asked = asked;
+    audit->plan = policy_plan(&lessons, &audit->facts);
+}
+
+bool cycle_run(struct audit *audit)
 {
     invariant(lock_held(LOCK_AUDIT));
-    audit.began_ns = now_ns();
-    trigger_note_start();
-    if (!aside_run(run, &audit)) {
-        audit.failure = mark_out_of_memory;
-        journal_record(&audit);
+    if (!aside_run(run, audit)) {
+        audit->failure = mark_out_of_memory;
+        journal_count(audit);
+        learn(audit);
+        journal_record(audit);
     }
-    trigger_note_end(&audit);
-    return !audit.failure;
+    return !audit->failure;
 }

@@ -1,14 +1,14 @@
-/* One audit from start to finish: choose, mark, release, account. */
+/* One audit from start to finish: plan, choose, mark, release, account. Locks: LOCK_AUDIT. */
 #ifndef MARKUS_AUDIT_CYCLE_H
 #define MARKUS_AUDIT_CYCLE_H
 
-#include "audit/outcome.h"
-#include "base/lock.h"
+#include "audit/record.h"
 
-INTERNAL struct lock audit_lock;
+/* Plans for the threads that are running. `growing` and `asked` are as in the facts. */
+void cycle_plan(struct audit *audit, bool growing, bool asked);
 
-/* The caller fills in the first four fields. Returns whether the audit finished. If it did not,
- * nothing was released. Locks: LOCK_AUDIT. */
-bool cycle_run(struct audit audit);
+/* Returns whether the audit finished. If it did not, nothing was released. A plan with rounds is
+ * only for the thread that has the tracker open. */
+bool cycle_run(struct audit *audit);
 
 #endif

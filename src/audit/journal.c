@@ -1,9 +1,10 @@
 #include "audit/journal.h"
 
+#include "base/options.h"
 #include "base/report.h"
 #include "base/stats.h"
 #include "base/sys.h"
-#include "heap/usage.h"
+#include "os/layout.h"
 #include "os/output.h"
 
 #include <inttypes.h>
@@ -11,20 +12,27 @@
 
 enum { LOG_FORMAT = 1, FAILURES_BEFORE_WARNING = 8 };
 
-static void count_finished(const struct audit *audit)
+static enum audit_mode mode_of(struct plan plan)
 {
-    static size_t held_by_full_audit;
-    bool concurrent = audit->mode == AUDIT_CONCURRENT;
-    if (!audit->young)
-        held_by_full_audit = audit->verdict.held_bytes;
-    stat_set(bytes_held, held_by_full_audit + (audit->young ? audit->verdict.held_bytes : 0));
-    stat_add(parallel_audits, audit->mode != AUDIT_INLINE);
-    stat_add(concurrent_audits, concurrent);
-    stat_add(young_audits, audit->young);
+    if (plan.rounds)
+        return AUDIT_CONCURRENT;
+    return plan.markers > 1 ? AUDIT_PARALLEL : AUDIT_INLINE;
+}
+
+void journal_count(const struct audit *audit)
+{
+    if (audit->failure) {
+        stat_add(abandoned_audits, 1);
+        return;
+    }
+    enum audit_mode mode = mode_of(audit->plan);
+    stat_add(parallel_audits, mode != AUDIT_INLINE);
+    stat_add(concurrent_audits, mode == AUDIT_CONCURRENT);
+    stat_add(young_audits, audit->plan.young);
     stat_add(audits_without_proc, audit->without_proc);
-    stat_add(bytes_skipped, audit->skipped_bytes);
-    if (audit->mode != AUDIT_INLINE)
-        stat_set(markers, audit->markers);
+    stat_add(bytes_skipped, audit->outcome.skipped_bytes);
+    if (mode != AUDIT_INLINE)
+        stat_set(markers, audit->plan.markers);
     stat_add(audits, 1);
 }
 
@@ -45,22 +53,31 @@ static const char *truth(bool value)
     return value ? "true" : "false";
 }
 
+#define KEY(name) ",\"" #name "\":%" PRIu64
+#define FACT(name) , audit->facts.name
+#define RESULT(name) , outcome->name
+
 static void append_to_log(const struct audit *audit)
 {
-    char mode[16], line[REPORT_BYTES];
-    option_format(&option_table[OPT_audit], audit->mode, mode, sizeof mode);
+    const struct outcome *outcome = &audit->outcome;
+    char mode[16], line[2 * REPORT_BYTES];
+    option_format(&option_table[OPT_audit], mode_of(audit->plan), mode, sizeof mode);
     int length = snprintf(
         line, sizeof line,
-        "{\"format\":%d,\"pid\":%d,\"audit\":%" PRIu64 ",\"time_us\":%" PRIu64
-        ",\"mode\":\"%s\",\"young\":%s,\"complete\":%s,\"pause_us\":%" PRIu64
-        ",\"duration_us\":%" PRIu64 ",\"scan_us\":%" PRIu64
-        ",\"bytes_scanned\":%zu,\"bytes_audited\":%zu,\"bytes_released\":%zu,\"bytes_held\":%zu"
-        ",\"bytes_live\":%zu,\"bytes_unreferenced\":%" PRIu64 "}\n",
+        "{\"format\":%d,\"pid\":%d" KEY(audit)
+            KEY(time_us) ",\"mode\":\"%s\",\"young\":%s"
+                         ",\"complete\":%s" KEY(pause_us) KEY(duration_us) KEY(scan_us)
+                             KEY(bytes_scanned) KEY(bytes_audited) KEY(bytes_released)
+                                 KEY(bytes_held) KEY(bytes_live)
+                                     KEY(bytes_unreferenced) ",\"facts\":{\"format\":%d" FACTS(
+                                         KEY) "},\"outcome\":{\"format\":%d" OUTCOME(KEY) "}}\n",
         LOG_FORMAT, sys_getpid(), stat_get(audits) + stat_get(abandoned_audits),
-        audit->began_ns / NS_PER_US, mode, truth(audit->young), truth(!audit->failure),
-        audit->pause_ns / NS_PER_US, audit->duration_ns / NS_PER_US, audit->scan_us,
-        audit->scanned_bytes, audit->chosen_bytes, audit->verdict.unreached_bytes,
-        audit->verdict.held_bytes, usage_live_bytes(), stat_get(bytes_unreferenced));
+        audit->facts.time_ns / NS_PER_US, mode, truth(audit->plan.young), truth(!audit->failure),
+        outcome->pause_ns / NS_PER_US, outcome->duration_ns / NS_PER_US,
+        outcome->scan_ns / NS_PER_US, outcome->scanned_bytes, audit->chosen_bytes,
+        outcome->released_resident + outcome->released_unmapped, audit->held_bytes,
+        outcome->live_bytes, stat_get(bytes_unreferenced), LOG_FORMAT FACTS(FACT),
+        LOG_FORMAT OUTCOME(RESULT));
     long error = output_to_file(option_text(OPT_audit_log), O_APPEND, line, (size_t)length);
     if (error)
         report_once("cannot write audit_log %s: %s", option_text(OPT_audit_log),
@@ -69,12 +86,14 @@ static void append_to_log(const struct audit *audit)
 
 void journal_record(const struct audit *audit)
 {
-    stat_add(audit_us, audit->duration_ns / NS_PER_US);
-    if (audit->failure)
-        stat_add(abandoned_audits, 1);
-    else
-        count_finished(audit);
-    watch_failures(audit->failure);
+    static size_t held_by_full_audit;
+    stat_add(audit_us, audit->outcome.duration_ns / NS_PER_US);
+    if (!audit->failure && !audit->outcome.cancelled) {
+        held_by_full_audit = audit->plan.young ? held_by_full_audit : audit->held_bytes;
+        stat_set(bytes_held, held_by_full_audit + (audit->plan.young ? audit->held_bytes : 0));
+    }
+    if (!audit->outcome.cancelled)
+        watch_failures(audit->failure);
     if (option(audit_log))
         append_to_log(audit);
 }

@@ -2,9 +2,10 @@
 #ifndef MARKUS_AUDIT_JOURNAL_H
 #define MARKUS_AUDIT_JOURNAL_H
 
-#include "audit/outcome.h"
+#include "audit/record.h"
 
-/* Locks: LOCK_AUDIT. */
+/* When the marking has ended, and when the audit has. Locks: LOCK_AUDIT. */
+void journal_count(const struct audit *audit);
 void journal_record(const struct audit *audit);
 
 /* Warns or aborts if more than held_max is held. Only for a thread of the program's. */

@@ -4,7 +4,7 @@
 #ifndef MARKUS_AUDIT_MARK_H
 #define MARKUS_AUDIT_MARK_H
 
-#include "audit/outcome.h"
+#include "audit/record.h"
 #include "audit/roots.h"
 
 /* Adds the pages that a stop has to read to `pages`. Returns why it cannot, or NULL. */

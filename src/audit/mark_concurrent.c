@@ -7,16 +7,17 @@
 #include "audit/mark.h"
 
 #include "audit/history.h"
+#include "base/options.h"
 #include "base/stats.h"
+#include "heap/quarantine.h"
 #include "heap/span.h"
+#include "os/work.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
 
-enum { MOST_ROUNDS = 8, ROUNDS_SPARING_HOT_SPANS = 2 };
+enum { ROUNDS_SPARING_HOT_SPANS = 2 };
 
-/* The stop follows a round that read no more than this for each millisecond of pause_ms. */
-#define LAST_ROUND_BYTES_PER_MS (1 * MIB)
-enum { TOLERATED_EXCESS = 4 }; /* once the rounds have ceased to shrink */
+enum { TOLERATED_EXCESS = 4 }; /* of the last round, once the rounds have ceased to shrink */
 
 /* A hot span was allocated from in the last few epochs, and has under this share of live slots. */
 enum { HOT_EPOCHS = 4, HOT_LIVE_SHARE = 4 };
@@ -40,7 +41,7 @@ static void find_hot(const struct roots *roots, const range_set *changed, range_
     ranges_subtract(hot, &cold);
 }
 
-static const char *collect_and_arm(struct audit *audit, const struct roots *roots, int round,
+static const char *collect_and_arm(struct audit *audit, const struct roots *roots, unsigned round,
                                    range_set *changed)
 {
     LOCAL_RANGES(hot);
@@ -51,7 +52,7 @@ static const char *collect_and_arm(struct audit *audit, const struct roots *root
         failure = tracker_arm(roots, &hot, changed);
     history_record(changed);
     if (round == 0)
-        audit->armed_bytes = excess(ranges_bytes(changed), ranges_bytes(&hot));
+        audit->outcome.armed_bytes = excess(ranges_bytes(changed), ranges_bytes(&hot));
     return failure;
 }
 
@@ -59,7 +60,7 @@ static const char *collect_and_arm(struct audit *audit, const struct roots *root
 static const char *plan_first_round(struct audit *audit, const struct roots *roots,
                                     range_set *pages)
 {
-    if (audit->young) {
+    if (audit->plan.young) {
         uint32_t first_epoch = history_young_pages(pages);
         ranges_intersect(pages, &roots->visible);
         audit->chosen_bytes = quarantine_choose_young(first_epoch, pages);
@@ -68,12 +69,12 @@ static const char *plan_first_round(struct audit *audit, const struct roots *roo
     }
     history_restart();
     const char *failure = mark_every_page(roots, pages);
-    audit->root_bytes = roots_bytes_outside_heap(pages);
-    audit->skipped_bytes = history_skip_pointer_free(pages);
+    audit->outcome.root_bytes = roots_bytes_outside_heap(pages);
+    audit->outcome.skipped_bytes = history_skip_pointer_free(pages);
     return failure;
 }
 
-static const char *run_round(struct audit *audit, const struct roots *roots, int round)
+static const char *run_round(struct audit *audit, const struct roots *roots, unsigned round)
 {
     LOCAL_RANGES(pages);
     const char *failure = collect_and_arm(audit, roots, round, &pages);
@@ -83,9 +84,9 @@ static const char *run_round(struct audit *audit, const struct roots *roots, int
         return failure;
 
     /* Leaves a processor to the program, unless it is waiting or the user has named a number. */
-    bool spare = audit->markers > 1 && !option(markers);
+    bool spare = audit->plan.markers > 1 && !option(markers);
     LOCAL_RANGES(pointer_free);
-    struct scan scan = {.threads = audit->markers - spare,
+    struct scan scan = {.threads = audit->plan.markers - spare,
                         .waiters = spare ? &mark_waiters : NULL,
                         .spans = &roots->spans,
                         .unread = &unread,
@@ -109,21 +110,23 @@ static const char *find_last_pages(const struct roots *roots, range_set *pages)
 void mark_concurrently(struct audit *audit)
 {
     vector_clear(&unread);
-    if (!audit->young)
+    if (!audit->plan.young)
         audit->chosen_bytes = quarantine_choose_all();
 
     size_t last_read = SIZE_MAX;
-    for (int round = 0; round < MOST_ROUNDS; round++) {
+    for (unsigned round = 0; round < audit->plan.rounds; round++) {
         size_t read_before = stat_get(bytes_scanned);
         struct roots roots;
         audit->failure = roots_glimpse(&roots);
         if (!audit->failure)
             audit->failure = run_round(audit, &roots, round);
         roots_release(&roots);
+        if (!work_step())
+            audit->failure = "our threads have to end";
         if (audit->failure)
             return;
         size_t read = stat_get(bytes_scanned) - read_before;
-        size_t wanted = max_size(option(pause_ms), 1) * LAST_ROUND_BYTES_PER_MS;
+        size_t wanted = audit->plan.last_round_bytes;
         if (read <= wanted || (read >= last_read && read <= TOLERATED_EXCESS * wanted))
             break;
         last_read = read;

@@ -2,15 +2,13 @@
 
 #include "audit/observer.h"
 #include "os/faults.h"
+#include "os/limits.h"
 #include "os/own_thread.h"
 #include "scan/scan.h"
 
-/* What stopping a thread and listing a mapping cost, in bytes that could be scanned meanwhile. */
-#define THREAD_COST_BYTES (128 * KIB)
-#define MAPPING_COST_BYTES (8 * KIB)
-
-/* The last stop of a concurrent audit may have too little to read to be worth waking anybody. */
-#define WORTH_SHARING_BYTES (4 * MIB)
+/* With a thread that is slow to stop. */
+#define USUAL_PATIENCE_NS (250 * NS_PER_MS)
+#define INSISTENT_PATIENCE_NS (2 * NS_PER_S)
 
 const char mark_out_of_memory[] = "there is no memory left for the audit's own use";
 
@@ -26,8 +24,10 @@ static bool read_roots(struct audit *audit, const struct roots *roots, const ran
     LOCAL_RANGES(ignored);
     struct scan scan = {true, 1, NULL, observer.wrap_kernel, &no_spans, &ignored, NULL};
     bool complete = scan_ranges(&scan, &roots->always);
-    if (audit->mode == AUDIT_PARALLEL || ranges_bytes(pages) >= WORTH_SHARING_BYTES)
-        scan.threads = audit->markers;
+    /* The last stop of a concurrent audit may have too little to read to be worth waking anybody.
+     */
+    if (!audit->plan.rounds || ranges_bytes(pages) >= SCANNABLE_IN(COST_MARKERS_WOKEN))
+        scan.threads = audit->plan.markers;
     scan.spans = &roots->spans;
     scan.unread = unread;
     return complete && scan_ranges(&scan, pages);
@@ -45,10 +45,10 @@ static const char *mark_from(struct audit *audit, const struct roots *roots,
     bool complete = read_roots(audit, roots, &pages, unread);
     faults_return();
 
-    if (audit->mode != AUDIT_CONCURRENT)
-        audit->root_bytes = roots_bytes_outside_heap(&pages);
-    audit->root_bytes += ranges_bytes(&roots->always) + roots->stop.parked * THREAD_COST_BYTES +
-                         roots->mappings * MAPPING_COST_BYTES;
+    if (!audit->plan.rounds)
+        audit->outcome.root_bytes = roots_bytes_outside_heap(&pages);
+    audit->outcome.root_bytes += ranges_bytes(&roots->always);
+    limits_count_processors(true);
     return complete ? NULL : mark_out_of_memory;
 }
 
@@ -56,12 +56,13 @@ void mark_in_stop(struct audit *audit, page_finder *find_pages)
 {
     struct roots roots;
     LOCAL_RANGES(unread);
-    audit->failure = roots_stop(&roots, audit->patience_ns);
+    audit->failure =
+        roots_stop(&roots, audit->facts.asked ? INSISTENT_PATIENCE_NS : USUAL_PATIENCE_NS);
     if (!audit->failure)
         audit->failure = mark_from(audit, &roots, find_pages, &unread);
     audit->stop_failed = roots.stop.failure;
-    audit->mappings = roots.mappings;
-    audit->threads = roots.stop.parked + !own_thread_is_caller();
+    audit->outcome.mappings = roots.mappings;
+    audit->outcome.threads = roots.stop.parked + !own_thread_is_caller();
     audit->without_proc = !roots.listed || !roots.stop.confirmed;
-    audit->pause_ns += roots_resume(&roots, &unread);
+    audit->outcome.pause_ns += roots_resume(&roots, &unread);
 }

@@ -1,5 +1,6 @@
 #include "base/lock.h"
 
+#include "base/stats.h"
 #include "base/sys.h"
 
 /* A lock's word is UNLOCKED or its holder's token, plus CONTENDED if anybody may be asleep. */
@@ -12,9 +13,9 @@ static THREAD_LOCAL volatile uint16_t held[LOCK_RANKS];
 static THREAD_LOCAL void (*breather)(void);
 #define BREATH_NS (10 * NS_PER_MS)
 
-static bool held_from(int first_rank)
+bool lock_held_from(enum lock_rank first_rank)
 {
-    for (int rank = first_rank; rank < LOCK_RANKS; rank++)
+    for (enum lock_rank rank = first_rank; rank < LOCK_RANKS; rank++)
         if (held[rank])
             return true;
     return false;
@@ -53,16 +54,16 @@ static NOINLINE bool acquire_slow(struct lock *lock, uint64_t timeout_ns)
         if (load_relaxed(&lock->word) == UNLOCKED && take_if_free(lock))
             return true;
     }
-    uint64_t began = now_ns();
-    for (uint32_t word; (word = take_or_contend(lock)) != UNLOCKED;) {
-        uint64_t left = timeout_ns == FOREVER ? FOREVER : excess(timeout_ns, now_ns() - began);
-        if (!left)
-            return false;
+    uint64_t began = now_ns(), counted = lock->rank < LOCK_WORKLIST ? stats_wait_begins() : 0;
+    uint32_t word;
+    for (uint64_t left = timeout_ns; (word = take_or_contend(lock)) != UNLOCKED && left;) {
         futex_wait(&lock->word, word, breather ? min_size(left, BREATH_NS) : left);
         if (breather && now_ns() - began >= BREATH_NS)
             breather();
+        left = timeout_ns == FOREVER ? FOREVER : excess(timeout_ns, now_ns() - began);
     }
-    return true;
+    stats_wait_ends(counted);
+    return word == UNLOCKED;
 }
 
 bool lock_acquire_within(struct lock *lock, uint64_t timeout_ns)
@@ -76,7 +77,7 @@ bool lock_acquire_within(struct lock *lock, uint64_t timeout_ns)
 
 void lock_acquire(struct lock *lock)
 {
-    invariant(!held_from(lock->rank + 1));
+    invariant(!lock_held_from(lock->rank + 1));
     lock_acquire_within(lock, FOREVER);
 }
 
@@ -93,14 +94,17 @@ void lock_release(struct lock *lock)
     held[lock->rank]--;
 }
 
+void lock_abandon(struct lock *lock)
+{
+    if ((load_relaxed(&lock->word) & ~(uint32_t)CONTENDED) == my_token())
+        atomic_store(&lock->word, UNLOCKED);
+    futex_wake(&lock->word, 1);
+    held[lock->rank] = 0;
+}
+
 bool lock_held(enum lock_rank rank)
 {
     return held[rank];
-}
-
-bool lock_any_held(void)
-{
-    return held_from(0);
 }
 
 void lock_breathe_with(void (*breathe)(void))

@@ -6,7 +6,8 @@
 
 /* A thread may take a lock only if it holds none of a later rank. Debug builds check. */
 enum lock_rank {
-    LOCK_AUDIT,    /* one audit at a time; also starting and ending the background threads */
+    LOCK_AUDIT,    /* one piece of long work at a time: see os/work.h */
+    LOCK_STEP,     /* one step of it, or a call that must not meet one */
     LOCK_REGISTRY, /* what the wrappers have recorded: threads, mappings, added roots */
     LOCK_CACHES,   /* the list of thread caches */
     LOCK_CLASS,    /* the spans of one size class that no thread owns; taken in address order */
@@ -31,10 +32,14 @@ bool lock_try(struct lock *lock);
 bool lock_acquire_within(struct lock *lock, uint64_t timeout_ns);
 void lock_release(struct lock *lock);
 
+/* For a thread that has jumped out of taking, holding or releasing the only lock of its rank. */
+void lock_abandon(struct lock *lock);
+
 /* Whether this thread holds a lock of that rank. True inside a signal handler that interrupted
  * the holder, which must then not wait. */
 bool lock_held(enum lock_rank rank);
-bool lock_any_held(void);
+bool lock_held_from(enum lock_rank first_rank);
+#define lock_any_held() lock_held_from(LOCK_AUDIT)
 
 /* Has this thread call `breathe` now and then while it waits for a lock, or stop doing so. */
 void lock_breathe_with(void (*breathe)(void));

@@ -1,15 +1,11 @@
 #include "base/stats.h"
 
-#include "base/lock.h"
 #include "base/sys.h"
-#include "os/process.h"
-
-#define LOOK_AGAIN_NS (100 * NS_PER_US)
 
 struct counters counters;
 
-/* A process id, so that a child which was copied meanwhile does not wait. */
-static _Atomic pid_t working_in;
+static THREAD_LOCAL bool uncounted;
+static THREAD_LOCAL uint64_t paused_before_us;
 
 void stats_copy(struct markus_stats *stats)
 {
@@ -17,22 +13,27 @@ void stats_copy(struct markus_stats *stats)
     MARKUS_STATS(COPY)
 }
 
-void stats_begin_work(void)
+uint64_t stats_wait_begins(void)
 {
-    atomic_store(&working_in, process_id());
+    if (uncounted)
+        return 0;
+    uncounted = true;
+    paused_before_us = stat_get(pause_total_us);
+    return now_ns();
 }
 
-void stats_end_work(void)
+void stats_wait_ends(uint64_t began)
 {
-    store_release(&working_in, 0);
-}
-
-void stats_await_work(void)
-{
-    /* In a signal handler, the work may be this thread's own, or be waiting for it. */
-    if (lock_any_held())
+    if (!began)
         return;
-    uint64_t deadline_ns = now_ns() + NS_PER_S;
-    while (load_acquire(&working_in) == sys_getpid() && now_ns() < deadline_ns)
-        sys_nap(LOOK_AGAIN_NS);
+    uint64_t us = (now_ns() - began) / NS_PER_US, longest = stat_get(wait_max_us);
+    stat_add(throttled_us, excess(us, stat_get(pause_total_us) - paused_before_us));
+    while (us > longest && !atomic_compare_exchange_weak(&counters.wait_max_us, &longest, us))
+        continue;
+    uncounted = false;
+}
+
+void stats_count_waits(bool counted)
+{
+    uncounted = !counted;
 }

@@ -19,12 +19,12 @@ INTERNAL struct counters counters;
 
 void stats_copy(struct markus_stats *stats);
 
-/* These enclose work that is counted only when it is done, though the program can see it sooner and
- * exit. Locks: LOCK_AUDIT. */
-void stats_begin_work(void);
-void stats_end_work(void);
+/* These enclose any wait that we cause a thread of the program's, and may nest. Pass on what the
+ * first returns. */
+uint64_t stats_wait_begins(void);
+void stats_wait_ends(uint64_t began);
 
-/* Waits until such work has been counted, for a second at most. */
-void stats_await_work(void);
+/* Whether the calling thread's waits count from now on: not on one of ours. */
+void stats_count_waits(bool counted);
 
 #endif

@@ -65,6 +65,10 @@ void sys_nap(uint64_t ns);
 #define SIGNAL_BIT(number) ((uint64_t)1 << ((number)-1))
 enum { SIGNAL_CANCEL = 32, SIGNAL_SETXID = 33 }; /* glibc's own */
 
+/* What may be blocked for a while. setuid and stops wait for the one, and a sandbox that traps a
+ * call kills a thread that has blocked the other. */
+#define DEFERRABLE_SIGNALS (~(SIGNAL_BIT(SIGNAL_SETXID) | SIGNAL_BIT(SIGSYS)))
+
 /* Returns the mask that was in force. */
 uint64_t sys_signal_mask(int how, uint64_t signals);
 long sys_signal_action(int number, const struct kernel_action *action, struct kernel_action *old);

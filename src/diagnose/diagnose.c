@@ -1,14 +1,16 @@
 #include "diagnose/diagnose.h"
 
 #include "audit/audit.h"
-#include "audit/cycle.h"
+#include "base/lock.h"
 #include "base/options.h"
+#include "base/sys.h"
 #include "diagnose/dangling.h"
 #include "diagnose/fault_report.h"
 #include "diagnose/pointers.h"
 #include "diagnose/sites.h"
 #include "heap/quarantine.h"
 #include "os/own_thread.h"
+#include "os/work.h"
 
 void diagnose_start_heap(void)
 {
@@ -29,9 +31,9 @@ void diagnose_at_exit(const void *caller)
 {
     if (checks.sites)
         dangling_record(caller);
-    if (checks.free_check && audit_forbid()) {
+    if (checks.free_check && audit_is_possible() && work_hold(FOREVER)) {
         quarantine_inspect_all();
-        audit_allow();
+        work_resume();
     }
 }
 
@@ -48,7 +50,7 @@ static void enter(struct visit *visit, const void *caller)
     visit->locked = !lock_any_held() && !own_thread_is_caller();
     if (visit->locked) {
         audit_notice_fork(false);
-        lock_acquire(&audit_lock);
+        work_begin(FOREVER);
     }
 }
 
@@ -59,7 +61,7 @@ static void *leave(const struct visit *visit, void *allocated)
         *note_of_sites(&block) = (struct site_note){.allocated = site_number(&visit->site)};
     }
     if (visit->locked)
-        lock_release(&audit_lock);
+        work_end();
     return allocated;
 }
 

@@ -79,7 +79,7 @@ bool fault_report_step_back(int number)
     audit_notice_fork(false);
 
     /* Audits must still be able to stop this thread, and a sandbox to answer it. */
-    mask_before = sys_signal_mask(SIG_BLOCK, ~(SIGNAL_BIT(SIGNAL_SETXID) | SIGNAL_BIT(SIGSYS)));
+    mask_before = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
     stepped_back_already = true;
     while (atomic_exchange(&changing, process_id()) == process_id())
         sys_nap(NS_PER_US);

@@ -4,6 +4,7 @@
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/shadow.h"
+#include "os/work.h"
 
 #include <string.h>
 
@@ -76,8 +77,11 @@ static size_t choose_large(enum extent_kind kind, uint32_t first_epoch)
 size_t quarantine_choose_all(void)
 {
     begin(option(on_free) == ON_FREE_KEEP);
-    for_each_span (span, 0, UINTPTR_MAX)
+    for_each_span (span, 0, UINTPTR_MAX) {
+        if (!work_step())
+            break;
         choose_in_span(span, SLOT_QUARANTINED, 0);
+    }
     return choose_large(EXTENT_QUARANTINED, 0);
 }
 
@@ -237,25 +241,29 @@ struct verdict quarantine_end(bool release)
 {
     struct verdict verdict = {0};
 
-    /* From the top down, so that the lowest spans end up first in line. */
-    while (spans.count)
-        verdict.unreached_bytes += end_in_span(spans.at[--spans.count], release);
+    /* From the top down, so that the lowest spans end up first in line. If the work is given up,
+     * the rest is held. */
+    while (spans.count) {
+        bool releasing = release && work_step();
+        size_t unreached = end_in_span(spans.at[--spans.count], releasing);
+        verdict.unreached_bytes += releasing == release ? unreached : 0;
+        add_relaxed(&usage.released, releasing ? unreached : 0);
+    }
     for_each (block, &large_blocks) {
         size_t size = block->end - block->start;
         shadow_clear(block->start, size);
         if (release && quarantine_inspector)
             inspect_large(block->extent);
         bool unmapped = block->extent && block->extent->disposal != DISPOSAL_RESIDENT;
-        bool unreached =
-            !load_relaxed(&block->struck) && (!release || large_release(block->extent));
+        bool unreached = !load_relaxed(&block->struck) &&
+                         (!release || (work_step() && large_release(block->extent)));
         verdict.unreached_bytes += unreached ? size : 0;
+        add_relaxed(&usage.released, release && unreached ? size : 0);
         if (unmapped)
             *(unreached ? &verdict.unreached_unmapped_bytes : &verdict.held_unmapped_bytes) += size;
     }
     vector_clear(&spans);
     vector_clear(&large_blocks);
     verdict.held_bytes = chosen_bytes - verdict.unreached_bytes;
-    if (release)
-        add_relaxed(&usage.released, verdict.unreached_bytes);
     return verdict;
 }

@@ -13,6 +13,7 @@
 #include "os/output.h"
 #include "os/process.h"
 #include "os/sandbox.h"
+#include "os/work.h"
 #include "process/startup.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
@@ -113,7 +114,9 @@ static void report_for(const void *caller)
     if ((role != ROLE_EXCLUDED && process_is_borrowed()) ||
         atomic_exchange(&reported_by, process) == process)
         return;
-    stats_await_work();
+    /* What a step has done is counted by its end. A handler may have interrupted that step. */
+    if (role != ROLE_EXCLUDED && !lock_any_held() && work_hold(NS_PER_S))
+        work_resume();
     bool is_helper = main_process && main_process != process && !stat_get(audits);
     if (option(stats) && role != ROLE_EXCLUDED && !(option(stats) == STATS_SUMMARY && is_helper))
         exit_print_summary();

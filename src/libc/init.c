@@ -1,4 +1,5 @@
 /* The part of the start-up that needs libc and the loader to be ready. */
+#include "audit/audit.h"
 #include "base/report.h"
 #include "diagnose/diagnose.h"
 #include "libc/alloc/firefox.h"
@@ -17,6 +18,8 @@ __attribute__((constructor(101))) static void construct(void)
     next_look_up_all();
     if (startup_unless_excluded()) {
         fork_install_handlers();
+        if (malloc_reaches_us() && !free_is_ours())
+            audit_note_wrapped_free();
         const char *obstacle = malloc_reaches_us() ? NULL : firefox_adopt();
         if (obstacle) {
             report("%s is not protected: %s", program_name(), obstacle);

@@ -9,7 +9,7 @@
 
 void process_init(void);
 
-/* The process that our state describes. */
+/* The process that our state describes, or 0 before process_init. */
 pid_t process_id(void);
 
 /* True, for one caller, in a copy whose state still describes its parent. Costs no system call. */
@@ -20,12 +20,5 @@ void process_adopt(void);
 
 /* Whether the caller runs in another process's memory, as after vfork. */
 bool process_is_borrowed(void);
-
-/* Processors that this process may keep busy: its affinity, within its cgroup's quota.
- * Opens files, so the program must be stopped or the thread have descriptors of its own. */
-unsigned process_usable_cpus(void);
-
-/* RLIMIT_AS, or SIZE_MAX if there is none or we may not ask. */
-size_t process_address_limit(void);
 
 #endif

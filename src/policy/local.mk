@@ -1,1 +1,1 @@
-libcommon_la_SOURCES += %D%/payoff.c %D%/trigger.c
+libcommon_la_SOURCES += %D%/lessons.c %D%/plan.c

@@ -5,6 +5,7 @@
 #include "os/own_thread.h"
 #include "os/process.h"
 #include "os/ranges.h"
+#include "process/exclusion.h"
 #include "world/threads.h"
 
 #include <link.h>
@@ -45,10 +46,8 @@ void thread_leaves(void)
 {
     bool counted = standing == COUNTED;
     standing = LEAVING;
-    if (counted && atomic_fetch_sub(&program_threads, 1) == 1 && audit_forbid()) {
-        audit_end_threads();
-        audit_allow();
-    }
+    bool last = counted && atomic_fetch_sub(&program_threads, 1) == 1;
+    EXCLUDE(last ? EXCLUDE_THREADS : EXCLUDE_NOTHING);
 }
 
 void threads_recount_after_fork(void)

@@ -8,12 +8,13 @@
 #include "marker.h"
 #include "os/faults.h"
 #include "os/pages.h"
+#include "os/work.h"
 
 #include <sys/uio.h>
 
 #define SLICE_BYTES (128 * KIB)
 #define COPY_BYTES (64 * KIB)
-enum { SLICES_PER_ROUND = 512 };
+enum { SLICES_PER_ROUND = 512, SLICES_PER_STEP = 64 }; /* the second while the program runs */
 
 /* Reading a dead slot costs less than a branch around it, unless it is long or most are dead. */
 enum { SKIP_SLOTS_FROM_BYTES = 256, SKIP_SLOTS_BELOW_LIVE = 8 };
@@ -227,16 +228,20 @@ static struct slice cut_slice(const range_set *spans, struct range *range)
     return (struct slice){.start = start, .size = (uint32_t)(end - start), .in_spans = inside};
 }
 
-static void read_all(const struct scan *scan, const range_set *ranges, bool alone)
+static bool read_all(const struct scan *scan, const range_set *ranges, bool alone)
 {
     for_each (whole, ranges)
         for (struct range rest = *whole; rest.start < rest.end;) {
             batch.slices[batch.count++] = cut_slice(scan->spans, &rest);
-            if (batch.count == SLICES_PER_ROUND)
-                run_batch(scan, alone);
+            if (batch.count < (scan->stopped ? SLICES_PER_ROUND : SLICES_PER_STEP))
+                continue;
+            run_batch(scan, alone);
+            if (!scan->stopped && !work_step())
+                return false;
         }
     if (batch.count)
         run_batch(scan, alone);
+    return true;
 }
 
 bool scan_ranges(const struct scan *scan, const range_set *ranges)
@@ -250,12 +255,12 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
     batch.kernel = scan->wrap_kernel ? scan->wrap_kernel(kernel) : kernel;
     batch.stopped = scan->stopped;
     batch.count = 0; /* a child may have been copied during a scan */
-    read_all(scan, ranges, false);
+    bool complete = read_all(scan, ranges, false);
 
     LOCAL_RANGES(reached);
-    for (quarantine_take_struck(&reached); reached.count && !reached.failed;
+    for (quarantine_take_struck(&reached); complete && reached.count && !reached.failed;
          quarantine_take_struck(&reached))
-        read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
+        complete = read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
-    return !reached.failed;
+    return complete && !reached.failed;
 }

@@ -23,7 +23,7 @@ struct scan {
 };
 
 /* Also follows the freed blocks that it reaches, with on_free=keep. Returns false if it ran out of
- * memory. Adds to the statistics bytes_scanned and scan_us. */
+ * memory or was given up. Adds to the statistics bytes_scanned and scan_us. */
 bool scan_ranges(const struct scan *scan, const range_set *ranges);
 
 /* The program is about to protect or unmap heap pages. Returns once no marker can trip over them.

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "os/pages.h"
 #include "os/sandbox.h"
+#include "os/work.h"
 
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -157,7 +158,7 @@ static bool ask(int pagemap, enum page_query query, const range_set *ranges, con
         for (struct range rest = *range; rest.start < rest.end;) {
             struct range piece = cut_piece(&rest);
             if (ranges_overlap(where, piece.start, piece.end) &&
-                pagemap_scan(pagemap, query, piece, &answer))
+                (!work_step() || pagemap_scan(pagemap, query, piece, &answer)))
                 return false;
         }
     ranges_unite(found, &answer);
@@ -250,7 +251,7 @@ const char *tracker_arm(const struct roots *roots, const range_set *spared, rang
 void tracker_let_go(void)
 {
     for_each (range, &tracked)
-        for (struct range rest = *range; rest.start < rest.end;)
+        for (struct range rest = *range; rest.start < rest.end; work_step())
             untrack(cut_piece(&rest));
     ranges_release(&tracked);
     ranges_release(&visible_before);

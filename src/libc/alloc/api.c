@@ -9,6 +9,7 @@
 #include "marker.h"
 #include "os/guard.h"
 #include "os/pages.h"
+#include "process/exclusion.h"
 #include "process/startup.h"
 #include "scan/kernel.h"
 #include "scan/scan.h"
@@ -100,12 +101,9 @@ EXPORT int markus_set_option(const char *name, const char *value)
     if (!option || !option->anytime)
         return fail_with(option ? EPERM : ENOENT);
 
-    /* No audit sees an option change under it. */
-    bool forbidden = role != ROLE_EXCLUDED && audit_forbid();
-    bool valid = value && option_set(option, value, strlen(value));
-    if (forbidden)
-        audit_allow();
-    return valid ? 0 : fail_with(EINVAL);
+    /* No step of an audit sees an option change under it. */
+    EXCLUDE(EXCLUDE_STEPS);
+    return value && option_set(option, value, strlen(value)) ? 0 : fail_with(EINVAL);
 }
 
 EXPORT enum markus_state markus_block_state(const void *address)
@@ -114,10 +112,8 @@ EXPORT enum markus_state markus_block_state(const void *address)
         return MARKUS_NOT_OURS;
 
     /* An audit may be destroying the span of an address that was hidden from it. */
-    bool forbidden = audit_forbid();
+    EXCLUDE(EXCLUDE_STEPS);
     struct block block = heap_block_around((uintptr_t)address);
-    if (forbidden)
-        audit_allow();
     if (!block.start || block.state == SLOT_FREE)
         return MARKUS_NOT_OURS;
     return block.state == SLOT_LIVE ? MARKUS_LIVE : MARKUS_QUARANTINED;

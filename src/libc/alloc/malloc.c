@@ -139,6 +139,11 @@ bool malloc_is_ours(void)
     return public_malloc == own_malloc;
 }
 
+bool free_is_ours(void)
+{
+    return public_free == own_free;
+}
+
 bool malloc_reaches_us(void)
 {
     if (malloc_is_ours())

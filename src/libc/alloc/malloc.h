@@ -14,8 +14,9 @@ void *own_valloc(size_t size);
 void *own_pvalloc(size_t size);
 size_t own_malloc_usable_size(void *block);
 
-/* Whether the name `malloc` means ours in this process. */
+/* Whether the name means ours in this process. */
 bool malloc_is_ours(void);
+bool free_is_ours(void);
 
 /* Whether it does, or leads to ours through somebody's wrapper. */
 bool malloc_reaches_us(void);

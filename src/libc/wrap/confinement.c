@@ -1,9 +1,8 @@
 #include "libc/wrap/confinement.h"
 
-#include "audit/audit.h"
 #include "os/next.h"
 #include "os/sandbox.h"
-#include "process/startup.h"
+#include "process/exclusion.h"
 
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
@@ -14,28 +13,6 @@
 #include <unistd.h>
 
 int capset(void *header, const void *data);
-
-bool confinement_begins(void)
-{
-    bool began = startup_unless_excluded() && audit_forbid();
-    if (began)
-        audit_end_threads();
-    return began;
-}
-
-void confinement_ends(bool began)
-{
-    if (began)
-        audit_allow();
-}
-
-#define ALONE_IF(condition, call)                         \
-    ({                                                    \
-        bool began = (condition) && confinement_begins(); \
-        int result = call;                                \
-        confinement_ends(began);                          \
-        result;                                           \
-    })
 
 bool prctl_confines(long option, long argument, long program)
 {
@@ -54,23 +31,27 @@ bool ioctl_confines(unsigned long request)
 
 EXPORT int unshare(int flags)
 {
-    return ALONE_IF(true, NEXT(unshare)(flags));
+    EXCLUDE(EXCLUDE_THREADS);
+    return NEXT(unshare)(flags);
 }
 
 EXPORT int setns(int fd, int kind)
 {
-    return ALONE_IF(true, NEXT(setns)(fd, kind));
+    EXCLUDE(EXCLUDE_THREADS);
+    return NEXT(setns)(fd, kind);
 }
 
 EXPORT int capset(void *header, const void *data)
 {
-    return ALONE_IF(true, NEXT(capset)(header, data));
+    EXCLUDE(EXCLUDE_THREADS);
+    return NEXT(capset)(header, data);
 }
 
 /* The tracker needs /proc, which the new root may lack. */
 EXPORT int chroot(const char *path)
 {
-    return ALONE_IF(true, NEXT(chroot)(path));
+    EXCLUDE(EXCLUDE_THREADS);
+    return NEXT(chroot)(path);
 }
 
 EXPORT int prctl(int option, ...)
@@ -81,8 +62,8 @@ EXPORT int prctl(int option, ...)
     for (size_t i = 0; i < COUNT(arguments); i++)
         arguments[i] = va_arg(rest, long);
     va_end(rest);
-    return ALONE_IF(prctl_confines(option, arguments[0], arguments[1]),
-                    NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]));
+    EXCLUDE(prctl_confines(option, arguments[0], arguments[1]) ? EXCLUDE_THREADS : EXCLUDE_NOTHING);
+    return NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]);
 }
 
 EXPORT int ioctl(int fd, unsigned long request, ...)
@@ -91,5 +72,8 @@ EXPORT int ioctl(int fd, unsigned long request, ...)
     va_start(rest, request);
     void *argument = va_arg(rest, void *);
     va_end(rest);
-    return ALONE_IF(unlikely(ioctl_confines(request)), NEXT(ioctl)(fd, request, argument));
+    if (likely(!ioctl_confines(request)))
+        return NEXT(ioctl)(fd, request, argument);
+    EXCLUDE(EXCLUDE_THREADS);
+    return NEXT(ioctl)(fd, request, argument);
 }

@@ -5,10 +5,6 @@
 
 #include "base/base.h"
 
-/* Returns what to pass to confinement_ends. */
-bool confinement_begins(void);
-void confinement_ends(bool began);
-
 /* Whether this prctl is such a call. Also takes note of a seccomp filter. */
 bool prctl_confines(long option, long argument, long program);
 

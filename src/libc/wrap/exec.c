@@ -1,52 +1,48 @@
 /* exec keeps a pending signal and resets its handler, so one of ours on its way would kill the new
- * program. No audit may run meanwhile. glibc's own calls bypass execve, hence every form
+ * program. No stop may begin meanwhile. glibc's own calls bypass execve, hence every form
  * is here. */
-#include "audit/audit.h"
 #include "os/next.h"
-#include "process/startup.h"
+#include "process/exclusion.h"
 
 #include <alloca.h>
 #include <stdarg.h>
 #include <unistd.h>
 
-#define WITHOUT_AUDITS(call)                                          \
-    ({                                                                \
-        bool forbidden = startup_unless_excluded() && audit_forbid(); \
-        int result = call;                                            \
-        if (forbidden)                                                \
-            audit_allow();                                            \
-        result;                                                       \
-    })
-
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-    return WITHOUT_AUDITS(NEXT(execve)(path, argv, envp));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(execve)(path, argv, envp);
 }
 
 EXPORT int execveat(int directory, const char *path, char *const argv[], char *const envp[],
                     int flags)
 {
-    return WITHOUT_AUDITS(NEXT(execveat)(directory, path, argv, envp, flags));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(execveat)(directory, path, argv, envp, flags);
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    return WITHOUT_AUDITS(NEXT(fexecve)(fd, argv, envp));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(fexecve)(fd, argv, envp);
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-    return WITHOUT_AUDITS(NEXT(execv)(path, argv));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(execv)(path, argv);
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-    return WITHOUT_AUDITS(NEXT(execvp)(file, argv));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(execvp)(file, argv);
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    return WITHOUT_AUDITS(NEXT(execvpe)(file, argv, envp));
+    EXCLUDE(EXCLUDE_STEPS);
+    return NEXT(execvpe)(file, argv, envp);
 }
 
 enum listed_form { PLAIN, SEARCHING, WITH_ENVIRONMENT };

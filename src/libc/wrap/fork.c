@@ -1,6 +1,6 @@
 #include "libc/wrap/fork.h"
 
-#include "audit/audit.h"
+#include "audit/handover.h"
 #include "base/sys.h"
 #include "os/next.h"
 #include "process/startup.h"
@@ -26,13 +26,13 @@ static pthread_mutex_t handler_list = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static void before_fork(void)
 {
-    /* A recursive lock is taken before it knows its owner: a fork in between would wait for it. */
-    uint64_t mask = sys_signal_mask(SIG_BLOCK, ~(SIGNAL_BIT(SIGNAL_SETXID) | SIGNAL_BIT(SIGSYS)));
+    /* A handler that forked now would wait for a recursive lock that does not know its owner yet,
+     * and one that jumped out would leave the locks taken. */
+    uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
     pthread_mutex_lock(&handler_list);
     /* fork takes this lock after the handlers, and its holder may be waiting for malloc. */
     _IO_list_lock();
-    sys_signal_mask(SIG_SETMASK, mask);
-    handlers_prepared = audit_before_fork(true);
+    handlers_prepared = audit_before_fork(true, mask);
 }
 
 static void after_fork_in_parent(void)
@@ -93,7 +93,8 @@ EXPORT FILE *popen(const char *command, const char *mode)
 
 bool raw_fork_begins(void)
 {
-    return startup_unless_excluded() && audit_before_fork(false);
+    return startup_unless_excluded() &&
+           audit_before_fork(false, sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS));
 }
 
 void raw_fork_ends(bool prepared, long result)

@@ -6,6 +6,7 @@
 #include "libc/wrap/waits.h"
 #include "os/next.h"
 #include "os/sandbox.h"
+#include "process/exclusion.h"
 #include "process/startup.h"
 
 #include <linux/futex.h>
@@ -110,10 +111,8 @@ static long make_resumable(long number, long *a)
 
 static long make_alone(long number, const long *a)
 {
-    bool began = confinement_begins();
-    long result = pass_on(number, a);
-    confinement_ends(began);
-    return result;
+    EXCLUDE(number == SYS_execve || number == SYS_execveat ? EXCLUDE_STEPS : EXCLUDE_THREADS);
+    return pass_on(number, a);
 }
 
 static long make_copy(long number, const long *a, bool shares_memory)

@@ -1,0 +1,18 @@
+/* What the policy is told about this process, and has learnt from it. Locks: none. */
+#ifndef MARKUS_AUDIT_SITUATION_H
+#define MARKUS_AUDIT_SITUATION_H
+
+#include "policy/plan.h"
+
+/* Both are written under LOCK_AUDIT. */
+INTERNAL struct lessons lessons;
+INTERNAL _Atomic unsigned running_markers;
+
+/* With the threads that are running now, and without the time. */
+void situation_gather(struct facts *facts);
+
+/* Counts the threads that free memory between two audits. */
+void situation_count_as_busy(void);
+unsigned situation_take_busy_threads(void);
+
+#endif

@@ -1,0 +1,114 @@
+#include "policy/lessons.h"
+
+#include "base/options.h"
+
+enum { FAULT_IN_SCANS = COST_WRITE_FAULT / COST_PAGE_SCANNED };
+enum { LOSSES_TOLERATED = 4, HEAVY_LOSS = 4, LONGEST_REST = 64 };
+enum { MOST_BUSY_THREADS = 4 };
+
+/* Audits may come early while they have taken less than one part in so many of the recent time. */
+enum { EARLY_TIME_SHARE = 16 };
+#define RECENT_NS (1 * NS_PER_S)
+
+/* Bounds on measurements, so that one odd audit changes little. */
+enum { LEAST_BYTES_PER_US = 8000, MOST_BYTES_PER_US = 32000, MOST_BARE_STOP_US = 15000 };
+#define TIMED_FROM_BYTES (16 * MIB)
+
+#define FIRST_PENALTY_BYTES (1 * MIB)
+#define MOST_PENALTY_BYTES (32 * MIB)
+
+static size_t doubled(size_t value, size_t first, size_t most)
+{
+    return clamp_size(2 * value, first, most);
+}
+
+static size_t blended(size_t estimate, size_t measured)
+{
+    return (3 * estimate + measured) / 4;
+}
+
+static void score(struct trial *trial, size_t gain, size_t cost, unsigned tolerated)
+{
+    if (gain >= cost) {
+        trial->losses -= trial->losses > 0;
+    } else if (++trial->losses >= tolerated || cost / HEAVY_LOSS >= gain) {
+        trial->losses = 0;
+        trial->resting = trial->last_rest = (unsigned)doubled(trial->last_rest, 2, LONGEST_REST);
+    }
+}
+
+bool policy_favours_young(const struct lessons *lessons, const struct facts *facts)
+{
+    return facts->young == YOUNG_AUTO ? !lessons->young.resting : facts->young == YOUNG_ALWAYS;
+}
+
+static void judge_arming(struct lessons *lessons, const struct facts *facts, bool young,
+                         const struct outcome *outcome)
+{
+    size_t faults = outcome->armed_bytes * FAULT_IN_SCANS;
+    if (young) {
+        /* Full audits read `ratio` bytes for each that they release. */
+        score(&lessons->young, outcome->released_resident * facts->ratio,
+              faults + outcome->scanned_bytes, LOSSES_TOLERATED);
+    } else {
+        lessons->young.resting -= lessons->young.resting > 0;
+        lessons->skipping.resting -= lessons->skipping.resting > 0;
+        if (lessons->keep_armed && !policy_favours_young(lessons, facts))
+            score(&lessons->skipping, outcome->skipped_bytes, faults, 1);
+    }
+    bool much_to_skip = outcome->pointer_free_bytes * FAULT_IN_SCANS > outcome->scanned_bytes;
+    lessons->keep_armed = policy_favours_young(lessons, facts) ||
+                          (!young && much_to_skip && !lessons->skipping.resting);
+    lessons->has_tracked = true;
+}
+
+static void settle(struct backlog *backlog, size_t total, bool all_considered, size_t released)
+{
+    size_t waiting = backlog->old + excess(total, backlog->audited);
+    backlog->audited = total;
+    backlog->old = all_considered ? 0 : excess(waiting, released);
+}
+
+static void learn_costs(struct lessons *lessons, struct plan plan, const struct outcome *outcome)
+{
+    lessons->held_resident = outcome->held_resident;
+    lessons->revoked_blocks = outcome->revoked_blocks;
+    lessons->work_bytes = outcome->scanned_bytes + outcome->skipped_bytes;
+    lessons->live_bytes = outcome->live_bytes;
+    lessons->fixed_bytes =
+        outcome->root_bytes + SCANNABLE_IN(lessons->other_threads * (size_t)COST_THREAD_STOPPED +
+                                           outcome->mappings * COST_MAPPING_LISTED);
+    if (plan.rounds)
+        return;
+    size_t bare_us = excess(outcome->pause_ns, outcome->scan_ns) / NS_PER_US;
+    lessons->bare_stop_us = blended(lessons->bare_stop_us, min_size(bare_us, MOST_BARE_STOP_US));
+    size_t speed = outcome->scanned_bytes / (outcome->scan_ns / NS_PER_US + 1);
+    if (plan.markers == 1 && outcome->scanned_bytes >= TIMED_FROM_BYTES)
+        lessons->bytes_per_us = blended(lessons->bytes_per_us,
+                                        clamp_size(speed, LEAST_BYTES_PER_US, MOST_BYTES_PER_US));
+}
+
+void policy_learn(struct lessons *lessons, const struct facts *facts, struct plan plan,
+                  const struct outcome *outcome)
+{
+    bool finished = !outcome->failed && !outcome->cancelled, whole = finished && !plan.young;
+    settle(&lessons->resident, facts->freed_resident, whole, outcome->released_resident);
+    settle(&lessons->unmapped, facts->freed_unmapped, whole, outcome->released_unmapped);
+    lessons->cancellations = outcome->cancelled ? lessons->cancellations + 1 : 0;
+    if (outcome->cancelled)
+        return;
+
+    /* Threads that came and went were never busy at the same time. */
+    lessons->busy_threads = (unsigned)clamp_size(min_size(outcome->busy_threads, outcome->threads),
+                                                 1, MOST_BUSY_THREADS);
+    lessons->other_threads = (unsigned)excess(outcome->threads, 1);
+    if (whole)
+        learn_costs(lessons, plan, outcome);
+    if (finished && plan.rounds)
+        judge_arming(lessons, facts, plan.young, outcome);
+    lessons->penalty_bytes =
+        finished ? 0 : doubled(lessons->penalty_bytes, FIRST_PENALTY_BYTES, MOST_PENALTY_BYTES);
+    lessons->next_early_ns = clamp_size(lessons->next_early_ns, excess(facts->time_ns, RECENT_NS),
+                                        facts->time_ns + RECENT_NS) +
+                             outcome->duration_ns * EARLY_TIME_SHARE;
+}

@@ -1,0 +1,171 @@
+#include "policy/plan.h"
+
+#include "base/options.h"
+
+/* However small the heap, a stop costs something, and more so when it holds up several busy
+ * threads. The limit counts the heap as at least this, times the square of their number.
+ * Threads beyond the number of processors would have been waiting anyway. */
+#define LEAST_HEAP_BYTES (16 * MIB)
+enum { LEAST_PROCESSORS = 2 };
+
+/* New frees never exceed the heap that they are part of, so at ratio=1 this is the limit: so many
+ * times the rest of it. */
+enum { MOST_TIMES_THE_REST = 4 };
+
+/* Shares of the limit at which an audit is due: if it may spare the heap from growing, if the
+ * program goes on freeing meanwhile, and if it opens the way for young audits. */
+enum { EARLY_SHARE = 4, CONCURRENT_SHARE = 2, PREPARING_SHARE = 8 };
+
+#define LEAST_EPOCH_BYTES (4 * MIB)
+#define MOST_EPOCH_BYTES (32 * MIB)
+enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
+
+/* Addresses without pages are cheap, unless RLIMIT_AS is in force. */
+#define UNMAPPED_BUDGET_BYTES (16 * GIB)
+enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, REVOKED_PER_AUDIT = 2048 };
+
+/* Shares of what can be scanned in pause_ms: for one marker alone, and for the last round, after
+ * which the stop has scattered pages to read. */
+enum { INLINE_SHARE = 3, LAST_ROUND_SHARE = 12 };
+enum { SCAN_PER_BARE_STOP = 4, MOST_ROUNDS = 8, MOST_CANCELLATIONS = 2 };
+
+#define WORTH_WAKING_BYTES (4 * MIB)
+enum { CROWD_OF_THREADS = 8 }; /* among which one more is worth starting as soon as waking */
+
+/* A quiet program is audited if that may return this much, and this share of what it must read. */
+#define WORTH_AN_AUDIT_BYTES (2 * MIB)
+enum { WORTH_AN_AUDIT_SHARE = 64 };
+
+static size_t waiting(const struct backlog *backlog, size_t total)
+{
+    return excess(total, backlog->audited) + backlog->old;
+}
+
+size_t policy_unaudited_bytes(const struct lessons *lessons, const struct facts *facts)
+{
+    return waiting(&lessons->resident, facts->freed_resident);
+}
+
+/* About how many bytes a full audit would read. */
+static size_t work_bytes(const struct lessons *lessons, const struct facts *facts)
+{
+    return excess(lessons->work_bytes + facts->live_bytes, lessons->live_bytes);
+}
+
+/* The paper's trigger, with the fixed costs counted as heap. */
+static size_t limit_bytes(const struct lessons *lessons, const struct facts *facts)
+{
+    size_t busy = min_size(lessons->busy_threads, max_size(facts->processors, LEAST_PROCESSORS));
+    size_t heap = facts->heap_bytes + lessons->fixed_bytes;
+    size_t rest = excess(heap, policy_unaudited_bytes(lessons, facts));
+    heap = min_size(heap + (facts->discount ? 0 : facts->unmapped_bytes),
+                    facts->ratio > 1 ? SIZE_MAX : rest * MOST_TIMES_THE_REST);
+    return max_size(max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio, facts->floor);
+}
+
+static size_t unmapped_budget(const struct lessons *lessons, const struct facts *facts)
+{
+    return min_size(max_size(UNMAPPED_BUDGET_BYTES, work_bytes(lessons, facts) * UNMAPPED_PER_WORK),
+                    facts->address_bytes / ADDRESS_SHARE);
+}
+
+static enum urgency grade(size_t bytes, size_t due, size_t overdue, size_t desperate)
+{
+    if (bytes > desperate)
+        return URGENCY_DESPERATE;
+    if (bytes > overdue)
+        return URGENCY_OVERDUE;
+    return bytes > due ? URGENCY_DUE : URGENCY_NONE;
+}
+
+static enum audit_mode wanted_mode(const struct lessons *lessons, const struct facts *facts)
+{
+    if (facts->audit != AUDIT_AUTO)
+        return (enum audit_mode)facts->audit;
+    if (facts->young == YOUNG_ALWAYS)
+        return AUDIT_CONCURRENT;
+    size_t budget = facts->pause_ms * 1000 * lessons->bytes_per_us;
+    size_t work = work_bytes(lessons, facts);
+    if (work + SCANNABLE_IN(lessons->other_threads * (size_t)COST_THREAD_STOPPED) <=
+        budget / INLINE_SHARE)
+        return AUDIT_INLINE;
+
+    /* Tracking writes costs faults and huge pages, so stay in the stop while two markers can. Nor
+     * does it pay where the stop is long whatever it reads, as among many busy threads. */
+    size_t bare_stop = facts->pause_ms ? lessons->bare_stop_us * lessons->bytes_per_us : 0;
+    return work <= max_size(budget + budget / 2, bare_stop * SCAN_PER_BARE_STOP) ? AUDIT_PARALLEL
+                                                                                 : AUDIT_CONCURRENT;
+}
+
+static enum urgency resident_urgency(const struct lessons *lessons, const struct facts *facts,
+                                     struct plan plan, size_t limit)
+{
+    size_t bytes = policy_unaudited_bytes(lessons, facts);
+    if (!facts->discount)
+        bytes += lessons->held_resident + facts->unmapped_bytes;
+    if (bytes <= facts->floor)
+        return URGENCY_NONE;
+
+    /* The limit grows with the quarantine: at the default ratio, twice the limit would be as much
+     * again as the live heap. */
+    size_t desperate = limit + limit / 2;
+    bool early = facts->growing && facts->early && facts->time_ns >= lessons->next_early_ns;
+    if (!plan.rounds)
+        return grade(bytes, early ? limit / EARLY_SHARE : limit, desperate, desperate);
+    if (!policy_favours_young(lessons, facts))
+        return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
+    if (!facts->history_whole || !lessons->has_tracked)
+        return grade(bytes, limit / PREPARING_SHARE, 2 * limit / PREPARING_SHARE, desperate);
+    if (!plan.young)
+        return grade(bytes, 0, limit, desperate);
+    size_t epoch = clamp_size(limit / EPOCHS_PER_LIMIT, LEAST_EPOCH_BYTES, MOST_EPOCH_BYTES);
+    epoch = min_size(epoch, limit / CONCURRENT_SHARE);
+    return grade(excess(bytes, lessons->resident.old), epoch,
+                 min_size(EPOCHS_UNTIL_OVERDUE * epoch, limit), desperate);
+}
+
+struct plan policy_plan(const struct lessons *lessons, const struct facts *facts)
+{
+    enum audit_mode mode = wanted_mode(lessons, facts);
+    size_t limit = limit_bytes(lessons, facts), budget = unmapped_budget(lessons, facts);
+    bool wants_mappings = facts->revoked_blocks > lessons->revoked_blocks + REVOKED_PER_AUDIT;
+    struct plan plan = {.markers = mode == AUDIT_INLINE ? 1 : (unsigned)facts->markers};
+
+    /* A program that keeps ending our threads would never see a concurrent audit finish. */
+    if (mode == AUDIT_CONCURRENT && facts->tracker && lessons->cancellations < MOST_CANCELLATIONS) {
+        plan.rounds = MOST_ROUNDS;
+        plan.last_round_bytes =
+            SCANNABLE_IN(max_size(facts->pause_ms, 1) * NS_PER_MS) / LAST_ROUND_SHARE;
+        plan.young = facts->history_whole && policy_favours_young(lessons, facts) &&
+                     !facts->asked && !wants_mappings &&
+                     lessons->resident.old < limit / CONCURRENT_SHARE &&
+                     lessons->unmapped.old < budget / CONCURRENT_SHARE;
+    }
+    size_t unmapped = waiting(&lessons->unmapped, facts->freed_unmapped);
+    size_t urgency = max_size(resident_urgency(lessons, facts, plan, limit),
+                              grade(unmapped, wants_mappings ? 0 : budget, 2 * budget, 2 * budget));
+
+    /* Waiting for audits that fail would bound nothing. */
+    size_t fresh = excess(facts->freed_resident + facts->freed_unmapped,
+                          lessons->resident.audited + lessons->unmapped.audited);
+    if (lessons->penalty_bytes)
+        urgency = min_size(urgency, fresh < lessons->penalty_bytes ? URGENCY_NONE : URGENCY_DUE);
+    plan.urgency = (enum urgency)max_size(urgency, facts->asked ? URGENCY_DUE : URGENCY_NONE);
+    return plan;
+}
+
+enum idle_care policy_idle_care(const struct lessons *lessons, const struct facts *facts)
+{
+    size_t unused = facts->idle_bytes + policy_unaudited_bytes(lessons, facts);
+    if (unused < WORTH_WAKING_BYTES)
+        return IDLE_NEEDS_NOTHING;
+    return unused >= MOST_UNATTENDED_BYTES || lessons->other_threads >= CROWD_OF_THREADS
+               ? IDLE_WORTH_A_THREAD
+               : IDLE_WORTH_WAKING;
+}
+
+bool policy_audits_when_quiet(const struct lessons *lessons, const struct facts *facts)
+{
+    return policy_unaudited_bytes(lessons, facts) >=
+           max_size(WORTH_AN_AUDIT_BYTES, work_bytes(lessons, facts) / WORTH_AN_AUDIT_SHARE);
+}
