@@ -16,6 +16,7 @@ ALLOCATION = """
     __libc_memalign __libc_valloc __libc_pvalloc
 """
 OPERATOR = re.compile(r"_Z(nw|na|dl|da)")
+OTHER_ALLOCATORS = re.compile(r"(m|r|x|s|d|sd|n)allocx$|tc_|mi_|MallocExtension_GetAllocatedSize$")
 SIZES = [48, 5000, 300_000, 4 << 20]
 
 
@@ -34,6 +35,7 @@ def test_exports_only_the_interface_and_calls_of_glibc():
     operators = set(filter(OPERATOR.match, exported))
     assert len(operators) == 20
     assert exported >= {*ALLOCATION.split(), *declared}
+    exported -= set(filter(OTHER_ALLOCATORS.match, exported))
     assert exported - operators - declared - {*ALLOCATION.split()} - exports(libc) == set()
 
 

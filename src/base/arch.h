@@ -13,8 +13,8 @@
  *   arch_bytes_equal(bytes, value)       one bit for each of 64 aligned bytes that equals `value`
  *   arch_context_sp, _ip, _result        registers of the code that a signal interrupted
  *   ARCH_FORWARD_AFTER(name, choose)     an exported function that calls `choose` with its first
- *                                        two arguments, then jumps to the function returned, which
- *                                        therefore sees the original caller */
+ *                                        three arguments and its return address, then jumps to the
+ *                                        function returned, which sees the original caller */
 #if defined(__x86_64__)
 #include "base/arch_x86_64.h"
 #elif defined(__aarch64__)

@@ -50,9 +50,10 @@ static inline uint64_t arch_bytes_equal(const void *bytes, uint8_t value)
 #define ARCH_FORWARD_AFTER(name, choose)                                                           \
     __asm__(".pushsection .text; .p2align 2; .globl " #name "; .type " #name ", %function\n" #name \
             ": .cfi_startproc; hint 34\n"                                                          \
-            "stp x29, x30, [sp, -32]!; .cfi_def_cfa_offset 32; .cfi_offset 30, -24\n"              \
-            "stp x0, x1, [sp, 16]; bl " #choose "; mov x16, x0; ldp x0, x1, [sp, 16]\n"            \
-            "ldp x29, x30, [sp], 32; .cfi_def_cfa_offset 0; .cfi_restore 30; br x16\n"             \
+            "stp x29, x30, [sp, -48]!; .cfi_def_cfa_offset 48; .cfi_offset 30, -40\n"              \
+            "stp x0, x1, [sp, 16]; str x2, [sp, 32]; mov x3, x30; bl " #choose "\n"                \
+            "mov x16, x0; ldp x0, x1, [sp, 16]; ldr x2, [sp, 32]\n"                                \
+            "ldp x29, x30, [sp], 48; .cfi_def_cfa_offset 0; .cfi_restore 30; br x16\n"             \
             ".cfi_endproc; .size " #name ", . - " #name "; .popsection")
 
 #endif

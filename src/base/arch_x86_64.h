@@ -41,13 +41,14 @@ __attribute__((no_sanitize("thread"))) static inline uint64_t arch_bytes_equal(c
 #define arch_context_ip(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RIP])
 #define arch_context_result(context) ((context)->uc_mcontext.gregs[REG_RAX])
 
-#define ARCH_FORWARD_AFTER(name, choose)                                                       \
-    __asm__(".pushsection .text; .globl " #name "; .type " #name ", @function\n" #name ":\n"   \
-            ".cfi_startproc; endbr64\n"                                                        \
-            "sub $24, %rsp; .cfi_adjust_cfa_offset 24; mov %rdi, (%rsp); mov %rsi, 8(%rsp)\n"  \
-            "call " #choose "\n"                                                               \
-            "mov (%rsp), %rdi; mov 8(%rsp), %rsi; add $24, %rsp; .cfi_adjust_cfa_offset -24\n" \
-            "jmp *%rax\n"                                                                      \
+#define ARCH_FORWARD_AFTER(name, choose)                                                     \
+    __asm__(".pushsection .text; .globl " #name "; .type " #name ", @function\n" #name ":\n" \
+            ".cfi_startproc; endbr64\n"                                                      \
+            "mov (%rsp), %rcx; sub $24, %rsp; .cfi_adjust_cfa_offset 24\n"                   \
+            "mov %rdi, (%rsp); mov %rsi, 8(%rsp); mov %rdx, 16(%rsp); call " #choose "\n"    \
+            "mov (%rsp), %rdi; mov 8(%rsp), %rsi; mov 16(%rsp), %rdx\n"                      \
+            "add $24, %rsp; .cfi_adjust_cfa_offset -24\n"                                    \
+            "jmp *%rax\n"                                                                    \
             ".cfi_endproc; .size " #name ", . - " #name "; .popsection")
 
 #endif

@@ -1,1 +1,1 @@
-libcommon_la_SOURCES += %D%/option_table.c %D%/protections.c %D%/summary.c
+libcommon_la_SOURCES += %D%/option_table.c %D%/own_pools.c %D%/protections.c %D%/summary.c

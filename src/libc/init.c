@@ -6,6 +6,7 @@
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
 #include "libc/wrap/fork.h"
+#include "os/facts.h"
 #include "os/layout.h"
 #include "os/next.h"
 #include "process/startup.h"
@@ -23,6 +24,7 @@ __attribute__((constructor(101))) static void construct(void)
         const char *obstacle = malloc_reaches_us() ? NULL : firefox_adopt();
         if (obstacle) {
             report("%s is not protected: %s", program_name(), obstacle);
+            facts_say(FACT_obstacle, obstacle);
         } else {
             role = ROLE_SERVING;
             layout_show_beacon(true);

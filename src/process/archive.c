@@ -14,7 +14,7 @@ static const struct archive_note note __attribute__((section(".note.markus"), al
 /* We reach glibc through the loader, so a fully static program would crash at start. Only the
  * shared glibc has versioned names: this one makes such a link fail. */
 void only_in_shared_glibc(void);
-__asm__(".symver only_in_shared_glibc, dlvsym@GLIBC_2.34");
+__asm__(".symver only_in_shared_glibc, dlinfo@GLIBC_2.34");
 static void (*const refuse_static_link)(void) __attribute__((used, retain)) = only_in_shared_glibc;
 
 bool archive_takes_precedence(void)

@@ -23,9 +23,27 @@ static void on_thread_exit(void *unused)
     thread_leaves();
 }
 
+/* The libc of a dlmopen namespace counts its keys from 0 again, and keeps their values in the same
+ * slots of each thread. So take the last key whose slot needs no malloc. Make it twice: a slot also
+ * holds the generation of its key, and a value of another generation reads as NULL. */
+static void make_exit_key(void)
+{
+    enum { SLOTS_IN_THREAD = 32 };
+    pthread_key_t taken[SLOTS_IN_THREAD];
+    size_t count = 0;
+    while (count < COUNT(taken) && pthread_key_create(&taken[count], NULL) == 0)
+        if (taken[count++] >= SLOTS_IN_THREAD - 1)
+            break;
+    if (count)
+        pthread_key_delete(taken[--count]);
+    pthread_key_create(&exit_key, on_thread_exit);
+    while (count)
+        pthread_key_delete(taken[--count]);
+}
+
 void arrivals_init(void)
 {
-    pthread_key_create(&exit_key, on_thread_exit);
+    make_exit_key();
     thread_arrives(0);
 }
 

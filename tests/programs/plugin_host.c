@@ -59,3 +59,26 @@ CASE(lazy_deepbind)
     load(RTLD_LAZY | RTLD_DEEPBIND);
     exchange_blocks();
 }
+
+static void use_operators(void *plugin)
+{
+    check(plugin, "%s", dlerror());
+    ((void (*)(void))dlsym(plugin, "plugin_use_operators"))();
+}
+
+/* These load cxx_plugin.cpp instead. */
+CASE(cxx_local)
+{
+    use_operators(dlopen(case_argument, RTLD_NOW));
+}
+
+CASE(cxx_global_and_lazy)
+{
+    use_operators(dlopen(case_argument, RTLD_LAZY | RTLD_GLOBAL));
+}
+
+CASE(cxx_after_a_c_library)
+{
+    must(dlopen("libm.so.6", RTLD_NOW));
+    use_operators(dlmopen(LM_ID_BASE, case_argument, RTLD_LAZY));
+}

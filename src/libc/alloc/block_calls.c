@@ -5,6 +5,7 @@
 #include "diagnose/diagnose.h"
 #include "diagnose/pointers.h"
 #include "libc/alloc/firefox.h"
+#include "libc/alloc/other_allocators.h"
 #include "os/budget.h"
 #include "os/next.h"
 #include "process/startup.h"
@@ -79,7 +80,13 @@ static void quarantine(const struct placed *block, const void *caller)
         audit_after_frees(may_start_threads(caller));
 }
 
-/* For an address at which no live block starts. Aborts, unless Firefox allocated it before we came.
+static COLD size_t size_in_other_heap(const void *address)
+{
+    size_t size = firefox_early_block_size(address);
+    return size ? size : other_allocator_block_size(address);
+}
+
+/* For an address at which no live block starts. Aborts, unless the program's own allocator made it.
  * Returns the size. */
 static COLD size_t stranger_size(const void *address, const char *if_freed, const char *call)
 {
@@ -87,7 +94,7 @@ static COLD size_t stranger_size(const void *address, const char *if_freed, cons
     struct placed block = placed_around(original);
     if (block.start == original)
         report_fatal("%s %p (%zu bytes)", if_freed, (void *)original, block.size);
-    size_t size = firefox_early_block_size(address);
+    size_t size = size_in_other_heap(address);
     if (!size)
         report_fatal("invalid %s of %p", call, address);
     return size;
@@ -100,8 +107,8 @@ static NOINLINE void free_slowest(void *address, const void *caller)
         NEXT(free)(address);
     else if (find_live(address, &block))
         quarantine(&block, caller);
-    else
-        stranger_size(address, "double free of", "free");
+    else if (stranger_size(address, "double free of", "free"))
+        other_allocator_free(address);
 }
 
 NOINLINE void free_slow(void *address, const void *caller)
@@ -127,7 +134,11 @@ NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
     if (!resized && !find_live(address, &block)) {
         size_t kept = min_size(size, stranger_size(address, "realloc of freed block", "realloc"));
         resized = allocate_plain_slow(size, caller);
-        return resized ? memcpy(resized, address, kept) : NULL;
+        if (resized) {
+            memcpy(resized, address, kept);
+            other_allocator_free(address);
+        }
+        return resized;
     }
     for (int tries = 0; size && !resized; tries++)
         if (!(resized = try_resize(address, size, caller)) && !make_room(size, tries, caller))
@@ -146,7 +157,7 @@ size_t usable_size(const void *address)
         return NEXT(malloc_usable_size)((void *)address);
     if (find_live(address, &block))
         return block.size - (checks.on ? 0 : PADDING_BYTES);
-    return address ? firefox_early_block_size(address) : 0;
+    return address ? size_in_other_heap(address) : 0;
 }
 
 void check_size(const void *address, size_t size, bool exact)

@@ -6,6 +6,7 @@
 #include "base/base.h"
 
 /* Changes all of the entry points or none. Returns why the program is not adopted, or NULL.
+ * If Firefox's allocator can still be reached afterwards, it says so, there and in the facts.
  * Call it only while the process has one thread. */
 const char *firefox_adopt(void);
 

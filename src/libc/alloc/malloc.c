@@ -92,13 +92,11 @@ size_t own_malloc_usable_size(void *block)
     return likely(small_find_live(block, &slot)) ? slot.size - PADDING_BYTES : usable_size(block);
 }
 
-#define EXPORT_AS(name, own) EXPORT __typeof__(own) name __attribute__((alias(#own)))
 EXPORT_AS(malloc, own_malloc);
 EXPORT_AS(calloc, own_calloc);
 EXPORT_AS(realloc, own_realloc);
 EXPORT_AS(free, own_free);
 EXPORT_AS(memalign, own_memalign);
-EXPORT_AS(aligned_alloc, own_memalign);
 EXPORT_AS(posix_memalign, own_posix_memalign);
 EXPORT_AS(valloc, own_valloc);
 EXPORT_AS(pvalloc, own_pvalloc);

@@ -14,6 +14,8 @@ void *own_valloc(size_t size);
 void *own_pvalloc(size_t size);
 size_t own_malloc_usable_size(void *block);
 
+#define EXPORT_AS(name, own) EXPORT __typeof__(own) name __attribute__((alias(#own)))
+
 /* Whether the name means ours in this process. */
 bool malloc_is_ours(void);
 bool free_is_ours(void);

@@ -1,18 +1,46 @@
-/* glibc's calls for tuning and inspecting its heap. */
+/* glibc's lesser calls: old and strict forms, and those for tuning and inspecting its heap. */
+#include "libc/alloc/malloc_extras.h"
+
 #include "audit/audit.h"
+#include "harden/checks.h"
 #include "heap/heap.h"
 #include "libc/alloc/block_calls.h"
+#include "libc/alloc/malloc.h"
 #include "libc/exit.h"
 #include "os/next.h"
 #include "process/startup.h"
 
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <malloc.h>
-#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-static struct mallinfo2 describe(void)
+/* Programs that were linked before glibc 2.26 may call it. */
+EXPORT void cfree(void *block)
+{
+    free(block);
+}
+
+void *own_aligned_alloc(size_t alignment, size_t size)
+{
+    /* Earlier versions round the alignment up, and some programs rely on that. */
+    if (count_bits(alignment) != 1 && strverscmp(gnu_get_libc_version(), "2.38") >= 0) {
+        errno = EINVAL;
+        return NULL;
+    }
+    return own_memalign(alignment, size);
+}
+
+size_t malloc_roomiest_size(size_t size)
+{
+    /* The checked heap gives exactly what is asked for. */
+    unsigned class = checks.on || size >= SMALL_MAX_BYTES ? 0 : size_class_for(size, GRANULE_BYTES);
+    return class ? (size_t)class_bytes[class] - PADDING_BYTES : size;
+}
+
+struct mallinfo2 own_mallinfo2(void)
 {
     if (!startup_unless_excluded())
         return NEXT(mallinfo2)();
@@ -26,19 +54,14 @@ static struct mallinfo2 describe(void)
                               .keepcost = idle};
 }
 
-EXPORT struct mallinfo2 mallinfo2(void)
-{
-    return describe();
-}
-
 static int narrowed(size_t value)
 {
     return (int)min_size(value, INT_MAX);
 }
 
-EXPORT struct mallinfo mallinfo(void)
+struct mallinfo own_mallinfo(void)
 {
-    struct mallinfo2 wide = describe();
+    struct mallinfo2 wide = own_mallinfo2();
     return (struct mallinfo){.arena = narrowed(wide.arena),
                              .hblkhd = narrowed(wide.hblkhd),
                              .uordblks = narrowed(wide.uordblks),
@@ -46,13 +69,13 @@ EXPORT struct mallinfo mallinfo(void)
                              .keepcost = narrowed(wide.keepcost)};
 }
 
-EXPORT int malloc_info(int options, FILE *stream)
+int own_malloc_info(int options, FILE *stream)
 {
     if (!startup_unless_excluded())
         return NEXT(malloc_info)(options, stream);
     if (options)
         return EINVAL; /* glibc's manual says -1, but this is what it returns */
-    struct mallinfo2 info = describe();
+    struct mallinfo2 info = own_mallinfo2();
     fprintf(stream,
             "<malloc version=\"1\">\n"
             "<total type=\"rest\" count=\"0\" size=\"%zu\"/>\n"
@@ -64,7 +87,7 @@ EXPORT int malloc_info(int options, FILE *stream)
     return 0;
 }
 
-EXPORT void malloc_stats(void)
+void own_malloc_stats(void)
 {
     if (startup_unless_excluded())
         exit_print_summary();
@@ -78,12 +101,18 @@ EXPORT int mallopt(int parameter, int value)
     return startup_unless_excluded() ? 1 : NEXT(mallopt)(parameter, value);
 }
 
-EXPORT int malloc_trim(size_t kept)
+int own_malloc_trim(size_t kept)
 {
     if (!startup_unless_excluded())
         return NEXT(malloc_trim)(kept);
     return audit_and_trim(may_start_threads(CALLER));
 }
 
-EXPORT struct mallinfo __libc_mallinfo(void) __attribute__((alias("mallinfo")));
+EXPORT_AS(aligned_alloc, own_aligned_alloc);
+EXPORT_AS(mallinfo, own_mallinfo);
+EXPORT_AS(mallinfo2, own_mallinfo2);
+EXPORT_AS(malloc_info, own_malloc_info);
+EXPORT_AS(malloc_stats, own_malloc_stats);
+EXPORT_AS(malloc_trim, own_malloc_trim);
+EXPORT_AS(__libc_mallinfo, own_mallinfo);
 EXPORT int __libc_mallopt(int, int) __attribute__((alias("mallopt"), leaf, nothrow));

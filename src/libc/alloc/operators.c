@@ -3,9 +3,12 @@
  * The standard derives most forms from others, and a program may replace any. If it has replaced
  * one, or has a malloc of its own, every form of ours steps aside for the definition that it hides,
  * which does that deriving and ends in malloc and free. Throwing is left to that definition too. */
+#include "libc/alloc/operators.h"
+
 #include "base/report.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/alloc/malloc.h"
+#include "os/modules.h"
 #include "process/startup.h"
 
 #include <dlfcn.h>
@@ -51,21 +54,15 @@ static const char *const form_names[FORM_COUNT] = {NEW_FORMS(FORM_NAME) DELETE_F
 static _Atomic enum { UNDECIDED, DIRECT, STEPPING_ASIDE } manner;
 static void *_Atomic hidden_forms[FORM_COUNT];
 
-static void *object_of(const void *address)
-{
-    Dl_info info;
-    return address && dladdr(address, &info) ? info.dli_fbase : NULL;
-}
-
 /* A library of the program's may replace a form too. The C++ runtime's definitions are not
  * replacements, and nor are those of another allocator. */
 static bool is_replaced(enum form form)
 {
-    if (object_of(dlsym(RTLD_DEFAULT, form_names[form])) != object_of(form_names))
+    if (module_around(dlsym(RTLD_DEFAULT, form_names[form])) != module_own())
         return dlsym(RTLD_DEFAULT, form_names[form]) != dlsym(RTLD_NEXT, form_names[form]);
-    void *definer = object_of(dlsym(RTLD_NEXT, form_names[form]));
-    return definer && definer != object_of(dlsym(RTLD_NEXT, "_ZSt15get_new_handlerv")) &&
-           definer != object_of(dlsym(RTLD_NEXT, "malloc"));
+    void *definer = module_around(dlsym(RTLD_NEXT, form_names[form]));
+    return definer && definer != module_around(dlsym(RTLD_NEXT, "_ZSt15get_new_handlerv")) &&
+           definer != module_around(dlsym(RTLD_NEXT, "malloc"));
 }
 
 static COLD void decide(void)
@@ -77,6 +74,47 @@ static COLD void decide(void)
     dlerror();
     store_relaxed(&manner, direct ? DIRECT : STEPPING_ASIDE);
     errno = saved_errno;
+}
+
+bool operator_has_name(const char *name)
+{
+    return !strncmp(name, "_Znw", 4) || !strncmp(name, "_Zna", 4) || !strncmp(name, "_Zdl", 4) ||
+           !strncmp(name, "_Zda", 4);
+}
+
+/* Whether the module has operators that ours must hide, or was linked against ours. */
+static bool needs_operators(const struct link_map *module, const void *unused)
+{
+    (void)unused;
+    if (module == module_own())
+        return false;
+    struct symbols all = module_symbols(module);
+    for (int form = 0; form < FORM_COUNT; form++)
+        if (module_symbol(module, form_names[form]))
+            return true;
+    for (const ElfW(Sym) *symbol = all.first; symbol < all.end; symbol++)
+        if (symbol->st_shndx == SHN_UNDEF && operator_has_name(all.names + symbol->st_name))
+            return true;
+    return false;
+}
+
+/* The loader passes over a symbol whose value is 0. */
+static void withdraw(struct link_map *own)
+{
+    for (int form = 0; form < FORM_COUNT; form++)
+        module_symbol(own, form_names[form])->st_value = 0;
+}
+
+void operators_withdraw_unneeded(void)
+{
+    static _Atomic bool settled;
+    if (load_acquire(&settled))
+        return;
+    /* libmarkus.a leaves them out, so any in the executable are the program's. */
+    bool shared = module_own() != modules_first();
+    if (shared && !modules_find(modules_first(), needs_operators, NULL))
+        module_edit_symbols(module_own(), withdraw);
+    store_release(&settled, true);
 }
 
 /* The runtime is not in the global scope if a C program has loaded it with dlopen. */

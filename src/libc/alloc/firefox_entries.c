@@ -1,0 +1,185 @@
+#include "libc/alloc/firefox_entries.h"
+
+#include "libc/alloc/block_calls.h"
+#include "libc/alloc/family.h"
+#include "libc/alloc/malloc.h"
+#include "libc/alloc/malloc_extras.h"
+#include "libc/alloc/operators.h"
+
+#include <errno.h>
+#include <string.h>
+
+static void (*handle_lack_of_memory)(size_t size);
+
+/* Firefox's "infallible" forms. Its handler crashes the process, with a report. */
+static void *or_crash(void *block, size_t size)
+{
+    if (unlikely(!block))
+        handle_lack_of_memory(size);
+    return block;
+}
+
+/* Firefox's realloc to size 0 gives a block. */
+static void *adopted_realloc(void *block, size_t size)
+{
+    return own_realloc(block, max_size(size, 1));
+}
+
+static char *adopted_strndup(const char *text, size_t most)
+{
+    size_t length = strnlen(text, most);
+    char *copy = own_malloc(length + 1);
+    if (copy)
+        *(char *)mempcpy(copy, text, length) = '\0';
+    return copy;
+}
+
+static char *adopted_strdup(const char *text)
+{
+    return adopted_strndup(text, PTRDIFF_MAX);
+}
+
+static void *infallible_malloc(size_t size)
+{
+    return or_crash(allocate_inline(size), size);
+}
+
+static void *infallible_calloc(size_t count, size_t size)
+{
+    return or_crash(own_calloc(count, size), count * size);
+}
+
+static void *infallible_realloc(void *block, size_t size)
+{
+    return or_crash(adopted_realloc(block, size), size);
+}
+
+static void *infallible_memalign(size_t alignment, size_t size)
+{
+    void *block = own_memalign(alignment, size);
+    return !block && errno == EINVAL ? NULL : or_crash(block, size);
+}
+
+static char *infallible_strndup(const char *text, size_t most)
+{
+    return or_crash(adopted_strndup(text, most), most);
+}
+
+static char *infallible_strdup(const char *text)
+{
+    return or_crash(adopted_strdup(text), 0);
+}
+
+static void *infallible_memdup(const void *bytes, size_t size)
+{
+    return memcpy(infallible_malloc(size), bytes, size);
+}
+
+static void *aligned_new_nothrow(size_t size, size_t alignment)
+{
+    return own_memalign(alignment, size);
+}
+
+static void *aligned_new(size_t size, size_t alignment)
+{
+    return infallible_memalign(alignment, size);
+}
+
+static void *arena_malloc(size_t arena, size_t size)
+{
+    (void)arena;
+    return own_malloc(size);
+}
+
+static void *arena_calloc(size_t arena, size_t count, size_t size)
+{
+    (void)arena;
+    return own_calloc(count, size);
+}
+
+static void *arena_realloc(size_t arena, void *block, size_t size)
+{
+    (void)arena;
+    return adopted_realloc(block, size);
+}
+
+static void arena_free(size_t arena, void *block)
+{
+    (void)arena;
+    own_free(block);
+}
+
+static void *arena_memalign(size_t arena, size_t alignment, size_t size)
+{
+    (void)arena;
+    return own_memalign(alignment, size);
+}
+
+/* A build has some of these, and its compiler may have inlined the allocator into any. The calls
+ * that make arenas, and jemalloc_*, are left alone. */
+const struct firefox_entry firefox_entries[] = {
+    {"malloc", own_malloc, WITH_SIZES},
+    {"calloc", own_calloc, WITH_SIZES},
+    {"realloc", adopted_realloc, AFTER_NULL},
+    {"free", own_free, NO_BLOCK},
+    {"memalign", own_memalign, WITH_SIZES},
+    {"posix_memalign", own_posix_memalign, AFTER_PLACE},
+    {"aligned_alloc", own_memalign, WITH_SIZES},
+    {"valloc", own_valloc, WITH_SIZES},
+    {"strdup", adopted_strdup, AFTER_TEXT},
+    {"strndup", adopted_strndup, AFTER_TEXT},
+
+    {"malloc_usable_size", own_malloc_usable_size, NO_BLOCK},
+    {"moz_malloc_usable_size", own_malloc_usable_size, NO_BLOCK},
+    {"moz_malloc_size_of", own_malloc_usable_size, NO_BLOCK},
+    {"moz_malloc_enclosing_size_of", NULL, NO_BLOCK}, /* for about:memory, which then counts 0 */
+    {"malloc_good_size", malloc_roomiest_size, NO_BLOCK},
+
+    {"moz_xmalloc", infallible_malloc, WITH_SIZES},
+    {"moz_xcalloc", infallible_calloc, WITH_SIZES},
+    {"moz_xrealloc", infallible_realloc, AFTER_NULL},
+    {"moz_xmemalign", infallible_memalign, WITH_SIZES},
+    {"moz_xstrdup", infallible_strdup, AFTER_TEXT},
+    {"moz_xstrndup", infallible_strndup, AFTER_TEXT},
+    {"moz_xmemdup", infallible_memdup, AFTER_TEXT},
+
+    {"moz_arena_malloc", arena_malloc, AFTER_NULL},
+    {"moz_arena_calloc", arena_calloc, AFTER_NULL},
+    {"moz_arena_realloc", arena_realloc, AFTER_TWO_NULLS},
+    {"moz_arena_free", arena_free, NO_BLOCK},
+    {"moz_arena_memalign", arena_memalign, AFTER_NULL},
+
+#define OPERATORS(new, delete)                                                            \
+    {new, infallible_malloc, WITH_SIZES}, {new "RKSt9nothrow_t", own_malloc, WITH_SIZES}, \
+        {new "St11align_val_t", aligned_new, WITH_SIZES},                                 \
+        {new "St11align_val_tRKSt9nothrow_t", aligned_new_nothrow, WITH_SIZES},           \
+        {delete, own_free, NO_BLOCK}, {delete "m", own_free, NO_BLOCK},                   \
+        {delete "RKSt9nothrow_t", own_free, NO_BLOCK},                                    \
+        {delete "St11align_val_t", own_free, NO_BLOCK},                                   \
+        {delete "mSt11align_val_t", own_free, NO_BLOCK},                                  \
+    {                                                                                     \
+        delete "St11align_val_tRKSt9nothrow_t", own_free, NO_BLOCK                        \
+    }
+    OPERATORS("_Znwm", "_ZdlPv"),
+    OPERATORS("_Znam", "_ZdaPv"),
+};
+
+bool firefox_entries_init(const struct link_map *firefox)
+{
+    handle_lack_of_memory = module_address_of(firefox, "_Z19mozalloc_handle_oomm");
+    return handle_lack_of_memory;
+}
+
+static bool starts_with(const char *name, const char *prefix)
+{
+    return !strncmp(name, prefix, strlen(prefix));
+}
+
+bool firefox_entry_is_unknown(const char *name)
+{
+    for (size_t i = 0; i < FIREFOX_ENTRY_COUNT; i++)
+        if (!strcmp(name, firefox_entries[i].name))
+            return false;
+    return family_find(name) || operator_has_name(name) || starts_with(name, "moz_x") ||
+           starts_with(name, "moz_arena_") || starts_with(name, "moz_malloc");
+}
