@@ -39,9 +39,10 @@ tidy_plugin() {
 
 lint_tidy() {
     local status=0
-    sources '*.c' ':!*_aarch64.c' ':!*_neon.c' | tidy -std=gnu11 || status=1
+    local foreign=':!eval/programs/compiled' # These need headers that the evaluation fetches.
+    sources '*.c' ':!*_aarch64.c' ':!*_neon.c' "$foreign" | tidy -std=gnu11 || status=1
     sources '*_aarch64.c' '*_neon.c' | tidy -std=gnu11 --target=aarch64-linux-gnu || status=1
-    sources '*.cpp' ':!tools/plugin' | tidy -std=c++17 -fsized-deallocation || status=1
+    sources '*.cpp' ':!tools/plugin' "$foreign" | tidy -std=c++17 -fsized-deallocation || status=1
     sources 'tools/plugin/*.cpp' | tidy_plugin || status=1
     return "$status"
 }

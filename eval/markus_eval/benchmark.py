@@ -25,6 +25,7 @@ class Settings:
     spec_config: str = "default"
     olden: Path | None = None
     programs: Sequence[Path] = ()
+    builds: Sequence[str] = ()
 
     @property
     def all_markus(self) -> list[Allocator]:

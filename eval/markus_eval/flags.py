@@ -17,6 +17,13 @@ def declare(add: Callable[..., object]) -> None:
         metavar="[NAME=]LIBRARY[:OPTIONS]",
         help="markus, mimalloc, jemalloc, scudo or a path, to compare with glibc; repeatable",
     )
+    add(
+        "--build",
+        action="append",
+        metavar="HOW",
+        help="for the compiled suite: protections such as pools,tags, or asan, or markus for the "
+        "preloaded library; repeatable",
+    )
     add("--time-limit", type=float, metavar="SECONDS", help="when one run counts as timed out")
     add("--spec", type=Path, metavar="DIR", help="a built SPEC CPU2006 or CPU2017 installation")
     add("--spec-config", default="default", metavar="NAME", help="the config that built it")

@@ -45,6 +45,7 @@ def read_settings(options: argparse.Namespace) -> Settings:
         spec_config=options.spec_config,
         olden=_folder("--olden", options.olden),
         programs=options.program,
+        builds=options.build or (),
     )
 
 
@@ -100,6 +101,7 @@ class Session:
         _check_suites(options.markexpr)
         # Someone who names their own programs wants those, unless -m says otherwise.
         own = [name for name in ("program", "spec", "olden") if getattr(options, name)]
+        own += ["compiled"] * bool(options.build)
         self.benchmarks = [
             (suite, benchmark)
             for suite in SUITES

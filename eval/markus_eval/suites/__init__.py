@@ -1,12 +1,12 @@
 """Every suite, with the metrics that its tables show."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..apps.firefox import PAGES
 from ..benchmark import Benchmark, Settings
-from . import olden, programs, services, spec, stress, studies, user
+from . import compiled, olden, programs, services, spec, stress, studies, user
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ WALL = Metric("wall_s", "wall time", "s")
 CPU = Metric("cpu_s", "CPU time", "s", in_terminal=False)
 PEAK = Metric("peak_mib", "peak memory", "MiB")
 MEAN = Metric("mean_mib", "mean memory", "MiB", in_terminal=False)
+PSS = Metric("pss_mib", "peak proportional memory", "MiB")
+CONTEXTS = Metric("contexts", "allocation contexts", "", "value", in_terminal=False)
 AUDITS = Metric("audits", "audits", "", "value", in_terminal=False)
 PAUSE_MAX = Metric("pause_max_ms", "longest pause", "ms", "value", in_terminal=False)
 PAUSE_P50 = Metric("pause_p50_ms", "median pause", "ms", "value", in_terminal=False)
@@ -62,6 +64,12 @@ SUITES = [
     Suite("spec", "SPEC CPU (estimates, not reportable)", spec.benchmarks),
     Suite("kernels", "Our kernels in the manner of Olden", olden.kernels, group="olden"),
     Suite("olden", "Olden", olden.originals),
+    Suite(
+        "compiled",
+        "Programs built with clang 19",
+        compiled.benchmarks,
+        [WALL, PSS, replace(CPU, in_terminal=True), AUDITS, CONTEXTS],
+    ),
     Suite("stress", "Allocator stress", stress.stress),
     Suite("scaling", "Independent churn", stress.scaling, [SPEEDUP], "stress"),
     Suite("startup", "Start-up", stress.startup, [START_TIME, START_MEMORY], "stress"),
