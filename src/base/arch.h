@@ -52,6 +52,9 @@ long arch_context_argument(const ucontext_t *context, bool second);
 void arch_context_repeat_syscall(ucontext_t *context, long number);
 void arch_context_end_syscall(ucontext_t *context, long result);
 
+/* Whether the fault that interrupted the context is known to have come of a write. */
+bool arch_context_was_writing(const ucontext_t *context);
+
 /* The end of the saved registers that begin at `context`, vector ones included. */
 uintptr_t arch_context_end(const ucontext_t *context);
 

@@ -99,3 +99,15 @@ void arch_write_far_jump(uint8_t *at, const void *target)
     memcpy(at + sizeof jump_through_next_word, &target, sizeof target);
     __builtin___clear_cache((char *)at, (char *)at + ARCH_FAR_JUMP_BYTES);
 }
+
+bool arch_context_was_writing(const ucontext_t *context)
+{
+    enum { SYNDROME_WRITE = 1 << 6, LOAD_INSTRUCTION = 1 << 22 };
+    const struct _aarch64_ctx *record = (const void *)context->uc_mcontext.__reserved;
+    for (; record->magic; record = (const void *)((const char *)record + record->size))
+        if (record->magic == ESR_MAGIC)
+            return ((const struct esr_context *)record)->esr & SYNDROME_WRITE;
+
+    /* An emulator may leave the syndrome out. This bit tells the usual loads from stores. */
+    return !(*(const uint32_t *)context->uc_mcontext.pc & LOAD_INSTRUCTION);
+}

@@ -120,3 +120,9 @@ void arch_write_far_jump(uint8_t *at, const void *target)
     memcpy(at, jump_through_next_word, sizeof jump_through_next_word);
     memcpy(at + sizeof jump_through_next_word, &target, sizeof target);
 }
+
+bool arch_context_was_writing(const ucontext_t *context)
+{
+    enum { PAGE_FAULT_WRITE = 2 };
+    return context->uc_mcontext.gregs[REG_ERR] & PAGE_FAULT_WRITE;
+}

@@ -9,6 +9,7 @@
 #include "diagnose/pointers.h"
 #include "diagnose/sites.h"
 #include "heap/quarantine.h"
+#include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/work.h"
 
@@ -23,7 +24,7 @@ void diagnose_construct(void)
 {
     if (checks.sites)
         sites_load_unwinder();
-    if (option(report_faults) || option(revoke))
+    if (option(report_faults) || option(revoke) || fault_explainer)
         fault_report_start();
 }
 
@@ -32,7 +33,9 @@ void diagnose_at_exit(const void *caller)
     if (checks.sites)
         dangling_record(caller);
     if (checks.free_check && audit_is_possible() && work_hold(FOREVER)) {
+        bool was_unchecked = mte_override(true);
         quarantine_inspect_all();
+        mte_override(was_unchecked);
         work_resume();
     }
 }

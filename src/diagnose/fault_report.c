@@ -5,10 +5,16 @@
 #include "base/sys.h"
 #include "diagnose/pointers.h"
 #include "harden/notes.h"
+#include "os/mte.h"
 #include "os/process.h"
 #include "scan/kernel.h"
 
 typedef void signal_handler(int, siginfo_t *, void *);
+
+/* Newer than some supported headers. */
+enum { EXPOSE_TAG_BITS = 0x800 };
+
+void (*fault_explainer)(const siginfo_t *info, const void *context);
 
 static bool started;
 static signal_handler *_Atomic program_handler;
@@ -37,6 +43,8 @@ static void describe(uintptr_t fault)
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
+    if (info->si_code > 0 && fault_explainer)
+        fault_explainer(info, context);
     if (info->si_code > 0)
         describe((uintptr_t)info->si_addr);
     signal_handler *handler = load_acquire(&program_handler);
@@ -61,7 +69,7 @@ static void put_ours_in_front(void)
     store_release(&program_handler, action.handler);
     program_wants_info = action.flags & SA_SIGINFO;
     action.handler = on_fault;
-    action.flags |= SA_SIGINFO;
+    action.flags |= SA_SIGINFO | (mte_is_on() ? EXPOSE_TAG_BITS : 0);
     arch_complete_action(&action);
     sys_signal_action(SIGSEGV, &action, NULL);
 }

@@ -5,6 +5,11 @@
 
 #include "base/base.h"
 
+#include <signal.h>
+
+/* The runtime may set this at start-up. It sees each fault first, and aborts on those it knows. */
+INTERNAL void (*fault_explainer)(const siginfo_t *info, const void *context);
+
 void fault_report_start(void);
 
 /* Around any call that reads or sets the action of a signal. In between, the kernel holds the

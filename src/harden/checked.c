@@ -21,6 +21,8 @@ void checked_start_heap(void)
         random_init();
     if (checks.canary)
         classes.trail_bytes = CANARY_BYTES;
+    if (classes.gap_bytes) /* it does the padding's work too */
+        classes.trail_bytes = classes.gap_bytes + (checks.canary ? CANARY_BYTES : 0);
     heap_init(!checks.on);
     if (checks.on)
         notes_init();
@@ -34,7 +36,8 @@ static unsigned class_for(struct request request, size_t headroom)
     if (request.size >= SMALL_MAX_BYTES ||
         align_up(classes.lead_bytes, request.alignment) > MOST_LEAD_GRANULES * GRANULE_BYTES)
         return 0;
-    unsigned index = size_class_for(request.size + room + headroom, request.alignment);
+    unsigned index =
+        size_class_for(checked_nonzero(request.size) + room + headroom, request.alignment);
     return index && class_bytes[index] - request.size <= MOST_TAIL_BYTES ? index : 0;
 }
 
@@ -48,6 +51,13 @@ static size_t choose_place(size_t size, size_t alignment)
 {
     size_t shift = checks.random_offset ? random_below(MOST_LEAD_GRANULES + 1) * GRANULE_BYTES : 0;
     return align_down((checks.guards ? -(size + shift) : shift) % page_bytes, alignment);
+}
+
+/* The pages of a large block serve it alone, so its red zones do too. */
+static void paint_after_large(uintptr_t start, size_t size)
+{
+    memset((void *)(start + size + classes.trail_bytes - classes.gap_bytes), RED_ZONE_VALUE,
+           classes.gap_bytes);
 }
 
 /* If `like` is not 0, the block starts at the same place in a page as that address does. */
@@ -70,6 +80,9 @@ static void *place_large(struct request request, size_t headroom, uintptr_t like
     *note_of_large(block.record) = (struct large_note){lead, request.size};
     if (checks.canary)
         canary_write(start + lead + request.size);
+    size_t red_lead = min_size(lead - guard_bytes(), classes.gap_bytes);
+    memset((void *)(start + lead - red_lead), RED_ZONE_VALUE, red_lead);
+    paint_after_large(start + lead, request.size);
     return (void *)(start + lead);
 }
 
@@ -152,6 +165,10 @@ static void *resize_in_place(const struct placed *block, size_t size, bool has_c
         *(canary_word *)(block->start + block->size) = 0;
     if (checks.canary)
         canary_write(block->start + size);
+    if (block->around.large)
+        paint_after_large(block->start, size);
+    else if (checks.red_padding)
+        checked_paint_padding(block->start + size, capacity_of(block) - size);
     return (void *)block->start;
 }
 

@@ -3,14 +3,30 @@
 #ifndef MARKUS_HARDEN_CHECKED_SMALL_H
 #define MARKUS_HARDEN_CHECKED_SMALL_H
 
+#include "format/bounds_format.h"
 #include "harden/canary.h"
 #include "harden/checks.h"
 #include "harden/free_check.h"
 #include "heap/small.h"
 
+/* A slot is never all gap. */
+ALWAYS_INLINE size_t checked_nonzero(size_t size)
+{
+    return size + !size;
+}
+
 ALWAYS_INLINE size_t checked_least_bytes(size_t size)
 {
     return classes.lead_bytes + size + classes.trail_bytes;
+}
+
+/* Brings the slot's red zone up to the end of the block, which `tail_bytes` of the slot follow. */
+ALWAYS_INLINE void checked_paint_padding(uintptr_t end, size_t tail_bytes)
+{
+    if (likely(tail_bytes <= RED_ZONE_BYTES + GRANULE_BYTES))
+        __builtin_memset((void *)end, RED_ZONE_VALUE, GRANULE_BYTES);
+    else
+        __builtin_memset((void *)end, RED_ZONE_VALUE, RED_ZONE_BYTES);
 }
 
 /* An eighth more than the block leaves room to move it about. The smallest get none, as in
@@ -42,18 +58,21 @@ ALWAYS_INLINE void *checked_take(struct bin *bin, size_t size, size_t lead, size
 
     bin->free_slots &= ~((uint64_t)1 << slot);
     uintptr_t start = (uintptr_t)bin_hand_out(bin, slot);
-    if (checks.free_check && unlikely(!granules_are_zero(start, bin->slot_bytes)))
+    if (checks.free_check &&
+        unlikely(!granules_are_zero(start, bin->slot_bytes - classes.gap_bytes)))
         free_check_report(start, bin->slot_bytes);
     *note_of_slot((void *)&bin->states[slot]) = note_make(lead, bin->slot_bytes - lead - size);
     if (checks.canary)
         canary_write(start + lead + size);
+    else if (checks.red_padding)
+        checked_paint_padding(start + lead + size, bin->slot_bytes - lead - size);
     return (void *)(start + lead);
 }
 
 /* NULL if the request needs the long path. */
 ALWAYS_INLINE void *checked_try_allocate(size_t size)
 {
-    size_t last = checked_least_bytes(size) + checked_room_bytes(size) - 1;
+    size_t last = checked_least_bytes(checked_nonzero(size)) + checked_room_bytes(size) - 1;
     if (unlikely((size >= SMALL_MAX_BYTES) | (last >= classes.small_limit) | checks.serialised))
         return NULL;
     struct bin *bin = &my_cache->bins[classes.of_last_byte[last >> GRANULE_SHIFT]];
@@ -104,7 +123,7 @@ ALWAYS_INLINE bool checked_try_free(void *block)
     __builtin_prefetch((const char *)block - 1); /* beside the state and the note, not after */
     return likely(checked_find_small(block, &found)) &&
            (!checks.canary || canary_is_intact((uintptr_t)block, found.size)) &&
-           small_try_quarantine((void *)found.slot_start, found.slot);
+           small_try_quarantine_before((void *)found.slot_start, found.slot, classes.gap_bytes);
 }
 
 #endif

@@ -2,14 +2,16 @@
 
 #include "base/options.h"
 #include "base/report.h"
+#include "heap/span.h"
 #include "os/facts.h"
+#include "os/mte.h"
 
 struct checks checks;
 
 static void show_defences(void)
 {
-    const bool defences[] = {checks.canary,        checks.free_check, checks.random_slot,
-                             checks.random_offset, checks.guards,     defence(random_spans)};
+    const bool defences[] = {checks.canary,          checks.free_check, checks.random_slot,
+                             defence(random_offset), defence(guards),   defence(random_spans)};
     size_t on = 0;
     for (size_t i = 0; i < COUNT(defences); i++)
         on += defences[i];
@@ -28,11 +30,12 @@ void checks_settle(void)
         .canary = defence(canary),
         .free_check = defence(free_check) && wiped,
         .random_slot = defence(random_slot),
-        .random_offset = defence(random_offset),
-        .guards = defence(guards),
+        .random_offset = defence(random_offset) && !fences, /* which it would keep at a distance */
+        .guards = defence(guards) || fences,
+        .red_padding = classes.gap_bytes && !defence(canary),
     };
     checks.on = checks.serialised || checks.canary || checks.free_check || checks.random_slot ||
                 checks.random_offset || checks.guards;
-    checks.quick_free = checks.on && wiped && !checks.serialised;
+    checks.quick_free = checks.on && wiped && !checks.serialised && !mte_is_on();
     show_defences();
 }

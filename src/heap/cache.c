@@ -97,6 +97,7 @@ static bool load_group(struct cache *cache, struct bin *bin, struct span *span, 
         if (!free_slots)
             continue;
         atomic_thread_fence(memory_order_acquire); /* pairs with the release of the slots */
+        span_mend_fences(span);
         span_note_taken(span, group, free_slots);
         *bin = (struct bin){free_slots, span_slot_start(span, (size_t)group * GROUP_SLOTS),
                             &span->states[group * GROUP_SLOTS], span->slot_bytes, group};

@@ -7,6 +7,7 @@
 #include "heap/small.h"
 #include "os/arena.h"
 #include "os/facts.h"
+#include "os/mte.h"
 #include "os/pages.h"
 
 void heap_init(bool fast_paths)
@@ -40,6 +41,7 @@ void *heap_allocate(struct request request)
 
 struct block heap_block_around(uintptr_t address)
 {
+    address = mte_untagged(address);
     size_t in_zone = address - span_zone.start;
     if (in_zone >= load_acquire(&span_zone.top))
         return address - large_zone.start < large_zone.capacity ? large_around(address)
@@ -67,8 +69,8 @@ bool heap_quarantine(struct block block)
             report_fatal("double free of %p (%zu bytes)", (void *)block.start, block.size);
         return true;
     }
-    slot_quarantine((void *)block.start, option(on_free) == ON_FREE_ZERO ? block.size : 0,
-                    block.record);
+    size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
+    slot_quarantine((void *)block.start, wiped, block.record);
     return cache_count_free(block.size);
 }
 

@@ -2,6 +2,7 @@
 
 #include "heap/backing.h"
 #include "heap/shadow.h"
+#include "heap/size_class.h"
 #include "os/budget.h"
 #include "os/guard.h"
 #include "os/pages.h"
@@ -40,6 +41,8 @@ void *large_allocate(struct request request, bool guarded)
         block->guarded = guarded;
         if (block->pointer_free || guarded)
             extent_link(&large_partly_read, block);
+        if (classes.gap_bytes)
+            zone_put_up_signposts(&large_zone, block);
     }
     lock_release(&large_zone.lock);
     if (!block)

@@ -72,7 +72,7 @@ void pool_reconsider(struct span *span)
         unlist(shelf, span);
     if (span->place != SPAN_OWNED) {
         unsigned free_slots = span_count(span, SLOT_FREE);
-        swept = free_slots == span->slots && option(sweep);
+        swept = free_slots == span_usable_slots(span) && option(sweep);
         if (!swept)
             list_if_useful(shelf, span, free_slots);
     }
@@ -89,9 +89,12 @@ static size_t purge_free_runs(struct span *span)
         while (beyond < span->slots && load_relaxed(&span->states[beyond]) == SLOT_FREE)
             beyond++;
         uintptr_t start = align_up(span_slot_start(span, first), page_bytes);
-        size_t size = excess(align_down(span_slot_start(span, beyond), page_bytes), start);
-        if (size && pages_discard(start, size))
+        uintptr_t end = span_slot_start(span, beyond) - classes.gap_bytes; /* the next slot's too */
+        size_t size = excess(align_down(end, page_bytes), start);
+        if (size && pages_discard(start, size)) {
             purged += size;
+            span->bare = true;
+        }
     }
     return purged;
 }
@@ -104,10 +107,10 @@ size_t pools_purge(void)
         if (!span)
             break;
         at = span->start + span->bytes;
-        size_t free_bytes = (size_t)span_count(span, SLOT_FREE) * span->slot_bytes;
-        if (span->bytes - free_bytes < span->slot_bytes && option(sweep)) {
+        unsigned free_slots = span_count(span, SLOT_FREE);
+        if (free_slots == span_usable_slots(span) && option(sweep)) {
             pool_reconsider(span); /* emptied while a thread owned it */
-        } else if (free_bytes >= span->bytes / 2) {
+        } else if (2 * free_slots >= span_usable_slots(span)) {
             lock_acquire(&shelves[span->bin].lock);
             purged += span->place == SPAN_LISTED ? purge_free_runs(span) : 0;
             lock_release(&shelves[span->bin].lock);

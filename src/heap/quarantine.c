@@ -166,6 +166,23 @@ void quarantine_add_unreached_large(range_set *blocks)
             vector_push(blocks, {block->start, block->end});
 }
 
+/* Visits the slots in as few pieces as will leave out the gaps between them. */
+static void visit_slots(const struct span *span, unsigned group, uint64_t slots,
+                        void (*visit)(uintptr_t start, size_t size))
+{
+    for (struct run run; take_run(&slots, &run);) {
+        size_t together = classes.gap_bytes ? 1 : run.count;
+        for (size_t slot = run.first; slot < run.first + run.count; slot += together)
+            visit(span_slot_start(span, (size_t)group * GROUP_SLOTS + slot),
+                  together * span->slot_bytes - classes.gap_bytes);
+    }
+}
+
+static void wipe(uintptr_t start, size_t size)
+{
+    memset((void *)start, 0, size);
+}
+
 static void inspect_span(const struct span *span)
 {
     for (unsigned group = 0; group < span->groups; group++)
@@ -174,9 +191,7 @@ static void inspect_span(const struct span *span)
     for (unsigned group = 0; group < span->groups; group++) {
         uint64_t slots = span_slots_in(span, group, SLOT_QUARANTINED);
         atomic_thread_fence(memory_order_acquire); /* pairs with the store that follows the wipe */
-        for (struct run run; take_run(&slots, &run);)
-            quarantine_inspector(span_slot_start(span, (size_t)group * GROUP_SLOTS + run.first),
-                                 run.count * span->slot_bytes);
+        visit_slots(span, group, slots, quarantine_inspector);
     }
 }
 
@@ -202,9 +217,8 @@ void quarantine_inspect_all(void)
 static void free_slots(struct span *span, unsigned group, uint64_t slots)
 {
     size_t first = (size_t)group * GROUP_SLOTS;
-    uint64_t unwiped = marking_through ? slots : 0;
-    for (struct run run; take_run(&unwiped, &run);)
-        memset((void *)span_slot_start(span, first + run.first), 0, run.count * span->slot_bytes);
+    if (marking_through)
+        visit_slots(span, group, slots, wipe);
     invariant((span_slots_in(span, group, SLOT_QUARANTINED) & slots) == slots);
     atomic_thread_fence(memory_order_release);
 
@@ -240,6 +254,8 @@ static size_t end_in_span(struct span *span, bool release)
 struct verdict quarantine_end(bool release)
 {
     struct verdict verdict = {0};
+    if (release && fences && fences->inspect)
+        fences->inspect();
 
     /* From the top down, so that the lowest spans end up first in line. If the work is given up,
      * the rest is held. */

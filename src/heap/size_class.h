@@ -36,6 +36,9 @@ struct classes {
      * block lies, can have more than the padding. A lead is whole granules. */
     size_t lead_bytes, trail_bytes;
 
+    /* The part of the trail that ends each slot and outlasts its blocks: a red zone, or nothing. */
+    size_t gap_bytes;
+
     uint8_t of_last_byte[SMALL_MAX_BYTES / GRANULE_BYTES]; /* indexed by its granule */
 };
 INTERNAL struct classes classes;

@@ -98,14 +98,15 @@ ALWAYS_INLINE void slot_quarantine(void *start, size_t wiped, slot_byte *state)
 /* The same, out of line, so that the fast path needs no frame for its call of memset. */
 void slot_quarantine_long(void *start, size_t wiped, slot_byte *state);
 
-/* Quarantines the slot, unless it is time to report. */
-ALWAYS_INLINE bool small_try_quarantine(void *start, struct slot slot)
+/* Quarantines the slot, unless it is time to report. The wipe spares its last `gap_bytes`. */
+ALWAYS_INLINE bool small_try_quarantine_before(void *start, struct slot slot, size_t gap_bytes)
 {
     struct cache *cache = my_cache;
     size_t until_report;
     if (unlikely(__builtin_sub_overflow(cache->bytes_until_report, slot.size, &until_report)))
         return false;
     cache->bytes_until_report = until_report;
+    slot.size -= gap_bytes;
     if (!slot.size)
         __builtin_unreachable();
     if (likely(slot.size <= 4 * GRANULE_BYTES)) {
@@ -117,6 +118,11 @@ ALWAYS_INLINE bool small_try_quarantine(void *start, struct slot slot)
         slot_quarantine_long(start, slot.size, slot.state);
     }
     return true;
+}
+
+ALWAYS_INLINE bool small_try_quarantine(void *start, struct slot slot)
+{
+    return small_try_quarantine_before(start, slot, 0);
 }
 
 #endif

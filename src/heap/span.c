@@ -16,6 +16,7 @@ enum { USUAL_FEWEST_SLOTS = 8, LENGTHS_TRIED = 4 };
 
 struct unit_table unit_table;
 slot_byte span_no_states[1] = {SLOT_ABSENT};
+const struct fences *fences;
 static bool free_is_fast;
 
 static void clear_units(size_t from, size_t to)
@@ -52,7 +53,8 @@ static size_t choose_length(size_t slot_bytes, unsigned generosity)
     size_t grain = zone_grain(&span_zone);
     size_t usual = max_size(USUAL_SPAN_BYTES, USUAL_FEWEST_SLOTS * slot_bytes);
     size_t wanted = min_size(max_size(UNIT_BYTES, slot_bytes) << generosity, usual);
-    size_t best = align_up(wanted, grain);
+    size_t edge_bytes = fences ? (fences->slots_before + fences->slots_after) * slot_bytes : 0;
+    size_t best = align_up(wanted + (edge_bytes > wanted / 8 ? edge_bytes : 0), grain);
     if (span_zone.scattered)
         best += random_below(LENGTHS_TRIED) * grain;
     for (size_t i = 1, other = best + grain; generosity && i < LENGTHS_TRIED; i++, other += grain)
@@ -83,6 +85,10 @@ struct span *span_create(unsigned bin, unsigned generosity)
 {
     size_t slot_bytes = class_bytes[bin % CLASS_COUNT];
     size_t bytes = choose_length(slot_bytes, generosity), slots = bytes / slot_bytes;
+    unsigned first_slot = fences ? fences->slots_before : 0;
+    if (fences)
+        slots =
+            first_slot + fences->usable_slots((unsigned)slots - first_slot - fences->slots_after);
 
     /* An address in the leftover at the end must find a state too. */
     size_t groups = (bytes - 1) / slot_bytes / GROUP_SLOTS + 1;
@@ -96,23 +102,29 @@ struct span *span_create(unsigned bin, unsigned generosity)
         return NULL;
     }
     memset(span, 0, descriptor_bytes(groups));
+    memset((void *)span->states, SLOT_ABSENT, first_slot);
     memset((void *)&span->states[slots], SLOT_ABSENT, groups * GROUP_SLOTS - slots);
     span->start = extent->start;
     span->extent = extent;
     span->bytes = (uint32_t)bytes;
     span->slot_bytes = (uint32_t)slot_bytes;
+    span->first_slot = (uint16_t)first_slot;
     span->slots = (uint16_t)slots;
     span->groups = (uint16_t)groups;
     span->bin = (uint16_t)bin;
     span->place = SPAN_OWNED;
     span->guard = guarded ? guard_install(span->start + bytes, guard_bytes, false) : GUARD_NONE;
+    if (fences)
+        fences->put_up(span);
     publish(span);
     return span;
 }
 
 void span_destroy(struct span *span)
 {
-    invariant(lock_held(LOCK_AUDIT) && span_count(span, SLOT_FREE) == span->slots);
+    invariant(lock_held(LOCK_AUDIT) && span_count(span, SLOT_FREE) == span_usable_slots(span));
+    if (fences)
+        fences->take_down(span);
     clear_units(span->start - span_zone.start, span->start + span->bytes - span_zone.start);
     if (guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard))
         zone_give_back(&span_zone, span->extent, EXTENT_IDLE);

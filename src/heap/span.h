@@ -30,9 +30,11 @@ struct span {
     struct span *next, *previous; /* these and `place` are guarded by LOCK_CLASS */
     uint32_t bytes, slot_bytes;
     _Atomic uint32_t taken_epoch[2];
-    uint16_t slots, groups, bin;
+    uint16_t first_slot, slots; /* those before the one, and from the other on, are absent */
+    uint16_t groups, bin;
     uint8_t place;
     uint8_t guard; /* an enum guard, for the grain that follows the span in its extent */
+    bool bare;     /* pages have been dropped since it was fenced; guarded as `place` is */
     OWN_LINE slot_byte states[]; /* whole groups, and then a struct group for each */
 };
 
@@ -55,7 +57,33 @@ struct unit_table {
 INTERNAL struct unit_table unit_table;
 INTERNAL slot_byte span_no_states[1];
 
+/* What keeps the slots of a span apart, and stays in its pages from block to block. */
+struct fences {
+    unsigned slots_before, slots_after; /* the least that are absent at each end */
+    unsigned (*usable_slots)(unsigned most);
+    void (*put_up)(const struct span *span);    /* may be repeated */
+    void (*take_down)(const struct span *span); /* before the pages serve as wiped ones */
+    void (*inspect)(void);                      /* as an audit ends; may be NULL */
+};
+
+/* NULL unless the runtime has set it, before the heap starts. */
+INTERNAL const struct fences *fences;
+
 void spans_init(bool fast_free);
+
+/* For the owner, before it hands out slots. */
+static inline void span_mend_fences(struct span *span)
+{
+    if (unlikely(span->bare) && fences) {
+        fences->put_up(span);
+        span->bare = false;
+    }
+}
+
+static inline unsigned span_usable_slots(const struct span *span)
+{
+    return span->slots - span->first_slot;
+}
 
 /* Larger steps of `generosity` give longer spans. NULL when out of memory. Locks: none held. */
 struct span *span_create(unsigned bin, unsigned generosity);

@@ -79,6 +79,30 @@ struct extent *zone_extent_around(const struct zone *zone, uintptr_t address)
     return extent;
 }
 
+/* An extent has a signpost at each grain up to a multiple of 64, at each of those up to a multiple
+ * of 64 * 64, and so on. So from anywhere inside, rounding down in such steps finds one. */
+enum { SIGNPOST_SHIFT = 6 };
+
+void zone_put_up_signposts(struct zone *zone, struct extent *extent)
+{
+    size_t step = zone_grain(zone);
+    for (uintptr_t at = extent->start; at < extent->start + extent->size; at += step) {
+        *tag_of(zone, at) = extent;
+        while (at % (step << SIGNPOST_SHIFT) == 0)
+            step <<= SIGNPOST_SHIFT;
+    }
+}
+
+struct extent *zone_follow_signposts(const struct zone *zone, uintptr_t address)
+{
+    struct extent *extent = NULL;
+    for (size_t step = zone_grain(zone);
+         !extent && below_top(zone, align_down(address, step)) && below_top(zone, address);
+         step <<= SIGNPOST_SHIFT)
+        extent = tagged_and_covering(zone, align_down(address, step), address);
+    return extent;
+}
+
 static void retire_descriptor(struct zone *zone, struct extent *extent)
 {
     extent->kind = EXTENT_SPARE;

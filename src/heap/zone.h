@@ -88,6 +88,11 @@ void zone_give_back(struct zone *zone, struct extent *extent, enum extent_kind k
 struct extent *zone_extent_at(const struct zone *zone, uintptr_t address);
 struct extent *zone_extent_around(const struct zone *zone, uintptr_t address);
 
+/* A few steps lead from any address in an extent that has signposts to that extent, and from other
+ * addresses perhaps to NULL. Locks: none, for an extent that nobody is changing. */
+void zone_put_up_signposts(struct zone *zone, struct extent *extent);
+struct extent *zone_follow_signposts(const struct zone *zone, uintptr_t address);
+
 /* Gives up to `size` idle bytes back to the kernel, and returns how many. Locks: none held. */
 size_t zone_purge(struct zone *zone, size_t size);
 

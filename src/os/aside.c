@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/sys.h"
+#include "os/mte.h"
 #include "os/own_thread.h"
 
 /* Enough to step over what arch_call_on_stack leaves below its caller's frame. */
@@ -43,7 +44,9 @@ bool aside_run(void (*body)(void *), void *argument)
     program_mask = sys_signal_mask(SIG_BLOCK, ~SIGNAL_BIT(SIGSYS));
     origin = (uintptr_t)__builtin_frame_address(0);
     lock_breathe_with(breathe);
+    bool was_unchecked = mte_override(true);
     arch_call_on_stack(body, argument, top);
+    mte_override(was_unchecked);
     lock_breathe_with(NULL);
     origin = 0;
     sys_signal_mask(SIG_SETMASK, program_mask);

@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/sys.h"
+#include "os/mte.h"
 #include "os/process.h"
 
 #include <setjmp.h>
@@ -71,6 +72,7 @@ bool faults_try(void (*body)(void *), void *argument, uintptr_t *fault_address)
     if (_setjmp(attempt.escape)) {
         current = outer;
         arch_open_keys(); /* the kernel closed them for the handler */
+        mte_override(true);
         *fault_address = attempt.fault_address;
         return false;
     }

@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "os/layout.h"
+#include "os/mte.h"
 #include "os/next.h"
 #include "os/pages.h"
 #include "os/process.h"
@@ -71,6 +72,7 @@ static void *run(void *argument)
 {
     struct own_thread *thread = argument;
     is_own = true;
+    mte_override(true);
     sys(prctl, PR_SET_NAME, thread->name);
     store_release(&thread->id, (uint32_t)sys_gettid());
     futex_wake(&thread->id, 1);

@@ -6,6 +6,7 @@
 #include "os/layout.h"
 #include "os/process.h"
 #include "process/archive.h"
+#include "runtime/bounds.h"
 #include "runtime/runtime.h"
 #include "world/remembered.h"
 
@@ -61,6 +62,7 @@ void startup_slow(void)
         protections_choose();
         layout_init();
         process_init();
+        bounds_choose();
         diagnose_start_heap();
         runtime_start();
         remembered_init();

@@ -5,6 +5,7 @@
 
 #include "os/protections.h"
 #include "runtime/access.h"
+#include "runtime/bounds.h"
 
 /* Whether check_range could report a range that starts here, so that its length is worth working
  * out. */
@@ -16,14 +17,14 @@ ALWAYS_INLINE bool check_is_needed(const void *start)
 /* Reports an access that a protection forbids. */
 ALWAYS_INLINE void check_range(const void *start, size_t size, bool write)
 {
-    (void)start, (void)size, (void)write;
+    if (protects(bounds))
+        bounds_check((uintptr_t)start, size, write);
 }
 
 /* How many bytes from `start` on lie in its object, or SIZE_MAX if no protection knows. */
 static inline size_t check_room(const void *start)
 {
-    (void)start;
-    return SIZE_MAX;
+    return protects(bounds) ? bounds_check((uintptr_t)start, 0, false) : SIZE_MAX;
 }
 
 /* Like check_range, for memory that goes to the kernel, where a bad page raises no signal. */

@@ -3,6 +3,7 @@
 
 plugin_objects = %D%/plugin.o
 plugin_objects += %D%/accesses.o
+plugin_objects += %D%/bounds.o %D%/bounds_globals.o %D%/bounds_stacks.o
 
 if WITH_LLVM
 plugin_cppflags = -isystem $(LLVM_INCLUDEDIR) -I$(srcdir)/src -std=c++17 -fno-exceptions \

@@ -2,6 +2,7 @@
 #include "plugin.h"
 
 #include "accesses.h"
+#include "bounds.h"
 
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/PassPlugin.h>
@@ -39,9 +40,18 @@ void forbidSpeculation(Module &module, const Settings &)
             function.addFnAttr(Attribute::SanitizeAddress);
 }
 
+void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settings &settings)
+{
+    if (settings.has(PROTECT(bounds)))
+        instrumentBounds(module, planBounds(module, analyses, settings), settings);
+    analyses.invalidate(module, PreservedAnalyses::none());
+    if (settings.has(PROTECT(tags)) || usesRedZones(module, settings))
+        redirectLibraryCalls(module, analyses, settings);
+}
+
 // Pools come last, since they rename the allocation calls that the others recognise.
 const Stage stages[] = {
-    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, redirectLibraryCalls},
+    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, checkAccesses},
 };
 
 constexpr StringLiteral noteSection = ".note.markus.protect";

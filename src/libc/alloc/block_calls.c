@@ -7,6 +7,7 @@
 #include "libc/alloc/firefox.h"
 #include "libc/alloc/other_allocators.h"
 #include "os/budget.h"
+#include "os/mte.h"
 #include "os/next.h"
 #include "process/startup.h"
 
@@ -37,11 +38,20 @@ static COLD bool make_room(size_t size, int tries, const void *caller)
     return true;
 }
 
+/* With MTE the heap works on addresses without tags, and with the checks off. */
+static void *leave_heap(void *block, bool was_unchecked)
+{
+    mte_override(was_unchecked);
+    return mte_is_on() && block ? (void *)mte_matching((uintptr_t)block) : block;
+}
+
 static void *try_allocate(struct request request, const void *caller)
 {
-    if (unlikely(checks.serialised))
-        return diagnose_allocate(request, caller);
-    return checks.on ? checked_allocate(request) : heap_allocate(request);
+    bool was_unchecked = mte_override(true);
+    return leave_heap(unlikely(checks.serialised) ? diagnose_allocate(request, caller)
+                      : checks.on                 ? checked_allocate(request)
+                                                  : heap_allocate(request),
+                      was_unchecked);
 }
 
 void *allocate_slow(struct request request, const void *caller)
@@ -59,7 +69,7 @@ void *allocate_slow(struct request request, const void *caller)
 
 NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
 {
-    void *block = checks.on ? checked_try_allocate(size) : NULL;
+    void *block = checks.on && !mte_is_on() ? checked_try_allocate(size) : NULL;
     if (block)
         return block;
     return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
@@ -68,15 +78,19 @@ NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
 /* Whether a live block starts at `address`. */
 static bool find_live(const void *address, struct placed *block)
 {
+    address = (const void *)mte_untagged((uintptr_t)address);
     *block = (unlikely(checks.serialised) ? diagnose_find : placed_around)((uintptr_t)address);
     return likely(block->start == (uintptr_t)address && block->around.state == SLOT_LIVE);
 }
 
 static void quarantine(const struct placed *block, const void *caller)
 {
-    if (checks.serialised ? diagnose_free((void *)block->start, caller)
-        : checks.on       ? checked_free((void *)block->start)
-                          : heap_quarantine(block->around))
+    bool was_unchecked = mte_override(true);
+    bool moved = checks.serialised ? diagnose_free((void *)block->start, caller)
+                 : checks.on       ? checked_free((void *)block->start)
+                                   : heap_quarantine(block->around);
+    mte_override(was_unchecked);
+    if (moved)
         audit_after_frees(may_start_threads(caller));
 }
 
@@ -90,7 +104,7 @@ static COLD size_t size_in_other_heap(const void *address)
  * Returns the size. */
 static COLD size_t stranger_size(const void *address, const char *if_freed, const char *call)
 {
-    uintptr_t original = pointer_before_revocation((uintptr_t)address);
+    uintptr_t original = pointer_before_revocation(mte_untagged((uintptr_t)address));
     struct placed block = placed_around(original);
     if (block.start == original)
         report_fatal("%s %p (%zu bytes)", if_freed, (void *)original, block.size);
@@ -119,10 +133,12 @@ NOINLINE void free_slow(void *address, const void *caller)
 
 static void *try_resize(void *address, size_t size, const void *caller)
 {
-    if (unlikely(checks.serialised))
-        return diagnose_resize(address, size, caller);
-    return checks.on ? checked_resize(address, size)
-                     : heap_resize(heap_block_around((uintptr_t)address), size);
+    address = (void *)mte_untagged((uintptr_t)address);
+    bool was_unchecked = mte_override(true);
+    return leave_heap(unlikely(checks.serialised) ? diagnose_resize(address, size, caller)
+                      : checks.on                 ? checked_resize(address, size)
+                                  : heap_resize(heap_block_around((uintptr_t)address), size),
+                      was_unchecked);
 }
 
 NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
