@@ -32,7 +32,7 @@ static void mark(struct audit *audit)
     history_forget();
     audit->chosen_bytes = quarantine_choose_all();
     if (!RELEASE_UNAUDITED)
-        mark_in_stop(audit, mark_every_page);
+        mark_in_stop(audit, NULL);
 }
 
 /* Live blocks go through the same motions, and are never released. */
@@ -40,7 +40,7 @@ static void take_census(const struct audit *audit)
 {
     struct audit census = {.facts = audit->facts, .plan.markers = audit->plan.markers};
     quarantine_choose_live();
-    mark_in_stop(&census, mark_every_page);
+    mark_in_stop(&census, NULL);
     size_t unreferenced = quarantine_end(false).unreached_bytes;
     if (!census.failure)
         stat_set(bytes_unreferenced, unreferenced);
@@ -130,7 +130,7 @@ bool cycle_run(struct audit *audit)
 {
     invariant(lock_held(LOCK_AUDIT));
     if (!aside_run(run, audit)) {
-        audit->failure = mark_out_of_memory;
+        audit->failure = ranges_out_of_memory;
         journal_count(audit);
         learn(audit);
         journal_record(audit);

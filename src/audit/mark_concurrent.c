@@ -27,11 +27,11 @@ _Atomic unsigned mark_waiters;
 static range_set unread;
 
 /* Pages that are about to be allocated from again, and cost less to read than a write fault. */
-static void find_hot(const struct roots *roots, const range_set *changed, range_set *hot)
+static void find_hot(const struct memory *memory, const range_set *changed, range_set *hot)
 {
     LOCAL_RANGES(cold);
     ranges_copy(hot, changed);
-    ranges_intersect(hot, &roots->spans);
+    ranges_intersect(hot, &memory->dense);
     uint32_t epoch = load_relaxed(&heap_epoch);
     for_each (range, hot)
         for_each_span (span, range->start, range->end)
@@ -41,15 +41,15 @@ static void find_hot(const struct roots *roots, const range_set *changed, range_
     ranges_subtract(hot, &cold);
 }
 
-static const char *collect_and_arm(struct audit *audit, const struct roots *roots, unsigned round,
+static const char *collect_and_arm(struct audit *audit, const struct memory *memory, unsigned round,
                                    range_set *changed)
 {
     LOCAL_RANGES(hot);
-    const char *failure = tracker_changes(roots, changed);
+    const char *failure = tracker_changes(memory, changed);
     if (!failure && round < ROUNDS_SPARING_HOT_SPANS)
-        find_hot(roots, changed, &hot);
+        find_hot(memory, changed, &hot);
     if (!failure)
-        failure = tracker_arm(roots, &hot, changed);
+        failure = tracker_arm(memory, &hot, changed);
     history_record(changed);
     if (round == 0)
         audit->outcome.armed_bytes = excess(ranges_bytes(changed), ranges_bytes(&hot));
@@ -57,29 +57,29 @@ static const char *collect_and_arm(struct audit *audit, const struct roots *root
 }
 
 /* Widens the first round from the changed pages to all that may point to a candidate. */
-static const char *plan_first_round(struct audit *audit, const struct roots *roots,
+static const char *plan_first_round(struct audit *audit, const struct memory *memory,
                                     range_set *pages)
 {
     if (audit->plan.young) {
         uint32_t first_epoch = history_young_pages(pages);
-        ranges_intersect(pages, &roots->visible);
+        ranges_intersect(pages, &memory->visible);
         audit->chosen_bytes = quarantine_choose_young(first_epoch, pages);
         history_next_epoch();
         return NULL;
     }
     history_restart();
-    const char *failure = mark_every_page(roots, pages);
+    const char *failure = written_pages(memory, &memory->visible, pages);
     audit->outcome.root_bytes = roots_bytes_outside_heap(pages);
     audit->outcome.skipped_bytes = history_skip_pointer_free(pages);
     return failure;
 }
 
-static const char *run_round(struct audit *audit, const struct roots *roots, unsigned round)
+static const char *run_round(struct audit *audit, const struct memory *memory, unsigned round)
 {
     LOCAL_RANGES(pages);
-    const char *failure = collect_and_arm(audit, roots, round, &pages);
+    const char *failure = collect_and_arm(audit, memory, round, &pages);
     if (!failure && round == 0)
-        failure = plan_first_round(audit, roots, &pages);
+        failure = plan_first_round(audit, memory, &pages);
     if (failure)
         return failure;
 
@@ -88,23 +88,23 @@ static const char *run_round(struct audit *audit, const struct roots *roots, uns
     LOCAL_RANGES(pointer_free);
     struct scan scan = {.threads = audit->plan.markers - spare,
                         .waiters = spare ? &mark_waiters : NULL,
-                        .spans = &roots->spans,
+                        .spans = &memory->dense,
                         .unread = &unread,
                         .pointer_free = &pointer_free};
     if (!scan_ranges(&scan, &pages))
-        return mark_out_of_memory;
+        return ranges_out_of_memory;
     history_add_pointer_free(&pointer_free);
     return NULL;
 }
 
-static const char *find_last_pages(const struct roots *roots, range_set *pages)
+static const char *find_last_pages(const struct memory *memory, range_set *pages)
 {
-    if (!roots->listed || roots->pagemap < 0)
+    if (!memory->listed || memory->pagemap < 0)
         return "/proc went away during an audit";
-    const char *failure = tracker_changes(roots, pages);
+    const char *failure = tracker_changes(memory, pages);
     history_record(pages);
-    ranges_intersect(&unread, &roots->visible);
-    return failure ? failure : roots_written_pages(roots, &unread, pages);
+    ranges_intersect(&unread, &memory->visible);
+    return failure ? failure : written_pages(memory, &unread, pages);
 }
 
 void mark_concurrently(struct audit *audit)
@@ -116,11 +116,12 @@ void mark_concurrently(struct audit *audit)
     size_t last_read = SIZE_MAX;
     for (unsigned round = 0; round < audit->plan.rounds; round++) {
         size_t read_before = stat_get(bytes_scanned);
-        struct roots roots;
-        audit->failure = roots_glimpse(&roots);
+        struct memory memory;
+        audit->failure = roots_glimpse(&memory);
         if (!audit->failure)
-            audit->failure = run_round(audit, &roots, round);
-        roots_release(&roots);
+            audit->failure = run_round(audit, &memory, round);
+        listing_close(&memory);
+        listing_release(&memory);
         if (!work_step())
             audit->failure = "our threads have to end";
         if (audit->failure)

@@ -3,242 +3,178 @@
 #include "base/sys.h"
 #include "heap/survey.h"
 #include "os/aside.h"
-#include "os/maps_parser.h"
-#include "os/pages.h"
-#include "os/sandbox.h"
-#include "scan/kernel.h"
+#include "os/limits.h"
 #include "world/remembered.h"
 
-/* One query covers neighbours that only a guard page or so separates. */
-#define NEAR_BYTES (64 * KIB)
+/* The remembered mappings serve for so many stops before they are listed again, and after a miss
+ * they rest for as many as they have missed lately. */
+enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32 };
 
-/* An anonymous mapping this large is worth a query of its own, which is a quicker one. */
-#define OWN_QUERY_BYTES (256 * KIB)
-
-/* With no way to tell which pages exist, reading more than this would do the program real harm. */
-#define MOST_BLIND_BYTES (64 * GIB)
-
-static const char *const out_of_memory = "there is no memory left to describe the roots";
-
-struct listing {
+struct search {
     struct roots *roots;
-    range_set shared;
-    range_set writable; /* or written: what to remember for when /proc has gone */
+    page_finder *find_pages;
+    range_set hidden, heap;
+    range_set stack_pointers; /* a byte each */
+    const char *failure;
 };
 
-static void take_mapping(const struct mapping *mapping, void *context)
+/* Only what we have mapped: in a small address space, the kernel puts other things beside it. */
+static void hide(range_set *set, const range_set *hidden)
 {
-    struct listing *listing = context;
-    if (mapping->special || !(mapping->readable || mapping->writable) ||
-        mapping->end > ADDRESS_MASK)
-        return;
-    if (mapping->shared) {
-        vector_push(&listing->shared, {mapping->start, mapping->end});
-        return;
-    }
-    if (mapping->writable || mapping->anonymous)
-        ranges_add(&listing->writable, mapping->start, mapping->end);
-    if (mapping->unwritten)
-        return;
-    ranges_add(&listing->roots->visible, mapping->start, mapping->end);
-    if (mapping->anonymous)
-        vector_push(&listing->roots->anonymous, {mapping->start, mapping->end});
+    ranges_subtract(set, hidden);
+    for (size_t id = REGION_UNITS; id < REGION_COUNT; id++)
+        ranges_remove(set, regions[id].start,
+                      regions[id].start + load_relaxed(&regions[id].mapped));
 }
 
-static bool read_listing(const char *path, struct listing *listing)
+static void find_threads(struct search *search)
 {
-    int fd = sys_open(path, O_RDONLY);
-    if (fd < 0)
-        return false;
-    struct maps_parser parser = {.found = take_mapping, .context = listing};
-    char text[16 * KIB];
-    long got;
-    while ((got = sys_read(fd, text, sizeof text)) > 0)
-        maps_parser_feed(&parser, text, (size_t)got);
-    sys(close, fd);
-    listing->roots->mappings = parser.mappings;
-    if (maps_parser_finish(&parser) && got == 0 && parser.mappings)
-        return true;
-    listing->roots->visible.count = listing->roots->anonymous.count = 0;
-    listing->shared.count = listing->writable.count = 0;
-    return false;
-}
-
-/* smaps is slow, but stands in for the pagemap by telling which mappings were never written. */
-static void list_mappings(struct listing *listing)
-{
-    struct roots *roots = listing->roots;
-    bool brokered = sandbox_is_brokered();
-    roots->pagemap = brokered ? -EACCES : pagemap_open();
-    bool detailed = roots->pagemap < 0;
-
-    /* /proc/self names the first thread, which has no mappings once it has exited. qemu-user makes
-     * that listing up, and leaves mappings out if it also makes up the page size. */
-    bool incomplete = !detailed && pagemap_has_smaller_pages(roots->pagemap);
-    roots->listed =
-        (!incomplete && read_listing(detailed ? "/proc/self/smaps" : "/proc/self/maps", listing)) ||
-        (!brokered &&
-         read_listing(detailed ? "/proc/thread-self/smaps" : "/proc/thread-self/maps", listing));
-}
-
-static void add_stack_if_shared(struct roots *roots, const range_set *shared, uintptr_t pointer)
-{
-    size_t index = ranges_find(shared, pointer);
-    if (index < shared->count && shared->at[index].start <= pointer)
-        vector_push(&roots->always, shared->at[index]);
-}
-
-static void find_always_read(struct roots *roots, const range_set *shared)
-{
-    remembered_push_roots(&roots->always);
-    add_stack_if_shared(roots, shared, aside_origin());
+    range_set *always = &search->roots->always;
+    if (aside_origin())
+        vector_push(&search->stack_pointers, {aside_origin(), aside_origin() + 1});
     for (const struct thread *thread = all_threads; thread; thread = thread->next) {
         const ucontext_t *context = stop_context_of(thread);
         if (!context)
             continue;
-        vector_push(&roots->always,
+        vector_push(always,
                     {(uintptr_t)context, align_up(arch_context_end(context), sizeof(void *))});
-        add_stack_if_shared(roots, shared, arch_context_sp(context));
+        vector_push(&search->stack_pointers,
+                    {arch_context_sp(context), arch_context_sp(context) + 1});
     }
-    ranges_normalise(&roots->always);
-    roots->always.failed |= shared->failed;
+    ranges_normalise(&search->stack_pointers);
 }
 
-static const char *find_while_stopped(struct roots *roots)
+/* A stack that is not among the written pages may be in a shared mapping, which takes a listing. */
+static bool all_is_remembered(struct search *search)
 {
-    struct listing listing = {.roots = roots};
-    const char *failure = NULL;
-    list_mappings(&listing);
-    if (roots->listed) {
-        for (size_t id = REGION_SPANS; id <= REGION_LARGE; id++)
-            ranges_remove(&listing.writable, regions[id].start,
-                          regions[id].start + regions[id].capacity);
-        remembered_replace(&listing.writable);
+    struct roots *roots = search->roots;
+    LOCAL_RANGES(places);
+    remembered_copy(&places);
+    ranges_add(&places, regions[REGION_SPANS].start,
+               regions[REGION_SPANS].start + layout_window_bytes());
+    if (!written_all_within(&roots->memory, &places, &roots->pages))
+        return false;
+    ranges_copy(&places, &search->stack_pointers);
+    ranges_subtract(&places, &roots->pages);
+    return !places.count && !places.failed;
+}
+
+static bool find_without_listing(struct search *search)
+{
+    static unsigned hits, misses, resting = 1;
+    if (resting || search->find_pages) {
+        resting -= resting > 0;
+        return false;
+    }
+    bool hit = all_is_remembered(search);
+    misses = hit ? misses / 2 : (unsigned)min_size(misses + 1, LONGEST_REST);
+    resting = hit ? ++hits % MOST_STOPS_PER_LISTING == 0 : misses - 1;
+    if (!hit)
+        vector_clear(&search->roots->pages);
+    return hit;
+}
+
+static const char *find_by_listing(struct search *search)
+{
+    struct roots *roots = search->roots;
+    struct memory *memory = &roots->memory;
+    listing_read(memory);
+    const char *failure = memory->listed ? NULL : remembered_mappings(&memory->visible);
+    if (failure)
+        return failure;
+    if (!memory->listed)
+        ranges_unite(&memory->visible, &search->heap);
+    hide(&memory->visible, &search->hidden);
+    failure = search->find_pages ? search->find_pages(memory, &roots->pages)
+                                 : written_pages(memory, &memory->visible, &roots->pages);
+    if (failure || !memory->listed)
+        return failure;
+
+    /* A mapping that is read-only now can hold pointers only in the pages that were written. */
+    for_each (mapping, &memory->anonymous)
+        ranges_add(&memory->writable, mapping->start, mapping->end);
+    ranges_unite(&memory->writable, &roots->pages);
+    ranges_subtract(&memory->writable, &search->heap);
+    remembered_replace(&memory->writable);
+    return NULL;
+}
+
+/* All that takes descriptors. */
+static void look(void *argument)
+{
+    static size_t mappings;
+    struct search *search = argument;
+    struct memory *memory = &search->roots->memory;
+    limits_count_processors(true);
+    listing_open(memory);
+    if (find_without_listing(search)) {
+        hide(&search->roots->pages, &search->hidden);
+        memory->listed = true;
+        memory->mappings = mappings;
     } else {
-        failure = remembered_mappings(&roots->visible);
-        survey_add_mapped(&roots->visible);
+        search->failure = find_by_listing(search);
+        mappings = memory->mappings;
     }
-    find_always_read(roots, &listing.shared);
-    ranges_release(&listing.shared);
-    ranges_release(&listing.writable);
-    return failure;
+    listing_close(memory);
 }
 
-static const char *finish(struct roots *roots, const range_set *hidden)
+static const char *find_while_stopped(struct search *search)
 {
-    ranges_subtract(&roots->visible, hidden);
-    return roots->visible.failed || roots->spans.failed || roots->always.failed ? out_of_memory
-                                                                                : NULL;
+    struct roots *roots = search->roots;
+    find_threads(search);
+    look(search);
+    remembered_push_roots(&roots->always);
+    for_each (mapping, &roots->memory.shared)
+        if (ranges_overlap(&search->stack_pointers, mapping->start, mapping->end))
+            vector_push(&roots->always, *mapping);
+    ranges_normalise(&roots->always);
+    bool failed = roots->pages.failed || roots->always.failed || roots->memory.dense.failed ||
+                  roots->memory.shared.failed || search->stack_pointers.failed;
+    return !search->failure && failed ? ranges_out_of_memory : search->failure;
 }
 
-const char *roots_stop(struct roots *roots, uint64_t patience_ns)
+const char *roots_stop(struct roots *roots, uint64_t patience_ns, page_finder *find_pages)
 {
-    *roots = (struct roots){.pagemap = -1};
-    LOCAL_RANGES(hidden);
+    *roots = (struct roots){0};
+    struct search search = {.roots = roots, .find_pages = find_pages};
 
     /* Holding these, we stop no thread in the middle of changing what they guard. */
     lock_acquire(&registry_lock);
-    survey_begin(&roots->spans, &hidden);
+    survey_begin(&roots->memory.dense, &search.hidden);
+    survey_add_mapped(&search.heap);
     roots->stop = stop_begin(patience_ns);
-    const char *failure = roots->stop.failure ? roots->stop.failure : find_while_stopped(roots);
     survey_end();
-    return failure ? failure : finish(roots, &hidden);
+    const char *failure = roots->stop.failure ? roots->stop.failure : find_while_stopped(&search);
+    ranges_release(&search.hidden);
+    ranges_release(&search.heap);
+    ranges_release(&search.stack_pointers);
+    return failure;
 }
 
 uint64_t roots_resume(struct roots *roots, const range_set *unread)
 {
-    if (!roots->listed)
+    if (!roots->memory.listed)
         remembered_drop(unread);
-    roots_release(roots);
+    listing_release(&roots->memory);
+    ranges_release(&roots->always);
+    ranges_release(&roots->pages);
     lock_release(&registry_lock);
     return stop_end(&roots->stop);
 }
 
-const char *roots_glimpse(struct roots *roots)
+const char *roots_glimpse(struct memory *memory)
 {
-    *roots = (struct roots){.pagemap = -1};
+    *memory = (struct memory){0};
     LOCAL_RANGES(hidden);
-    survey_begin(&roots->spans, &hidden);
+    survey_begin(&memory->dense, &hidden);
     survey_end();
-
-    struct listing listing = {.roots = roots};
-    list_mappings(&listing);
-    ranges_release(&listing.shared);
-    ranges_release(&listing.writable);
-    return roots->listed && roots->pagemap >= 0 ? finish(roots, &hidden) : "/proc cannot be read";
-}
-
-void roots_release(struct roots *roots)
-{
-    if (roots->pagemap >= 0)
-        sys(close, roots->pagemap);
-    roots->pagemap = -1;
-    ranges_release(&roots->visible);
-    ranges_release(&roots->spans);
-    ranges_release(&roots->always);
-    ranges_release(&roots->anonymous);
-}
-
-/* Asks in the best way that works. Returns false if none does. */
-static bool ask_kernel(int pagemap, bool extras, enum page_query query, struct range range,
-                       range_set *found)
-{
-    static bool scan_is_missing;
-    if (pagemap >= 0 && extras && !scan_is_missing) {
-        long error = pagemap_scan(pagemap, query, range, found);
-        if (!error)
-            return true;
-        scan_is_missing = error == -ENOTTY || error == -ENOSYS;
-    }
-    return (pagemap >= 0 && pagemap_read(pagemap, range, found) == 0) ||
-           (extras && pagemap_guess(range, found) == 0);
-}
-
-/* Returns the bytes about which the kernel would not say, all of which count as written. */
-static size_t ask_about(int pagemap, bool extras, enum page_query query, const range_set *asked,
-                        range_set *found)
-{
-    LOCAL_RANGES(answer);
-    size_t blind_bytes = 0;
-    for (size_t i = 0; i < asked->count; i++) {
-        struct range near = asked->at[i];
-        while (i + 1 < asked->count && asked->at[i + 1].start - near.end <= NEAR_BYTES)
-            near.end = asked->at[++i].end;
-        near = (struct range){align_down(near.start, page_bytes), align_up(near.end, page_bytes)};
-        if (!ask_kernel(pagemap, extras, query, near, &answer)) {
-            ranges_add(&answer, near.start, near.end);
-            blind_bytes += near.end - near.start;
-        }
-    }
-    ranges_intersect(&answer, asked);
-    ranges_unite(found, &answer);
-    return blind_bytes;
-}
-
-const char *roots_written_pages(const struct roots *roots, const range_set *ranges,
-                                range_set *found)
-{
-    /* Spans are nearly all resident, and the scan knows which parts are in use. */
-    LOCAL_RANGES(rest);
-    ranges_copy(&rest, ranges);
-    ranges_intersect(&rest, &roots->spans);
-    ranges_unite(found, &rest);
-    ranges_copy(&rest, ranges);
-    ranges_subtract(&rest, &roots->spans);
-
-    LOCAL_RANGES(anonymous);
-    for_each (mapping, &roots->anonymous)
-        if (mapping->end - mapping->start >= OWN_QUERY_BYTES)
-            ranges_add(&anonymous, mapping->start, mapping->end);
-    ranges_intersect(&anonymous, &rest);
-    ranges_subtract(&rest, &anonymous);
-
-    bool extras = sandbox_allows_extras();
-    size_t blind_bytes = ask_about(roots->pagemap, extras, PAGES_EXISTING, &anonymous, found) +
-                         ask_about(roots->pagemap, extras, PAGES_OWN, &rest, found);
-    if (blind_bytes > MOST_BLIND_BYTES)
-        return "the mappings are too large to read whole, and /proc does not say which pages exist";
-    return found->failed ? out_of_memory : NULL;
+    listing_open(memory);
+    if (memory->pagemap >= 0)
+        listing_read(memory);
+    if (!memory->listed)
+        return "/proc cannot be read";
+    hide(&memory->visible, &hidden);
+    return memory->visible.failed || memory->dense.failed ? ranges_out_of_memory : NULL;
 }
 
 size_t roots_bytes_outside_heap(const range_set *pages)

@@ -45,8 +45,6 @@ static void find_hidden(range_set *hidden)
             vector_push(hidden, {block->start, block->start + block->size});
     if (keep)
         quarantine_add_unreached_large(hidden);
-    for (size_t id = REGION_UNITS; id < REGION_COUNT; id++)
-        vector_push(hidden, {regions[id].start, regions[id].start + regions[id].capacity});
     ranges_normalise(hidden);
 }
 

@@ -5,12 +5,11 @@
 #include "os/ranges.h"
 
 /* Takes the zones' locks, so that the answer holds until survey_end. `spans` gets the part of the
- * span zone that is ours and mapped; `hidden`, the metadata and the large blocks that need no scan.
- */
+ * span zone that is ours and mapped; `hidden`, the large blocks that need no scan. */
 void survey_begin(range_set *spans, range_set *hidden);
 void survey_end(void);
 
-/* Adds all that the zones have mapped, for when /proc cannot say. Only during a survey. */
+/* Adds all that the zones have mapped. Only during a survey. */
 void survey_add_mapped(range_set *set);
 
 #endif

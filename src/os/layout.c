@@ -86,6 +86,12 @@ size_t layout_window_bytes(void)
     return window_bytes;
 }
 
+uintptr_t layout_scratch_page(enum scratch use)
+{
+    return regions[REGION_PROCESS].start + regions[REGION_PROCESS].capacity -
+           2 * page_bytes * (use + 1);
+}
+
 static bool overlaps(uintptr_t start, size_t size, uintptr_t our_start, size_t our_size)
 {
     return start - our_start < our_size || (our_size && our_start - start < size);

@@ -10,7 +10,7 @@
 enum region_id {
     REGION_SPANS, /* small blocks */
     REGION_LARGE, /* blocks of whole pages */
-    REGION_UNITS, /* this and all that follow are metadata, which audits never read */
+    REGION_UNITS, /* this and all that follow are metadata, unread as far as it is `mapped` */
     REGION_HEAP_ARENA,
     REGION_SPAN_TAGS,
     REGION_LARGE_TAGS,
@@ -41,6 +41,10 @@ void layout_init(void);
 bool region_grow(enum region_id id, size_t size);
 
 size_t layout_window_bytes(void);
+
+/* Unmapped pages of ours, on which to try what the kernel does. */
+enum scratch { SCRATCH_FOR_TRACKER, SCRATCH_FOR_GUARDS, SCRATCH_FOR_MINCORE, SCRATCH_FOR_COUNTING };
+uintptr_t layout_scratch_page(enum scratch use);
 
 /* Whether a range touches the window, or either region of blocks. */
 bool layout_overlaps_window(uintptr_t start, size_t size);

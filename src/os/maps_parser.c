@@ -1,8 +1,9 @@
 #include "os/maps_parser.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-/* A mapping is unwritten if smaps gives 0 for all of these. */
+/* The fields of smaps that count a mapping's own pages. */
 static const char *const own_page_fields[] = {
     "Anonymous:", "Swap:", "Private_Hugetlb:", "Shared_Hugetlb:"};
 enum { OWN_PAGE_FIELDS = sizeof own_page_fields / sizeof *own_page_fields };
@@ -66,20 +67,29 @@ static void hand_over(struct maps_parser *parser)
 {
     if (!parser->pending.end)
         return;
-    parser->pending.unwritten = parser->zero_fields == (1U << OWN_PAGE_FIELDS) - 1;
+    parser->pending.counted = parser->fields_seen == (1U << OWN_PAGE_FIELDS) - 1;
     parser->found(&parser->pending, parser->context);
     parser->mappings++;
     parser->pending.end = 0;
-    parser->zero_fields = 0;
+    parser->fields_seen = 0;
+}
+
+static void read_count(struct maps_parser *parser, const char *text, unsigned field)
+{
+    enum { MOST_DIGITS = 15, KIB = 1024 };
+    size_t digits = strspn(text, "0123456789");
+    if (!digits || digits > MOST_DIGITS || text[digits] != ' ')
+        return;
+    parser->pending.own_bytes += strtoul(text, NULL, 10) * KIB;
+    parser->fields_seen |= 1U << field;
 }
 
 static void read_line(struct maps_parser *parser, const char *line)
 {
     if (line[0] >= 'A' && line[0] <= 'Z') {
         for (unsigned i = 0; i < OWN_PAGE_FIELDS; i++)
-            if (starts_with(line, own_page_fields[i]) &&
-                starts_with(skip_spaces(line + strlen(own_page_fields[i])), "0 "))
-                parser->zero_fields |= 1U << i;
+            if (starts_with(line, own_page_fields[i]))
+                read_count(parser, skip_spaces(line + strlen(own_page_fields[i])), i);
         return;
     }
     hand_over(parser);

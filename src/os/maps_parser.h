@@ -14,9 +14,10 @@ struct mapping {
     uintptr_t offset; /* in the file */
     const char *path; /* NULL unless it begins with a slash; valid during the call only */
     bool readable, writable, executable, shared;
-    bool anonymous; /* backed by no file */
-    bool special;   /* the kernel's own, such as [vvar] */
-    bool unwritten; /* smaps shows that it has no page of its own */
+    bool anonymous;   /* backed by no file */
+    bool special;     /* the kernel's own, such as [vvar] */
+    bool counted;     /* by smaps */
+    size_t own_bytes; /* if so, those in pages of its own */
 };
 
 struct maps_parser {
@@ -26,7 +27,7 @@ struct maps_parser {
 
     /* Private, and zero to begin with. */
     struct mapping pending;
-    unsigned zero_fields;
+    unsigned fields_seen;
     bool malformed;
     size_t length;
     char line[MAPS_LINE_BYTES], pending_path[MAPS_LINE_BYTES];

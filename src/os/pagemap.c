@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "os/pages.h"
+#include "os/sandbox.h"
 
 #include <sys/ioctl.h>
 #include <sys/sysinfo.h>
@@ -28,7 +29,7 @@ enum {
 };
 
 /* The bit above these says that the page is present. */
-enum { ENTRY_IS_GUARD = 58, ENTRY_IS_FILE = 61, ENTRY_IS_SWAPPED = 62 };
+enum { ENTRY_IS_EXCLUSIVE = 56, ENTRY_IS_GUARD = 58, ENTRY_IS_FILE = 61, ENTRY_IS_SWAPPED = 62 };
 enum { BATCH = 1024, SMALLEST_PAGE_BYTES = 4096 };
 
 int pagemap_open(void)
@@ -49,6 +50,19 @@ static uint64_t guard_category(int fd)
     return load_relaxed(&known);
 }
 
+bool pagemap_can_scan(int fd)
+{
+    static _Atomic int answer; /* 0 until the kernel has given one */
+    if (fd < 0 || !sandbox_allows_extras())
+        return false;
+    if (!load_relaxed(&answer)) {
+        long error =
+            sys(ioctl, fd, SCAN_IOCTL, &(struct scan_request){.size = sizeof(struct scan_request)});
+        store_relaxed(&answer, error ? -(error == -ENOTTY || error == -ENOSYS) : 1);
+    }
+    return load_relaxed(&answer) > 0;
+}
+
 long pagemap_scan(int fd, enum page_query query, struct range range, range_set *found)
 {
     static const struct {
@@ -56,6 +70,7 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
     } filters[] = {
         [PAGES_EXISTING] = {0, IS_ZERO_PAGE, EXISTS, 0},
         [PAGES_OWN] = {0, IS_FILE | IS_ZERO_PAGE, EXISTS, 0},
+        [PAGES_RESIDENT] = {IS_PRESENT, IS_FILE | IS_ZERO_PAGE, 0, 0},
         [PAGES_UNTRACKED] = {0, IS_TRACKED | IS_FILE | IS_ZERO_PAGE, EXISTS, 0},
         [PAGES_UNARMED] = {IS_WRITTEN, 0, 0, 0}, /* the kernel has a short path for just this */
         [PAGES_REARMED] = {IS_WRITTEN, 0, 0, SCAN_AND_ARM},
@@ -108,7 +123,7 @@ bool pagemap_has_smaller_pages(int fd)
     return page_bytes > SMALLEST_PAGE_BYTES && entry_bytes(fd) != page_bytes;
 }
 
-long pagemap_read(int fd, struct range range, range_set *found)
+long pagemap_read(int fd, struct range range, range_set *found, size_t *certain_bytes)
 {
     uint64_t entries[4 * BATCH];
     size_t step = entry_bytes(fd);
@@ -122,21 +137,34 @@ long pagemap_read(int fd, struct range range, range_set *found)
             return got < 0 ? got : -EIO;
         for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, range.start += step)
             if (entries[i] >> ENTRY_IS_SWAPPED && !(entries[i] >> ENTRY_IS_FILE & 1) &&
-                !(entries[i] >> ENTRY_IS_GUARD & 1))
+                !(entries[i] >> ENTRY_IS_GUARD & 1)) {
                 ranges_add(found, align_down(range.start, page_bytes),
                            align_up(range.start + step, page_bytes));
+                *certain_bytes += (entries[i] >> ENTRY_IS_EXCLUSIVE & 1) * step;
+            }
     }
     return 0;
+}
+
+/* Asks about a page that nothing has touched. A kernel with smaller pages than ours answers for it
+ * with several bytes. */
+bool pagemap_can_guess(void)
+{
+    static _Atomic int answer; /* 0 until the kernel has given one */
+    uintptr_t page = layout_scratch_page(SCRATCH_FOR_MINCORE);
+    if (!load_relaxed(&answer) && !pages_map(page, page_bytes, PAGES_FOR_METADATA)) {
+        uint8_t resident[64] = {0, UINT8_MAX};
+        if (sys(mincore, page, page_bytes, resident) == 0)
+            store_relaxed(&answer, resident[0] & 1 || resident[1] != UINT8_MAX ? -1 : 1);
+        pages_unmap(page, page_bytes);
+    }
+    return load_relaxed(&answer) > 0;
 }
 
 long pagemap_guess(struct range range, range_set *found)
 {
     uint8_t resident[32 * BATCH];
-    /* A kernel with smaller pages than ours answers for one of ours with several bytes. */
-    resident[1] = UINT8_MAX;
-    if (page_bytes > SMALLEST_PAGE_BYTES &&
-        (sys(mincore, align_down((uintptr_t)resident, page_bytes), page_bytes, resident) ||
-         resident[1] != UINT8_MAX))
+    if (!pagemap_can_guess())
         return -EPROTO;
     while (range.start < range.end) {
         size_t count = min_size((range.end - range.start) / page_bytes, sizeof resident);

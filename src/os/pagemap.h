@@ -8,7 +8,8 @@
 enum page_query {
     PAGES_EXISTING,  /* pages that are present or swapped, other than guards and the zero page */
     PAGES_OWN,       /* the same without those of files, which is several times slower to tell */
-    PAGES_UNTRACKED, /* the same, in mappings that no userfaultfd tracks */
+    PAGES_RESIDENT,  /* those of PAGES_OWN that are present */
+    PAGES_UNTRACKED, /* those of PAGES_OWN in mappings that no userfaultfd tracks */
     PAGES_UNARMED,   /* pages that are not armed, perhaps with some that do not exist; very quick */
     PAGES_REARMED,   /* the same in tracked mappings, and arms them */
 };
@@ -17,16 +18,20 @@ enum page_query {
 int pagemap_open(void);
 
 /* By the PAGEMAP_SCAN ioctl of Linux 6.7, which is not a basic system call. */
+bool pagemap_can_scan(int fd);
 long pagemap_scan(int fd, enum page_query query, struct range range, range_set *found);
 
 /* Whether an emulator is giving the program larger pages than the kernel has. */
 bool pagemap_has_smaller_pages(int fd);
 
-/* PAGES_OWN by reading the file, at a cost that follows the size of the range. */
-long pagemap_read(int fd, struct range range, range_set *found);
+/* PAGES_OWN by reading the file, at a cost that follows the size of the range. The answer may
+ * include the zero page, so `certain_bytes` gains only the pages that cannot be that. */
+long pagemap_read(int fd, struct range range, range_set *found, size_t *certain_bytes);
 
 /* A superset of PAGES_OWN without the file. mincore calls a swapped page absent, so this answers
- * only on a machine that has no swap space at all. Not basic system calls. */
+ * only on a machine that has no swap space at all. gVisor's calls every page resident. Not
+ * basic system calls. */
+bool pagemap_can_guess(void);
 long pagemap_guess(struct range range, range_set *found);
 
 #endif

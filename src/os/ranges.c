@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+const char ranges_out_of_memory[] = "there is no memory left for the audit's own use";
+
 size_t ranges_find(const range_set *set, uintptr_t address)
 {
     size_t low = 0, high = set->count;

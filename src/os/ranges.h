@@ -12,6 +12,9 @@ struct range {
 
 typedef VECTOR(struct range) range_set;
 
+/* Why an audit fails when a set has. */
+INTERNAL const char ranges_out_of_memory[];
+
 /* Adding in rising order takes constant time. */
 void ranges_add(range_set *set, uintptr_t start, uintptr_t end);
 void ranges_remove(range_set *set, uintptr_t start, uintptr_t end);

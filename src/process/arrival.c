@@ -1,11 +1,13 @@
 #include "process/arrival.h"
 
 #include "audit/audit.h"
+#include "base/sys.h"
 #include "heap/cache.h"
 #include "os/own_thread.h"
 #include "os/process.h"
 #include "os/ranges.h"
 #include "process/exclusion.h"
+#include "world/remembered.h"
 #include "world/threads.h"
 
 #include <link.h>
@@ -57,6 +59,8 @@ void thread_arrives(size_t stack_bytes)
     standing = COUNTED;
     atomic_fetch_add(&program_threads, 1);
     threads_add_caller(stack_bytes);
+    if (sys_gettid() != process_id())
+        remember_own_stack(stack_bytes);
     pthread_setspecific(exit_key, &exit_key);
 }
 

@@ -1,1 +1,1 @@
-libcommon_la_SOURCES += %D%/interruption.c %D%/remembered.c %D%/stop.c %D%/threads.c %D%/tracker.c
+libcommon_la_SOURCES += %D%/interruption.c %D%/listing.c %D%/remembered.c %D%/stop.c %D%/threads.c %D%/tracker.c %D%/written.c

@@ -41,9 +41,22 @@ void remembered_init(void)
     first_thread = pthread_self();
 }
 
-static bool try_to_lock(void)
+/* With signals blocked, since a handler may jump out of the wrapper. */
+static bool try_to_lock(uint64_t *mask)
 {
-    return !lock_any_held() && lock_acquire_within(&registry_lock, PATIENCE_NS);
+    if (lock_any_held())
+        return false;
+    *mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
+    if (lock_acquire_within(&registry_lock, PATIENCE_NS))
+        return true;
+    sys_signal_mask(SIG_SETMASK, *mask);
+    return false;
+}
+
+static void unlock(uint64_t mask)
+{
+    lock_release(&registry_lock);
+    sys_signal_mask(SIG_SETMASK, mask);
 }
 
 static void keep_as_stray(uintptr_t start, uintptr_t end)
@@ -69,33 +82,36 @@ static void take_in_strays(void)
 void remember_mapping(uintptr_t start, size_t size)
 {
     uintptr_t end = align_up(start + size, page_bytes);
-    if (!try_to_lock()) {
+    uint64_t mask;
+    if (!try_to_lock(&mask)) {
         keep_as_stray(start, end);
         return;
     }
     ranges_add(&mappings, start, end);
-    lock_release(&registry_lock);
+    unlock(mask);
 }
 
 /* Doing nothing is safe: reading what has gone faults, and the audit recovers. */
 bool forget_mapping(uintptr_t start, size_t size)
 {
-    if (!try_to_lock())
+    uint64_t mask;
+    if (!try_to_lock(&mask))
         return false;
     bool remembered = ranges_overlap(&mappings, start, start + size);
     if (remembered)
         ranges_remove(&mappings, start, align_up(start + size, page_bytes));
-    lock_release(&registry_lock);
+    unlock(mask);
     return remembered;
 }
 
 bool is_remembered(uintptr_t start, size_t size)
 {
-    if (!try_to_lock())
+    uint64_t mask;
+    if (!try_to_lock(&mask))
         return true;
     take_in_strays();
     bool remembered = ranges_overlap(&mappings, start, start + size);
-    lock_release(&registry_lock);
+    unlock(mask);
     return remembered;
 }
 
@@ -135,6 +151,12 @@ void remembered_push_roots(range_set *set)
     for_each (root, &added_roots)
         vector_push(set,
                     {align_down(root->start, sizeof(void *)), align_up(root->end, sizeof(void *))});
+}
+
+void remembered_copy(range_set *set)
+{
+    take_in_strays();
+    ranges_copy(set, &mappings);
 }
 
 void remembered_replace(const range_set *listed)
@@ -179,6 +201,13 @@ void remembered_after_fork(bool intact)
 static void add_pages(range_set *set, uintptr_t start, uintptr_t end)
 {
     ranges_add(set, align_down(start, page_bytes), align_up(end, page_bytes));
+}
+
+void remember_own_stack(size_t stack_bytes)
+{
+    uintptr_t descriptor = pthread_self(), tls = static_tls_bytes();
+    uintptr_t start = align_down(descriptor - max_size(stack_bytes, tls), page_bytes);
+    remember_mapping(start, descriptor + tls - start);
 }
 
 static void add_writable_segments(range_set *set, uintptr_t bias, const ElfW(Phdr) * segments,

@@ -11,6 +11,9 @@ void remember_mapping(uintptr_t start, size_t size);
 bool forget_mapping(uintptr_t start, size_t size); /* returns whether it forgot anything */
 bool is_remembered(uintptr_t start, size_t size);
 
+/* For a new thread. Its result lies there until it is joined, when the thread is long gone. */
+void remember_own_stack(size_t stack_bytes);
+
 /* Between these, memory may be at an address that we have not been told of. */
 void remember_move_begins(void);
 void remember_move_ends(void);
@@ -23,6 +26,9 @@ bool forget_root(uintptr_t start, uintptr_t end);
 
 /* Adds the added roots, widened to whole words, to a set that then needs ranges_normalise. */
 void remembered_push_roots(range_set *set);
+
+/* Only what the wrappers and the last listing gave. */
+void remembered_copy(range_set *set);
 
 /* With the program stopped: replaces what is remembered by a listing, or takes out those parts of
  * `unread` that are no longer mapped. */

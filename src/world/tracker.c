@@ -3,9 +3,11 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "base/sys.h"
+#include "os/pagemap.h"
 #include "os/pages.h"
 #include "os/sandbox.h"
 #include "os/work.h"
+#include "world/written.h"
 
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
@@ -67,9 +69,8 @@ static size_t count_bytes(int pagemap, enum page_query query, struct range range
 /* Other mechanisms fail in silence, so trust nothing that has not seen a write. */
 static bool sees_a_write(void)
 {
-    struct region *region = &regions[REGION_PROCESS];
-    struct range page = {region->start + region->capacity - page_bytes,
-                         region->start + region->capacity};
+    uintptr_t start = layout_scratch_page(SCRATCH_FOR_TRACKER);
+    struct range page = {start, start + page_bytes};
     if (pages_map(page.start, page_bytes, PAGES_FOR_METADATA))
         return false;
     int pagemap = pagemap_open();
@@ -166,46 +167,46 @@ static bool ask(int pagemap, enum page_query query, const range_set *ranges, con
 }
 
 /* The quick query also names pages that do not exist. Long runs of those are neither read nor
- * armed, since either would give them page tables. In the span zone, the scan skips them anyway. */
-static bool find_written(const struct roots *roots, range_set *written)
+ * armed, since either would give them page tables. In dense memory, the scan skips them anyway. */
+static bool find_written(const struct memory *memory, range_set *written)
 {
-    if (!ask(roots->pagemap, PAGES_UNARMED, &tracked, &tracked, written))
+    if (!ask(memory->pagemap, PAGES_UNARMED, &tracked, &tracked, written))
         return false;
     vector_clear(&absent);
     for_each (run, written)
         if (run->end - run->start >= LONG_RUN_BYTES)
             ranges_add(&absent, run->start, run->end);
-    ranges_subtract(&absent, &roots->spans);
+    ranges_subtract(&absent, &memory->dense);
     LOCAL_RANGES(existing);
-    if (!ask(roots->pagemap, PAGES_EXISTING, &absent, &absent, &existing))
+    if (!ask(memory->pagemap, PAGES_EXISTING, &absent, &absent, &existing))
         return false;
     ranges_subtract(&absent, &existing);
     ranges_subtract(written, &absent);
     return !written->failed;
 }
 
-const char *tracker_changes(const struct roots *roots, range_set *changed)
+const char *tracker_changes(const struct memory *memory, range_set *changed)
 {
     /* mremap and MAP_FIXED end the tracking of a range without a word. */
     LOCAL_RANGES(replaced);
-    if (!ask(roots->pagemap, PAGES_UNTRACKED, &tracked, &tracked, &replaced))
+    if (!ask(memory->pagemap, PAGES_UNTRACKED, &tracked, &tracked, &replaced))
         return pagemap_failed;
     ranges_subtract(&tracked, &replaced);
 
     LOCAL_RANGES(watched);
     ranges_copy(&watched, &tracked);
     ranges_intersect(&watched, &visible_before);
-    ranges_copy(&visible_before, &roots->visible);
+    ranges_copy(&visible_before, &memory->visible);
     LOCAL_RANGES(written);
-    if (!find_written(roots, &written))
+    if (!find_written(memory, &written))
         return pagemap_failed;
-    ranges_intersect(&written, &roots->visible);
+    ranges_intersect(&written, &memory->visible);
     ranges_unite(changed, &written);
 
     LOCAL_RANGES(unwatched);
-    ranges_copy(&unwatched, &roots->visible);
+    ranges_copy(&unwatched, &memory->visible);
     ranges_subtract(&unwatched, &watched);
-    return roots_written_pages(roots, &unwatched, changed);
+    return written_pages(memory, &unwatched, changed);
 }
 
 static size_t bytes_within(const range_set *set, struct range range)
@@ -218,34 +219,35 @@ static size_t bytes_within(const range_set *set, struct range range)
 }
 
 /* Pages that were moved here may look armed already, so all that exist count as changed. */
-static const char *track_new_mappings(const struct roots *roots, range_set *changed)
+static const char *track_new_mappings(const struct memory *memory, range_set *changed)
 {
     LOCAL_RANGES(untracked);
     ranges_copy(&untracked, changed);
     ranges_subtract(&untracked, &tracked);
     LOCAL_RANGES(added);
-    for_each (mapping, &roots->anonymous)
+    for_each (mapping, &memory->anonymous)
         if (bytes_within(&untracked, *mapping) >= WORTH_TRACKING_BYTES && track_mapping(*mapping))
             ranges_add(&added, mapping->start, mapping->end);
     ranges_unite(&tracked, &added);
-    ranges_intersect(&added, &roots->visible);
-    const char *failure = roots_written_pages(roots, &added, changed);
+    ranges_intersect(&added, &memory->visible);
+    const char *failure = written_pages(memory, &added, changed);
     ranges_subtract(&added, changed);
     ranges_unite(&absent, &added);
     return failure;
 }
 
-const char *tracker_arm(const struct roots *roots, const range_set *spared, range_set *changed)
+const char *tracker_arm(const struct memory *memory, const range_set *spared, range_set *changed)
 {
-    const char *failure = track_new_mappings(roots, changed);
+    const char *failure = track_new_mappings(memory, changed);
     if (failure)
         return failure;
     LOCAL_RANGES(stretches);
     ranges_copy(&stretches, &tracked);
-    ranges_intersect(&stretches, &roots->visible);
+    ranges_intersect(&stretches, &memory->visible);
     ranges_subtract(&stretches, spared);
     ranges_subtract(&stretches, &absent);
-    return ask(roots->pagemap, PAGES_REARMED, &stretches, changed, changed) ? NULL : pagemap_failed;
+    return ask(memory->pagemap, PAGES_REARMED, &stretches, changed, changed) ? NULL
+                                                                             : pagemap_failed;
 }
 
 void tracker_let_go(void)

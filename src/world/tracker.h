@@ -7,7 +7,7 @@
 #ifndef MARKUS_WORLD_TRACKER_H
 #define MARKUS_WORLD_TRACKER_H
 
-#include "audit/roots.h"
+#include "world/listing.h"
 
 /* Gives the calling thread descriptors of its own, and proves the tracker with a test write. */
 void tracker_open(void);
@@ -28,11 +28,11 @@ INTERNAL struct lock tracker_split_lock;
 
 /* Adds each visible page that may differ from when it was last armed, has never been armed, or was
  * not visible at the last call. Returns why it cannot, or NULL. */
-const char *tracker_changes(const struct roots *roots, range_set *changed);
+const char *tracker_changes(const struct memory *memory, range_set *changed);
 
 /* Starts to track the mappings that are worth it, and arms the pages of `changed` that are not in
  * `spared`. Adds to `changed` any page that it may have armed. The program may be running. */
-const char *tracker_arm(const struct roots *roots, const range_set *spared, range_set *changed);
+const char *tracker_arm(const struct memory *memory, const range_set *spared, range_set *changed);
 
 /* Disarms everything, so that writes stop faulting. */
 void tracker_let_go(void);

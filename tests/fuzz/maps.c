@@ -10,7 +10,7 @@ static void digest_mapping(const struct mapping *mapping, void *digest)
     expect(mapping->start < mapping->end);
     uint64_t fields[] = {mapping->start,     mapping->end,        mapping->readable,
                          mapping->writable,  mapping->executable, mapping->shared,
-                         mapping->anonymous, mapping->special,    mapping->unwritten};
+                         mapping->anonymous, mapping->special,    mapping->counted};
     *(uint64_t *)digest += mapping->offset + (mapping->path ? strlen(mapping->path) : 0);
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
         *(uint64_t *)digest = *(uint64_t *)digest * 1000003 + fields[i];

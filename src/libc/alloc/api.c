@@ -11,7 +11,6 @@
 #include "os/pages.h"
 #include "process/exclusion.h"
 #include "process/startup.h"
-#include "scan/kernel.h"
 #include "scan/scan.h"
 #include "world/remembered.h"
 
@@ -37,8 +36,7 @@ EXPORT int markus_is_active(void)
 
 static const char *describe_guards(void)
 {
-    struct region *region = &regions[REGION_PROCESS];
-    uintptr_t page = region->start + region->capacity / 2 / page_bytes * page_bytes;
+    uintptr_t page = layout_scratch_page(SCRATCH_FOR_GUARDS);
     if (pages_map(page, page_bytes, PAGES_FOR_METADATA))
         return "mprotect";
     enum guard guard = guard_install(page, page_bytes, false);
@@ -130,7 +128,7 @@ EXPORT void *markus_malloc_noscan(size_t size)
 EXPORT int markus_add_root(const void *start, size_t size)
 {
     uintptr_t end = (uintptr_t)start + size;
-    if (end <= (uintptr_t)start || end > ADDRESS_MASK)
+    if (end <= (uintptr_t)start || end > PTRDIFF_MAX)
         return fail_with(EINVAL);
     return !startup_unless_excluded() || remember_root((uintptr_t)start, end) ? 0
                                                                               : fail_with(ENOMEM);

@@ -3,6 +3,7 @@
 #include "os/next.h"
 #include "os/sandbox.h"
 #include "process/exclusion.h"
+#include "world/written.h"
 
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
@@ -26,7 +27,10 @@ bool prctl_confines(long option, long argument, long program)
 
 bool ioctl_confines(unsigned long request)
 {
-    return (uint32_t)request == (uint32_t)UFFDIO_REGISTER;
+    if ((uint32_t)request != (uint32_t)UFFDIO_REGISTER)
+        return false;
+    written_note_userfaultfd();
+    return true;
 }
 
 EXPORT int unshare(int flags)

@@ -1,6 +1,7 @@
 #include "libc/wrap/mappings.h"
 
 #include "audit/audit.h"
+#include "base/sys.h"
 #include "libc/alloc/malloc.h"
 #include "os/layout.h"
 #include "os/next.h"
@@ -79,6 +80,8 @@ void after_mprotect(bool noted, void *address, size_t size, int protection, long
 void before_madvise(void *address, size_t size, int advice)
 {
     enum { GUARD_INSTALL = 102 };
+    if (advice == MADV_DONTFORK)
+        listing_note_dontfork();
     if (advice == GUARD_INSTALL || advice == MADV_DONTFORK || advice == MADV_WIPEONFORK)
         note_change(address, size);
 }
@@ -119,6 +122,7 @@ void *watched_mremap(void *address, size_t size, size_t new_size, int flags, voi
 {
     if (!note_change(address, size))
         return NEXT(mremap)(address, size, new_size, flags, target);
+    uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS); /* no jump may skip the end */
     remember_move_begins();
     bool remembered = is_remembered((uintptr_t)address, size);
     void *result = remap_whole(address, size, new_size, flags, target);
@@ -128,6 +132,7 @@ void *watched_mremap(void *address, size_t size, size_t new_size, int flags, voi
     if (remembered && result != MAP_FAILED)
         remember_mapping((uintptr_t)result, new_size);
     remember_move_ends();
+    sys_signal_mask(SIG_SETMASK, mask);
     return result;
 }
 

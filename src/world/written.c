@@ -1,0 +1,126 @@
+#include "world/written.h"
+
+#include "base/sys.h"
+#include "os/pagemap.h"
+#include "os/pages.h"
+#include "os/sandbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One query covers neighbours that only a guard page or so separates. */
+#define NEAR_BYTES (64 * KIB)
+
+/* An anonymous mapping this large is worth a query of its own, which is a quicker one. */
+#define OWN_QUERY_BYTES (256 * KIB)
+
+/* With no way to tell which pages exist, reading more than this would do the program real harm. */
+#define MOST_BLIND_BYTES (64 * GIB)
+
+/* Beyond this, counting the heap's pages costs more than a listing. */
+#define MOST_COUNTED_BYTES (256 * MIB)
+enum { COUNTER_TRIALS = 4 };
+
+static _Atomic bool faults_are_served;
+
+void written_note_userfaultfd(void)
+{
+    store_relaxed(&faults_are_served, true);
+}
+
+/* Returns the bytes about which the kernel would not say, all of which count as written. */
+static size_t ask_about(int pagemap, enum page_query query, const range_set *asked,
+                        range_set *found)
+{
+    LOCAL_RANGES(answer);
+    size_t blind_bytes = 0, certain_bytes = 0;
+    bool can_scan = asked->count && pagemap_can_scan(pagemap);
+    for (size_t i = 0; i < asked->count; i++) {
+        struct range near = asked->at[i];
+        while (i + 1 < asked->count && asked->at[i + 1].start - near.end <= NEAR_BYTES)
+            near.end = asked->at[++i].end;
+        near = (struct range){align_down(near.start, page_bytes), align_up(near.end, page_bytes)};
+        bool answered =
+            (can_scan && !pagemap_scan(pagemap, query, near, &answer)) ||
+            (query != PAGES_RESIDENT && pagemap >= 0 &&
+             !pagemap_read(pagemap, near, &answer, &certain_bytes)) ||
+            (query != PAGES_RESIDENT && sandbox_allows_extras() && !pagemap_guess(near, &answer));
+        if (!answered) {
+            ranges_add(&answer, near.start, near.end);
+            blind_bytes += near.end - near.start;
+        }
+    }
+    ranges_intersect(&answer, asked);
+    ranges_unite(found, &answer);
+    return blind_bytes;
+}
+
+const char *written_pages(const struct memory *memory, const range_set *ranges, range_set *found)
+{
+    LOCAL_RANGES(anonymous);
+    for_each (mapping, &memory->anonymous)
+        if (mapping->end - mapping->start >= OWN_QUERY_BYTES)
+            ranges_add(&anonymous, mapping->start, mapping->end);
+    ranges_intersect(&anonymous, ranges);
+    LOCAL_RANGES(rest);
+    ranges_copy(&rest, ranges);
+    ranges_subtract(&rest, &anonymous);
+
+    size_t blind_bytes = ask_about(memory->pagemap, PAGES_EXISTING, &anonymous, found) +
+                         ask_about(memory->pagemap, PAGES_OWN, &rest, found);
+    if (blind_bytes && load_relaxed(&faults_are_served))
+        return "the program has a userfaultfd, and /proc does not say which pages exist";
+    if (blind_bytes > MOST_BLIND_BYTES + ranges_bytes(&memory->dense))
+        return "the mappings are too large to read whole, and /proc does not say which pages exist";
+    return found->failed ? ranges_out_of_memory : NULL;
+}
+
+static size_t status_bytes(const char *text, const char *field)
+{
+    const char *found = strstr(text, field);
+    return found ? strtoul(found + strlen(field), NULL, 10) * KIB : SIZE_MAX;
+}
+
+/* The bytes in the process's own pages, or SIZE_MAX if some are in swap or are hugetlb's. */
+static size_t count_own_bytes(int status)
+{
+    char text[4 * KIB];
+    long length = sys(pread64, status, text, sizeof text - 1, 0);
+    text[length > 0 ? length : 0] = '\0';
+    return status_bytes(text, "\nVmSwap:") || status_bytes(text, "\nHugetlbPages:")
+               ? SIZE_MAX
+               : status_bytes(text, "\nRssAnon:");
+}
+
+/* Some kernels fold the processors' shares of the count together only now and then. */
+static bool count_is_exact(int status)
+{
+    static unsigned trials;
+    static bool exact;
+    if (exact || trials++ >= COUNTER_TRIALS)
+        return exact;
+    uintptr_t page = layout_scratch_page(SCRATCH_FOR_COUNTING);
+    size_t before = count_own_bytes(status);
+    if (pages_map(page, page_bytes, PAGES_FOR_METADATA))
+        return false;
+    *(volatile char *)page = 1;
+    size_t during = count_own_bytes(status);
+    pages_unmap(page, page_bytes);
+    return exact = during == before + page_bytes && count_own_bytes(status) == before;
+}
+
+bool written_all_within(const struct memory *memory, const range_set *places, range_set *found)
+{
+    int status =
+        pagemap_can_scan(memory->pagemap) ? sys_open("/proc/thread-self/status", O_RDONLY) : -1;
+    if (status < 0)
+        return false;
+    size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;
+
+    /* The second count catches a page that the kernel, or we, added or took away meanwhile. */
+    bool whole = count <= MOST_COUNTED_BYTES &&
+                 !ask_about(memory->pagemap, PAGES_RESIDENT, places, found) && !found->failed &&
+                 ranges_bytes(found) == count && count_own_bytes(status) == count;
+    sys(close, status);
+    return whole;
+}
