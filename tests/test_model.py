@@ -5,7 +5,7 @@ import pytest
 from catalog import MODES, case
 from model_runs import CONCURRENT, INLINE, YOUNG, model_command, run_model, tallies
 from support import BUILD, run
-from variants import Edit, build_variant, native
+from variants import Edit, Wrap, build_variant, native
 
 QUICK, LONG = 8000, 30000
 REUSED = "a freed block that is pointed to from"
@@ -58,50 +58,78 @@ def test_unprotected_allocator_is_caught(library):
     assert REUSED in run(model_command(), library=library).stderr
 
 
-NO_SECOND_LOOK = Edit("src/world/tracker.c", "ranges_unite(changed, &written);", "")
-NO_LAST_LOOK = Edit(
-    NO_SECOND_LOOK.path, NO_SECOND_LOOK.old, f"if (!roots->stop.began_ns) {NO_SECOND_LOOK.old}"
+NO_LAST_LOOK = Wrap(
+    "os/pagemap.h",
+    "long pagemap_scan(int fd, enum page_query query, struct range range, range_set *found)",
+    "bool stopped = lock_held(LOCK_REGISTRY);"
+    "return stopped && query == PAGES_UNARMED ? 0 : real(fd, query, range, found);",
 )
-ONE_ROUND = Edit("src/audit/mark_concurrent.c", "round < audit->plan.rounds;", "round < 1;")
-CANDIDATES = "src/heap/quarantine.c"
-ROOTS = "src/audit/roots.c"
+ONE_ROUND = Wrap(
+    "policy/plan.h",
+    "struct plan policy_plan(const struct lessons *lessons, const struct facts *facts)",
+    "struct plan plan = real(lessons, facts); plan.rounds = plan.rounds > 0; return plan;",
+)
+ALL_WITHIN = "bool written_all_within(const struct memory *m, const range_set *in, range_set *out)"
+QUARANTINE = "src/heap/quarantine.c"
 
-# Each is the mode that the fault affects, the model's complaint, and the edits that plant it.
+# Each is the mode that the fault affects, the model's complaint, and the changes that plant it.
 PLANTED = {
     "read-only mappings left out": (
         INLINE,
         REUSED,
-        Edit(ROOTS, "!(mapping->readable || mapping->writable)", "!mapping->writable"),
+        Wrap(
+            "world/listing.h",
+            "void listing_read(struct memory *memory)",
+            "real(memory); ranges_intersect(&memory->visible, &memory->writable);",
+        ),
+        Wrap("world/written.h", ALL_WITHIN, "return false;"),
     ),
     "added roots left out": (
         INLINE,
         REUSED,
-        Edit(ROOTS, "remembered_push_roots(&roots->always);", ""),
+        Wrap("world/remembered.h", "void remembered_push_roots(range_set *set)", ""),
     ),
     "no second look at written pages": (CONCURRENT, REUSED, NO_LAST_LOOK, ONE_ROUND),
     "old block taken for young": (
         YOUNG,
         REUSED,
-        Edit(CANDIDATES, "slots &= span_taken_since(span, group, first_epoch);", ";"),
+        Wrap(
+            "heap/span.h",
+            "uint64_t span_taken_since(struct span *span, unsigned group, uint32_t first_epoch)",
+            "return UINT64_MAX;",
+        ),
     ),
     "pages of the last epoch forgotten": (
         YOUNG,
         REUSED,
-        Edit("src/audit/history.c", "ranges_unite(pages, &last_epoch);", ""),
+        Wrap(
+            "audit/history.h",
+            "void history_next_epoch(void)",
+            "extern _Atomic uint32_t heap_epoch; history_restart(); heap_epoch--;",
+        ),
     ),
     "written page still skipped": (
         YOUNG,
         REUSED,
-        Edit("src/audit/history.c", "ranges_subtract(&pointer_free, changed);", ""),
+        Wrap(
+            "audit/history.h",
+            "void history_add_pointer_free(const range_set *pages)",
+            "ranges_unite(&kept, pages); real(pages);",
+        ),
+        Wrap(
+            "audit/history.h",
+            "size_t history_skip_pointer_free(range_set *pages)",
+            "ranges_subtract(pages, &kept); return real(pages);",
+        ),
     ),
     # A block that is freed during an audit is released by it, and not by the next.
     "release one audit early": (
         CONCURRENT,
         REUSED,
-        Edit(CANDIDATES, ".candidates, slots);", ".candidates, slots | LIVE_SLOTS);"),
-        Edit(CANDIDATES, "LIVE_SLOTS", "span_slots_in(span, group, SLOT_LIVE)"),
+        Edit(QUARANTINE, ".candidates, slots);", ".candidates, slots | LIVE_SLOTS);"),
+        Edit(QUARANTINE, "LIVE_SLOTS", "span_slots_in(span, group, SLOT_LIVE)"),
         Edit(
-            CANDIDATES,
+            QUARANTINE,
             "store_relaxed(candidates, 0);",
             "store_relaxed(candidates, 0); slots &= span_slots_in(span, group, SLOT_QUARANTINED);",
         ),
@@ -109,7 +137,7 @@ PLANTED = {
     "large blocks never released": (
         INLINE,
         "did not come back",
-        Edit(CANDIDATES, "(!release || large_release(block->extent))", "!release"),
+        Wrap("heap/large.h", "bool large_release(struct extent *block)", "return false;"),
     ),
 }
 

@@ -6,6 +6,7 @@ The library has no switches for tests. What a variant leaves alone is taken from
 import fcntl
 import functools
 import hashlib
+import re
 import shlex
 import shutil
 import subprocess
@@ -35,6 +36,32 @@ class Edit:
         text = (root / self.path).read_text()
         assert text.count(self.old) == 1, f"{self.path} no longer has exactly one {self.old!r}"
         (root / self.path).write_text(text.replace(self.old, self.new))
+
+
+@dataclass(frozen=True)
+class Wrap:
+    """Sends the calls that other files make of a function to `body`, which may call `real`.
+
+    Unlike an Edit, it holds for as long as the function's declaration does.
+    """
+
+    header: str
+    declaration: str
+    body: str
+
+    @property
+    def name(self):
+        return re.search(r"(\w+)\(", self.declaration)[1]
+
+    def source(self):
+        declaration = self.declaration.replace(self.name, f"__wrap_{self.name}")
+        return f"""
+            #include "{self.header}"
+            __typeof__({self.name}) __real_{self.name}, __wrap_{self.name};
+            #undef real
+            #define real __real_{self.name}
+            {declaration} {{ {self.body} }}
+        """
 
 
 def call(*argv, cwd=None):
@@ -70,8 +97,14 @@ def _copy_source(copy, edits):
         edit.apply(copy)
 
 
-def _build(copy, edits, flags, extra_sources, library):
+def _build(copy, changes, flags, extra_sources, library):
+    edits = [change for change in changes if isinstance(change, Edit)]
+    wraps = [change for change in changes if isinstance(change, Wrap)]
     _copy_source(copy, edits)
+    if wraps:
+        shared = '#include "os/ranges.h"\nstatic range_set kept;\n'
+        (copy / "wraps.c").write_text(shared + "".join(wrap.source() for wrap in wraps))
+        extra_sources = [*extra_sources, copy / "wraps.c"]
     edited = {edit.path for edit in edits}
     everything = flags or any(not path.endswith(".c") for path in edited)
     cflags = from_makefile("$(CFLAGS)")
@@ -89,11 +122,15 @@ def _build(copy, edits, flags, extra_sources, library):
     with ThreadPoolExecutor(2) as pool:
         objects = list(pool.map(object_of, sources))
     linker = [*CC, "-shared", *cflags, *flags, *objects, *from_makefile("$(library_ldflags)")]
+    linker += [f"-Wl,--wrap={wrap.name}" for wrap in wraps]
     call(*linker, "-Wl,-soname,libmarkus.so.1", "-o", library, cwd=BUILD)
 
 
 def build_variant(*edits, flags=(), extra_sources=()):
-    """Returns the library. A relative extra source is taken from tests/. The result is cached."""
+    """Returns the library, changed by each Edit or Wrap; the Wraps share a range_set `kept`.
+
+    A relative extra source is taken from tests/. The result is cached.
+    """
     extra_sources = [TESTS / source for source in extra_sources]
     digest = hashlib.sha256(repr((edits, flags)).encode())
     for path in [LIBRARY, Path(__file__), *extra_sources]:
