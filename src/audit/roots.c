@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "heap/survey.h"
+#include "os/aliases.h"
 #include "os/aside.h"
 #include "os/limits.h"
 #include "world/remembered.h"
@@ -52,6 +53,7 @@ static bool all_is_remembered(struct search *search)
     remembered_copy(&places);
     ranges_add(&places, regions[REGION_SPANS].start,
                regions[REGION_SPANS].start + layout_window_bytes());
+    ranges_remove(&places, aliases.start, aliases.start + aliases.bytes);
     if (!written_all_within(&roots->memory, &places, &roots->pages))
         return false;
     ranges_copy(&places, &search->stack_pointers);
@@ -123,6 +125,10 @@ static const char *find_while_stopped(struct search *search)
     struct roots *roots = search->roots;
     find_threads(search);
     look(search);
+    if (aliases.bytes) { /* a page of the spans may be mapped in any alias, or in none */
+        ranges_remove(&roots->memory.shared, aliases.start, aliases.start + aliases.bytes);
+        ranges_unite(&roots->pages, &roots->memory.dense);
+    }
     remembered_push_roots(&roots->always);
     for_each (mapping, &roots->memory.shared)
         if (ranges_overlap(&search->stack_pointers, mapping->start, mapping->end))

@@ -6,6 +6,7 @@
 #include "heap/large.h"
 #include "heap/quarantine.h"
 #include "os/pages.h"
+#include "os/protections.h"
 
 #include <sys/mman.h>
 
@@ -17,7 +18,7 @@ enum { CHECKED_PREFETCH_BYTES = 4 * CACHE_LINE };
 void checked_start_heap(void)
 {
     checks_settle();
-    if (checks.on || defence(random_spans))
+    if (checks.on || defence(random_spans) || protects(tags))
         random_init();
     if (checks.canary)
         classes.trail_bytes = CANARY_BYTES;

@@ -5,13 +5,16 @@
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/small.h"
+#include "os/aliases.h"
 #include "os/arena.h"
 #include "os/facts.h"
 #include "os/mte.h"
 #include "os/pages.h"
+#include "os/protections.h"
 
 void heap_init(bool fast_paths)
 {
+    fast_paths &= !protects(tags);
     spans_init(fast_paths && option(on_free) == ON_FREE_ZERO);
     pools_init();
     large_init();
@@ -41,7 +44,7 @@ void *heap_allocate(struct request request)
 
 struct block heap_block_around(uintptr_t address)
 {
-    address = mte_untagged(address);
+    address = untagged(mte_untagged(address));
     size_t in_zone = address - span_zone.start;
     if (in_zone >= load_acquire(&span_zone.top))
         return address - large_zone.start < large_zone.capacity ? large_around(address)

@@ -12,7 +12,7 @@ void heap_init(bool fast_paths);
 /* NULL when out of memory. */
 void *heap_allocate(struct request request);
 
-/* The block that an address points into. */
+/* The block that an address points into. Its `start` has no tag. */
 struct block heap_block_around(uintptr_t address);
 
 /* Accepts a live block. It stays out of circulation until an audit that began after this call finds

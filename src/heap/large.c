@@ -6,6 +6,7 @@
 #include "os/budget.h"
 #include "os/guard.h"
 #include "os/pages.h"
+#include "os/protections.h"
 
 #include <string.h>
 
@@ -14,6 +15,7 @@ struct extent *large_quarantined, *large_partly_read;
 void large_init(void)
 {
     zone_init(&large_zone, REGION_LARGE, REGION_LARGE_TAGS, page_bytes);
+    large_zone.rotating = protects(tags); /* in place of tags, which large blocks lack */
     large_zone.tables[1].region = REGION_LARGE_SHADOW;
     large_zone.tables[1].shift = LARGE_BIT_SHIFT + 3;
 }
@@ -41,7 +43,7 @@ void *large_allocate(struct request request, bool guarded)
         block->guarded = guarded;
         if (block->pointer_free || guarded)
             extent_link(&large_partly_read, block);
-        if (classes.gap_bytes)
+        if (classes.gap_bytes || protects(tags))
             zone_put_up_signposts(&large_zone, block);
     }
     lock_release(&large_zone.lock);

@@ -5,6 +5,7 @@
 #include "os/budget.h"
 #include "os/guard.h"
 #include "os/pages.h"
+#include "os/protections.h"
 
 #include <string.h>
 
@@ -87,7 +88,7 @@ static enum disposal take_pages_away(struct extent *block)
 enum disposal retire_dispose(struct extent *block)
 {
     bool keep = option(on_free) == ON_FREE_KEEP, tampered = load_relaxed(&heap_tampered_with);
-    bool unmap = option(unmap) && block->size > option(unmap_min);
+    bool unmap = protects(tags) || (option(unmap) && block->size > option(unmap_min));
 
     /* The next owner must not inherit protections or advice, and we must not trip over them. */
     if (tampered && (unmap || !keep) && pages_renew(block->start, block->size) && !unmap)

@@ -11,6 +11,10 @@
 enum { EXACT_BINS = 16, BINS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8 };
 enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
 
+/* A rotating zone grows this far before it goes back to its start. */
+#define ROTATION_BYTES (64 * GIB)
+#define TIDIED_FROM_BYTES (32 * MIB)
+
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {
     zone->lock.rank = LOCK_ZONE;
@@ -243,6 +247,19 @@ static void note_idle_level(struct zone *zone)
     zone->idle_low_bytes = min_size(zone->idle_low_bytes, load_relaxed(&zone->idle_bytes));
 }
 
+/* Cuts `size` bytes out of an extent that has left its bin, and frees the rest. */
+static struct extent *carve(struct zone *zone, struct extent *extent, size_t skipped, size_t size,
+                            enum extent_kind kind)
+{
+    if (skipped) {
+        struct extent *head = extent;
+        extent = zone_split(zone, head, skipped);
+        zone_put(zone, head, kind);
+    }
+    zone_trim(zone, extent, size, kind);
+    return extent;
+}
+
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment)
 {
     size_t needed = with_alignment_slack(zone, size, alignment);
@@ -253,12 +270,7 @@ struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, 
     size_t skipped = align_up(extent->start, alignment) - extent->start;
     if (zone->scattered && needed == size && random_below(2))
         skipped = extent->size - size;
-    if (skipped) {
-        struct extent *head = extent;
-        extent = zone_split(zone, head, skipped);
-        zone_put(zone, head, kind);
-    }
-    zone_trim(zone, extent, size, kind);
+    extent = carve(zone, extent, skipped, size, kind);
     note_idle_level(zone);
     return extent;
 }
@@ -321,14 +333,65 @@ static bool set_first_grain_aside(struct zone *zone)
     return first;
 }
 
+/* The tags inside a hole are never needed, and a rotation leaves them all over the table. */
+static void discard_inner_tags(const struct zone *zone, const struct extent *hole)
+{
+    uintptr_t first = align_up((uintptr_t)(tag_of(zone, hole->start) + 1), page_bytes);
+    uintptr_t end = align_down((uintptr_t)tag_of(zone, hole->start + hole->size - 1), page_bytes);
+    if (first < end && hole->size >= TIDIED_FROM_BYTES)
+        pages_discard(first, end - first);
+}
+
+/* The extent in which the rotation stands, or NULL at the top. */
+static struct extent *extent_at_turn(const struct zone *zone)
+{
+    uintptr_t turn = zone->start + zone->turn;
+    struct extent *extent = zone_extent_at(zone, turn);
+    if (extent || !below_top(zone, turn))
+        return extent;
+    for (extent = *tag_of(zone, zone->start);;
+         extent = *tag_of(zone, extent->start + extent->size)) {
+        if (extent->kind == EXTENT_HOLE)
+            discard_inner_tags(zone, extent);
+        if (turn - extent->start < extent->size)
+            return extent;
+    }
+}
+
+/* Takes the first place that fits, from the last one on. */
+static struct extent *take_hole_ahead(struct zone *zone, size_t size, size_t alignment)
+{
+    struct extent *hole = stock_descriptors(zone) ? extent_at_turn(zone) : NULL;
+    for (; hole; hole = zone_extent_at(zone, hole->start + hole->size)) {
+        uintptr_t start = align_up(max_size(hole->start, zone->start + zone->turn), alignment);
+        if (hole->kind != EXTENT_HOLE || excess(hole->start + hole->size, start) < size)
+            continue;
+        zone->turn = start + size - zone->start;
+        leave_bin(zone, hole);
+        return carve(zone, hole, start - hole->start, size, EXTENT_HOLE);
+    }
+    return NULL;
+}
+
+static struct extent *take_hole(struct zone *zone, size_t size, size_t alignment)
+{
+    if (!zone->rotating)
+        return zone_take(zone, EXTENT_HOLE, size, alignment);
+    struct extent *hole = take_hole_ahead(zone, size, alignment);
+    if (hole || load_relaxed(&zone->top) < ROTATION_BYTES)
+        return hole;
+    zone->turn = 0;
+    return take_hole_ahead(zone, size, alignment);
+}
+
 struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
 {
     if (!load_relaxed(&zone->top) && !set_first_grain_aside(zone))
         return NULL;
     for (;;) {
-        struct extent *hole = zone_take(zone, EXTENT_HOLE, size, alignment);
+        struct extent *hole = take_hole(zone, size, alignment);
         if (!hole && raise_top(zone, with_alignment_slack(zone, size, alignment)))
-            hole = zone_take(zone, EXTENT_HOLE, size, alignment);
+            hole = take_hole(zone, size, alignment);
         long error = hole ? map_hole(zone, hole) : -ENOMEM;
         if (error != -EEXIST)
             return error ? NULL : hole;

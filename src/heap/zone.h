@@ -45,6 +45,8 @@ struct zone {
         unsigned shift;
     } tables[ZONE_TABLES];
     void (*on_growth)(size_t old_top, size_t new_top);
+    bool rotating;  /* maps the holes in turn, so that addresses come back as late as they can */
+    size_t turn;    /* the offset at which that goes on */
     bool scattered; /* takes from either end of a free extent, at random */
 
     _Atomic size_t idle_bytes; /* may be read without the lock */

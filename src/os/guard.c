@@ -1,6 +1,7 @@
 #include "os/guard.h"
 
 #include "base/sys.h"
+#include "os/aliases.h"
 #include "os/budget.h"
 #include "os/pages.h"
 
@@ -44,6 +45,8 @@ static bool mark(uintptr_t start, size_t size)
 
 enum guard guard_install(uintptr_t start, size_t size, bool vacate)
 {
+    if (is_aliased(start)) /* it would cover one alias of sixteen */
+        return GUARD_NONE;
     if (vacate && budget_allows(ON_REVOKED) &&
         sys(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >= 0) {
         budget_spend(ON_REVOKED, 1);

@@ -3,6 +3,7 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "format/beacon.h"
+#include "format/tag_format.h"
 #include "os/pages.h"
 
 #include <sys/auxv.h>
@@ -65,6 +66,18 @@ void layout_init(void)
             }
         }
     report_fatal("cannot map the heap: %s", report_error_name(error));
+}
+
+bool layout_make_room_for_aliases(void)
+{
+    const size_t alias = (size_t)1 << ALIAS_SHIFT, part = window_bytes / WINDOW_PARTS;
+    if (LARGE_AT_PART * part != TAG_COUNT * alias)
+        return false;
+    regions[REGION_SPANS].capacity = alias;
+    regions[REGION_TAG_SHADOW].start = regions[REGION_LARGE].start;
+    regions[REGION_LARGE].start += part;
+    regions[REGION_LARGE].capacity -= part;
+    return true;
 }
 
 bool region_grow(enum region_id id, size_t size)

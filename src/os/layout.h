@@ -23,6 +23,8 @@ enum region_id {
     REGION_NOTES,
     REGION_SITES,
     REGION_SPARE_MAPPINGS,
+    REGION_TAG_SHADOW,
+    REGION_TAG_TILES,
     REGION_PROCESS,
     REGION_COUNT
 };
@@ -36,6 +38,10 @@ struct region {
 INTERNAL struct region regions[REGION_COUNT];
 
 void layout_init(void);
+
+/* Narrows the span zone to one alias, and puts the shadow after the last. The heap must not exist
+ * yet. Returns false if the window is too small. */
+bool layout_make_room_for_aliases(void);
 
 /* Makes at least the first `size` bytes of a metadata region usable. They start as zeros. */
 bool region_grow(enum region_id id, size_t size);

@@ -3,4 +3,4 @@ libcommon_la_SOURCES += %D%/arena.c %D%/aside.c %D%/facts.c %D%/faults.c %D%/gua
 	%D%/pages.c %D%/pieces.c %D%/process.c %D%/random.c %D%/ranges.c %D%/sandbox.c \
 	%D%/work.c
 libcommon_la_SOURCES += %D%/modules.c %D%/protections.c
-libcommon_la_SOURCES += %D%/mte.c
+libcommon_la_SOURCES += %D%/aliases.c %D%/mte.c

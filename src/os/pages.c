@@ -2,6 +2,7 @@
 
 #include "base/report.h"
 #include "base/sys.h"
+#include "os/aliases.h"
 #include "os/budget.h"
 #include "os/sandbox.h"
 
@@ -36,12 +37,11 @@ static bool give_up_spare_mappings(void)
     return start && pages_unmap(start, page_bytes * 2 * SPARE_MAPPINGS);
 }
 
-long pages_map(uintptr_t start, size_t size, enum pages_use use)
+static long map_if_vacant(uintptr_t start, size_t size, int protection, int flags)
 {
-    int flags = ANONYMOUS | MAP_FIXED_NOREPLACE | (use == PAGES_FOR_METADATA ? MAP_NORESERVE : 0);
-    long at = sys(mmap, start, size, use == PAGES_READ_ONLY ? PROT_READ : READ_WRITE, flags, -1, 0);
+    long at = sys(mmap, start, size, protection, ANONYMOUS | MAP_FIXED_NOREPLACE | flags, -1, 0);
     if (at == -ENOMEM && give_up_spare_mappings())
-        return pages_map(start, size, use);
+        return map_if_vacant(start, size, protection, flags);
     if (at < 0 || (uintptr_t)at == start)
         return at < 0 ? at : 0;
 
@@ -50,19 +50,35 @@ long pages_map(uintptr_t start, size_t size, enum pages_use use)
     return -EEXIST;
 }
 
+long pages_map(uintptr_t start, size_t size, enum pages_use use)
+{
+    if (is_aliased(start))
+        return aliases_reach(start + size);
+    return map_if_vacant(start, size, use == PAGES_READ_ONLY ? PROT_READ : READ_WRITE,
+                         use == PAGES_FOR_METADATA ? MAP_NORESERVE : 0);
+}
+
+long pages_reserve(uintptr_t start, size_t size)
+{
+    return map_if_vacant(start, size, PROT_NONE, 0);
+}
+
 bool pages_unmap(uintptr_t start, size_t size)
 {
-    return sys(munmap, start, size) == 0;
+    return is_aliased(start) ? aliases_discard(start, size) : sys(munmap, start, size) == 0;
 }
 
 bool pages_renew(uintptr_t start, size_t size)
 {
+    if (is_aliased(start))
+        return aliases_discard(start, size);
     return sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
 }
 
 bool pages_discard(uintptr_t start, size_t size)
 {
-    return sys(madvise, start, size, MADV_DONTNEED) == 0;
+    return is_aliased(start) ? aliases_discard(start, size)
+                             : sys(madvise, start, size, MADV_DONTNEED) == 0;
 }
 
 void pages_populate(uintptr_t start, size_t size)
@@ -73,6 +89,11 @@ void pages_populate(uintptr_t start, size_t size)
 
 void pages_populate_huge(uintptr_t start)
 {
+    if (is_aliased(start)) {
+        aliases_make_huge(start, false);
+        return;
+    }
+
     /* The advice lasts for one fault: left on, it would let khugepaged fill in purged pages. The
      * first call joins the range to its neighbour, which is possible only while it is empty. */
     if (budget_is_short() || sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
@@ -102,7 +123,8 @@ static void fill_holes(uintptr_t start, size_t size)
 bool pages_move(uintptr_t from, uintptr_t to, size_t size)
 {
     static _Atomic bool unsupported;
-    if (load_relaxed(&unsupported) || !sandbox_allows_extras())
+    if (load_relaxed(&unsupported) || is_aliased(from) || is_aliased(to) ||
+        !sandbox_allows_extras())
         return false;
 
     /* Some kernels would unlock the whole mapping around a locked range, yet charge for it. */

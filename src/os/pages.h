@@ -1,6 +1,6 @@
 /* Pages of anonymous, private memory. Addresses and sizes are multiples of the page size. Nothing
  * here maps over memory that is not ours, and every failure leaves the pages as they were unless
- * the function says otherwise. */
+ * the function says otherwise. With tags, the span zone is served by aliases.h instead. */
 #ifndef MARKUS_OS_PAGES_H
 #define MARKUS_OS_PAGES_H
 
@@ -19,6 +19,9 @@ enum pages_use {
 /* Maps fresh pages at `start`. Returns 0, -EEXIST if something is there, or another -errno. */
 long pages_map(uintptr_t start, size_t size, enum pages_use use);
 bool pages_unmap(uintptr_t start, size_t size);
+
+/* Like pages_map, but they are inaccessible. */
+long pages_reserve(uintptr_t start, size_t size);
 
 /* A process has 65,530 mappings, and at the limit even one that would merge is refused. So we hold
  * a few in reserve at `start`, and give them up when the kernel says ENOMEM. `in_use` is how many

@@ -8,6 +8,7 @@
 #include "process/archive.h"
 #include "runtime/bounds.h"
 #include "runtime/runtime.h"
+#include "runtime/tags.h"
 #include "world/remembered.h"
 
 #include <errno.h>
@@ -61,6 +62,7 @@ void startup_slow(void)
     } else {
         protections_choose();
         layout_init();
+        tags_choose();
         process_init();
         bounds_choose();
         diagnose_start_heap();

@@ -1,6 +1,7 @@
 #include "runtime/access.h"
 
 #include "base/report.h"
+#include "os/aliases.h"
 
 #include <stdio.h>
 
@@ -11,7 +12,7 @@ void report_access(const char *what, uintptr_t object, size_t object_size, struc
                    access.write ? "write" : "read", access.size);
     if (!object)
         report_fatal("%s: %s at %p", what, how, (void *)access.address);
-    ptrdiff_t offset = (ptrdiff_t)(access.address - object);
+    ptrdiff_t offset = (ptrdiff_t)(untagged(access.address) - untagged(object));
     report_fatal("%s of %p (%zu bytes): %s at offset %td", what,
                  (void *)(access.address - (size_t)offset), object_size, how, offset);
 }

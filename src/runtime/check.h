@@ -6,25 +6,29 @@
 #include "os/protections.h"
 #include "runtime/access.h"
 #include "runtime/bounds.h"
+#include "runtime/tags.h"
 
 /* Whether check_range could report a range that starts here, so that its length is worth working
  * out. */
 ALWAYS_INLINE bool check_is_needed(const void *start)
 {
-    return protects(bounds) && start;
+    return (protects(bounds) && start) || tag_is_stale((uintptr_t)start);
 }
 
 /* Reports an access that a protection forbids. */
 ALWAYS_INLINE void check_range(const void *start, size_t size, bool write)
 {
+    uintptr_t address = (uintptr_t)start;
     if (protects(bounds))
-        bounds_check((uintptr_t)start, size, write);
+        bounds_check(untagged(address), size, write);
+    if (size && unlikely(tag_is_stale(address))) /* a block is freed whole */
+        tags_report((struct access){address, size, write});
 }
 
 /* How many bytes from `start` on lie in its object, or SIZE_MAX if no protection knows. */
 static inline size_t check_room(const void *start)
 {
-    return protects(bounds) ? bounds_check((uintptr_t)start, 0, false) : SIZE_MAX;
+    return protects(bounds) ? bounds_check(untagged((uintptr_t)start), 0, false) : SIZE_MAX;
 }
 
 /* Like check_range, for memory that goes to the kernel, where a bad page raises no signal. */
@@ -32,6 +36,8 @@ static inline void check_transfer(const void *start, size_t size, bool write)
 {
     if (check_is_needed(start))
         check_range(start, size, write);
+    if (protects(tags) && size)
+        tags_check_large((struct access){(uintptr_t)start, size, write});
 }
 
 #endif

@@ -1,13 +1,16 @@
 #include "runtime/runtime.h"
 
 #include "os/facts.h"
+#include "runtime/tags.h"
 
 void runtime_start(void)
 {
     if (protects(pools))
         facts_raise(FLAG_pools);
-    if (protects(tags))
+    if (protects(tags)) {
+        tags_start();
         facts_raise(FLAG_tags);
+    }
     if (protects(bounds))
         facts_raise(FLAG_bounds);
 }

@@ -16,6 +16,9 @@ typedef bool scan_kernel(const struct shadow *shadow, const scanned_word *words,
 
 scan_kernel kernel_scalar, kernel_avx2, kernel_avx512, kernel_neon;
 
+/* Returns a kernel that strips the tags of aliases, and then runs this one. Locks: LOCK_AUDIT. */
+scan_kernel *kernel_untagging(scan_kernel *kernel);
+
 struct kernel {
     const char *name;
     bool (*is_usable)(void);

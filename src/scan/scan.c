@@ -8,6 +8,7 @@
 #include "marker.h"
 #include "os/faults.h"
 #include "os/pages.h"
+#include "os/protections.h"
 #include "os/work.h"
 
 #include <sys/uio.h>
@@ -253,6 +254,8 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
     uint64_t began = now_ns();
     scan_kernel *kernel = choose_kernel()->scan;
     batch.kernel = scan->wrap_kernel ? scan->wrap_kernel(kernel) : kernel;
+    if (protects(tags))
+        batch.kernel = kernel_untagging(batch.kernel);
     batch.stopped = scan->stopped;
     batch.count = 0; /* a child may have been copied during a scan */
     bool complete = read_all(scan, ranges, false);

@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "os/pagemap.h"
 #include "os/pages.h"
+#include "os/protections.h"
 #include "os/sandbox.h"
 #include "os/work.h"
 #include "world/written.h"
@@ -104,7 +105,9 @@ static const char *try_to_open(void)
 
 void tracker_open(void)
 {
-    const char *missing = option(tracker) == TRACKER_NONE ? "" : try_to_open();
+    const char *missing = option(tracker) == TRACKER_NONE ? ""
+                          : protects(tags) ? "it would miss writes through a tag's alias"
+                                           : try_to_open();
     if (missing)
         tracker_close(true);
     if (missing && option(tracker) == TRACKER_USERFAULTFD)

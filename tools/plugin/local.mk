@@ -4,6 +4,7 @@
 plugin_objects = %D%/plugin.o
 plugin_objects += %D%/accesses.o
 plugin_objects += %D%/bounds.o %D%/bounds_globals.o %D%/bounds_stacks.o
+plugin_objects += %D%/lifetimes.o %D%/tag_plan.o %D%/tags.o
 
 if WITH_LLVM
 plugin_cppflags = -isystem $(LLVM_INCLUDEDIR) -I$(srcdir)/src -std=c++17 -fno-exceptions \

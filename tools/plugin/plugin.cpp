@@ -3,6 +3,7 @@
 
 #include "accesses.h"
 #include "bounds.h"
+#include "tags.h"
 
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/PassPlugin.h>
@@ -42,8 +43,13 @@ void forbidSpeculation(Module &module, const Settings &)
 
 void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settings &settings)
 {
+    std::optional<BoundsPlan> bounds;
     if (settings.has(PROTECT(bounds)))
-        instrumentBounds(module, planBounds(module, analyses, settings), settings);
+        bounds = planBounds(module, analyses, settings);
+    if (settings.has(PROTECT(tags)))
+        instrumentTags(module);
+    if (bounds)
+        instrumentBounds(module, *bounds, settings);
     analyses.invalidate(module, PreservedAnalyses::none());
     if (settings.has(PROTECT(tags)) || usesRedZones(module, settings))
         redirectLibraryCalls(module, analyses, settings);

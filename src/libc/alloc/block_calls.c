@@ -10,6 +10,7 @@
 #include "os/mte.h"
 #include "os/next.h"
 #include "process/startup.h"
+#include "runtime/tags.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -64,11 +65,37 @@ void *allocate_slow(struct request request, const void *caller)
         block = try_allocate(request, caller);
     if (unlikely(load_relaxed(&heap_has_grown)))
         audit_after_growth(may_start_threads(caller));
+    return unlikely(protects(tags)) ? tags_attach(block) : block;
+}
+
+static NOINLINE void *allocate_tagged_slow(size_t size, const void *caller)
+{
+    void *block = checks.on ? checked_try_allocate(size) : NULL;
+    if (block)
+        return tags_attach(block);
+    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
+}
+
+static NOINLINE void *allocate_tagged(size_t size, const void *caller)
+{
+    struct bin *bin = tags_ready_bin(size);
+    return likely(bin) ? tags_take(bin) : allocate_tagged_slow(size, caller);
+}
+
+NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller)
+{
+    struct bin *bin = tags_ready_bin(size);
+    if (!bin)
+        return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, true}, caller);
+    void *block = tags_take(bin);
+    small_wipe(block, bin->slot_bytes);
     return block;
 }
 
 NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
 {
+    if (protects(tags))
+        return allocate_tagged(size, caller);
     void *block = checks.on && !mte_is_on() ? checked_try_allocate(size) : NULL;
     if (block)
         return block;
@@ -80,11 +107,14 @@ static bool find_live(const void *address, struct placed *block)
 {
     address = (const void *)mte_untagged((uintptr_t)address);
     *block = (unlikely(checks.serialised) ? diagnose_find : placed_around)((uintptr_t)address);
-    return likely(block->start == (uintptr_t)address && block->around.state == SLOT_LIVE);
+    return likely(block->start == untagged((uintptr_t)address) &&
+                  block->around.state == SLOT_LIVE && !tag_is_stale((uintptr_t)address));
 }
 
 static void quarantine(const struct placed *block, const void *caller)
 {
+    if (is_aliased(block->start))
+        tags_revoke(block->around.start, block->around.size);
     bool was_unchecked = mte_override(true);
     bool moved = checks.serialised ? diagnose_free((void *)block->start, caller)
                  : checks.on       ? checked_free((void *)block->start)
@@ -106,7 +136,7 @@ static COLD size_t stranger_size(const void *address, const char *if_freed, cons
 {
     uintptr_t original = pointer_before_revocation(mte_untagged((uintptr_t)address));
     struct placed block = placed_around(original);
-    if (block.start == original)
+    if (block.start == untagged(original))
         report_fatal("%s %p (%zu bytes)", if_freed, (void *)original, block.size);
     size_t size = size_in_other_heap(address);
     if (!size)
@@ -125,13 +155,21 @@ static NOINLINE void free_slowest(void *address, const void *caller)
         other_allocator_free(address);
 }
 
-NOINLINE void free_slow(void *address, const void *caller)
+static NOINLINE void free_tagged(void *address, const void *caller)
 {
-    if (!checks.quick_free || !checked_try_free(address))
+    if (unlikely(!tags_try_free(address)))
         free_slowest(address, caller);
 }
 
-static void *try_resize(void *address, size_t size, const void *caller)
+NOINLINE void free_slow(void *address, const void *caller)
+{
+    if (protects(tags))
+        free_tagged(address, caller);
+    else if (!checks.quick_free || !checked_try_free(address))
+        free_slowest(address, caller);
+}
+
+static void *try_resize_untagged(void *address, size_t size, const void *caller)
 {
     address = (void *)mte_untagged((uintptr_t)address);
     bool was_unchecked = mte_override(true);
@@ -141,11 +179,20 @@ static void *try_resize(void *address, size_t size, const void *caller)
                       was_unchecked);
 }
 
+static void *try_resize(void *address, size_t size, const void *caller)
+{
+    void *plain = (void *)untagged((uintptr_t)address);
+    void *resized = try_resize_untagged(plain, size, caller);
+    return resized == plain ? address : tags_attach(resized);
+}
+
 NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
 {
     if (unlikely(!startup_unless_excluded()))
         return NEXT(realloc)(address, size);
-    void *resized = checks.quick_free ? checked_try_grow(address, size) : NULL;
+    void *resized = protects(tags)      ? tags_try_resize(address, size)
+                    : checks.quick_free ? checked_try_grow(address, size)
+                                        : NULL;
     struct placed block = {0};
     if (!resized && !find_live(address, &block)) {
         size_t kept = min_size(size, stranger_size(address, "realloc of freed block", "realloc"));

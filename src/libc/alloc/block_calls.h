@@ -11,6 +11,7 @@
 /* NULL with ENOMEM, after an audit has failed to make room. */
 void *allocate_slow(struct request request, const void *caller);
 void *allocate_plain_slow(size_t size, const void *caller);
+void *allocate_zeroed_slow(size_t size, const void *caller);
 
 void free_slow(void *block, const void *caller);
 void *reallocate_slow(void *block, size_t size, const void *caller);

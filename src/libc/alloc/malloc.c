@@ -25,7 +25,7 @@ void *own_calloc(size_t count, size_t size)
         total = SIZE_MAX;
     struct bin *bin = small_ready_bin(total);
     if (unlikely(!bin))
-        return allocate_slow((struct request){total, GRANULE_BYTES, POOL_ORDINARY, true}, CALLER);
+        return allocate_zeroed_slow(total, CALLER);
 
     /* A stale write may have followed the wipe in free. */
     void *block = bin_take_lowest(bin);

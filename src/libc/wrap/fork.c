@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "os/next.h"
 #include "process/startup.h"
+#include "runtime/heap_copy.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>
@@ -33,12 +34,14 @@ static void before_fork(void)
     /* fork takes this lock after the handlers, and its holder may be waiting for malloc. */
     _IO_list_lock();
     handlers_prepared = audit_before_fork(true, mask);
+    heap_copy_before_fork(handlers_prepared);
 }
 
 static void after_fork_in_parent(void)
 {
     /* First, because the other call lets in signals, whose handlers may fork. */
     bool prepared = handlers_prepared;
+    heap_copy_after_fork_in_parent();
     _IO_list_unlock();
     pthread_mutex_unlock(&handler_list);
     if (prepared)
@@ -53,6 +56,7 @@ static void take_over(void)
 
 static void after_fork_in_child(void)
 {
+    heap_copy_after_fork_in_child();
     _IO_list_resetlock();
     handler_list = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     take_over();
@@ -93,13 +97,19 @@ EXPORT FILE *popen(const char *command, const char *mode)
 
 bool raw_fork_begins(void)
 {
-    return startup_unless_excluded() &&
-           audit_before_fork(false, sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS));
+    bool prepared = startup_unless_excluded() &&
+                    audit_before_fork(false, sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS));
+    heap_copy_before_fork(prepared);
+    return prepared;
 }
 
 void raw_fork_ends(bool prepared, long result)
 {
     int saved_errno = errno;
+    if (result == 0)
+        heap_copy_after_fork_in_child();
+    else
+        heap_copy_after_fork_in_parent();
     if (prepared && result == 0)
         take_over();
     else if (prepared)
@@ -118,12 +128,13 @@ EXPORT pid_t _Fork(void)
 struct child_start {
     int (*body)(void *);
     void *argument;
+    bool prepared;
 };
 
 /* The child has a copy of the parent's stack, so it can read `start` there. */
 static int start_child(void *start)
 {
-    take_over();
+    raw_fork_ends(((struct child_start *)start)->prepared, 0);
     return ((struct child_start *)start)->body(((struct child_start *)start)->argument);
 }
 
@@ -136,10 +147,10 @@ EXPORT int clone(int (*body)(void *), void *stack, int flags, void *argument, ..
     pid_t *child_id = va_arg(rest, pid_t *);
     va_end(rest);
 
-    struct child_start start = {body, argument};
-    bool prepared = body && !(flags & (CLONE_VM | CLONE_SETTLS)) && raw_fork_begins();
-    int child = NEXT(clone)(prepared ? start_child : body, stack, flags,
-                            prepared ? &start : argument, parent_id, tls, child_id);
-    raw_fork_ends(prepared, child);
+    if (!body || (flags & (CLONE_VM | CLONE_SETTLS)))
+        return NEXT(clone)(body, stack, flags, argument, parent_id, tls, child_id);
+    struct child_start start = {body, argument, raw_fork_begins()};
+    int child = NEXT(clone)(start_child, stack, flags, &start, parent_id, tls, child_id);
+    raw_fork_ends(start.prepared, child);
     return child;
 }

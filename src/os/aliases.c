@@ -1,0 +1,156 @@
+#include "os/aliases.h"
+
+#include "base/options.h"
+#include "base/sys.h"
+#include "os/layout.h"
+#include "os/pages.h"
+#include "os/sandbox.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+/* Newer than some supported headers. */
+enum { ADVICE_COLLAPSE = 25 };
+
+/* Each step costs a mapping in every alias, so the steps grow with the zone. */
+#define LEAST_STEP_BYTES (8 * MIB)
+enum { STEP_SHARE = 2 };
+
+enum { SHARED = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, SMALLEST_PAGE_BYTES = 4096 };
+
+struct aliases aliases;
+
+static long map_shared(uintptr_t start, size_t size, int flags)
+{
+    return sys(mmap, start, size, PROT_READ | PROT_WRITE, SHARED | flags, -1, 0);
+}
+
+/* Maps the shared memory at `source` in each alias but that in which it lies. */
+static long spread(uintptr_t source, size_t in_zone, size_t size)
+{
+    for (size_t tag = 0; tag < TAG_COUNT; tag++) {
+        uintptr_t target = aliases.start + tag * ALIAS_BYTES + in_zone;
+        long result = target == source
+                          ? 0
+                          : sys(mremap, source, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, target);
+        if (result < 0)
+            return result;
+        if (tag) /* one copy is enough for a core dump */
+            sys(madvise, target, size, MADV_DONTDUMP);
+    }
+    return 0;
+}
+
+static void unmap_in_each(size_t in_zone, size_t size, size_t count)
+{
+    for (size_t tag = 0; tag < count; tag++)
+        sys(munmap, aliases.start + tag * ALIAS_BYTES + in_zone, size);
+}
+
+/* mremap would replace whatever is there, so each place is claimed first. */
+static long add_step(size_t in_zone, size_t size)
+{
+    long result = 0;
+    size_t claimed = 0;
+    while (claimed < TAG_COUNT &&
+           !(result = pages_reserve(aliases.start + claimed * ALIAS_BYTES + in_zone, size)))
+        claimed++;
+    if (!result && (result = map_shared(aliases.start + in_zone, size, MAP_FIXED)) >= 0)
+        result = spread(aliases.start + in_zone, in_zone, size);
+    if (result < 0)
+        unmap_in_each(in_zone, size, claimed);
+    return result == -EEXIST ? -ENOMEM : result;
+}
+
+/* The runtime reads a word of shadow at a time, and looks at the next tile. */
+static bool grow_tables(size_t zone_bytes)
+{
+    return region_grow(REGION_TAG_SHADOW, (zone_bytes >> TAG_GRANULE_SHIFT) + sizeof(uint64_t)) &&
+           region_grow(REGION_TAG_TILES, ((zone_bytes >> TILE_SHIFT) + 1) * sizeof(struct tile));
+}
+
+long aliases_reach(uintptr_t end)
+{
+    size_t mapped = load_relaxed(&aliases.mapped);
+    if (end - aliases.start <= mapped)
+        return 0;
+    size_t needed = align_up(end - aliases.start, HUGE_PAGE_BYTES);
+    size_t ample = mapped + max_size(LEAST_STEP_BYTES, mapped / STEP_SHARE);
+    size_t wanted = clamp_size(align_up(ample, HUGE_PAGE_BYTES), needed, ALIAS_BYTES);
+    long error = grow_tables(wanted) ? add_step(mapped, wanted - mapped) : -ENOMEM;
+    if (error && wanted > needed && grow_tables(wanted = needed))
+        error = add_step(mapped, wanted - mapped);
+    if (!error)
+        store_release(&aliases.mapped, wanted);
+    return error;
+}
+
+const char *aliases_start(void)
+{
+    /* The limit counts every alias, and the program may need all that it was given. */
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    sys(prlimit64, 0, RLIMIT_AS, NULL, &limit);
+    if (limit.rlim_cur < TAG_COUNT * ALIAS_BYTES)
+        return "RLIMIT_AS leaves no room for the aliases";
+    if (!layout_make_room_for_aliases())
+        return "the address space is too small for the aliases";
+
+    aliases.start = regions[REGION_SPANS].start;
+    aliases.shadow = (uint8_t *)regions[REGION_TAG_SHADOW].start;
+    aliases.tiles = (struct tile *)regions[REGION_TAG_TILES].start;
+    if (aliases_reach(aliases.start + 1))
+        return "the kernel refuses to map the aliases";
+    aliases.bytes = TAG_COUNT * ALIAS_BYTES;
+    return NULL;
+}
+
+bool aliases_discard(uintptr_t start, size_t size)
+{
+    /* MADV_DONTNEED would keep the contents. */
+    if (sys(madvise, start, size, MADV_REMOVE) != 0)
+        return false;
+    if (aliases.on_discard)
+        aliases.on_discard(start - aliases.start, size);
+    return true;
+}
+
+static bool is_nearly_full(uintptr_t start)
+{
+    unsigned char present[HUGE_PAGE_BYTES / SMALLEST_PAGE_BYTES];
+    if (sys(mincore, start, HUGE_PAGE_BYTES, present) != 0)
+        return false;
+    size_t pages = HUGE_PAGE_BYTES / page_bytes, found = 0;
+    for (size_t i = 0; i < pages; i++)
+        found += present[i] & 1;
+    return found >= pages - pages / 4;
+}
+
+/* Unlike MADV_HUGEPAGE, this works while shmem_enabled is "never". It needs a page to begin with.
+ */
+void aliases_make_huge(uintptr_t start, bool only_if_full)
+{
+    if (!option(huge_pages) || !sandbox_allows_extras() || (only_if_full && !is_nearly_full(start)))
+        return;
+    if (!only_if_full)
+        (void)*(const volatile char *)start;
+    sys(madvise, start, HUGE_PAGE_BYTES, ADVICE_COLLAPSE);
+}
+
+long aliases_map_spare(size_t size)
+{
+    return map_shared(0, size, 0);
+}
+
+long aliases_replace(uintptr_t spare, size_t size)
+{
+    long error = spread(spare, 0, size);
+    sys(munmap, spare, size);
+    return error;
+}
+
+void aliases_set_inherited(bool inherited)
+{
+    for (size_t tag = 0; tag < TAG_COUNT; tag++)
+        sys(madvise, aliases.start + tag * ALIAS_BYTES, load_relaxed(&aliases.mapped),
+            inherited ? MADV_DOFORK : MADV_DONTFORK);
+}

@@ -1,0 +1,204 @@
+/* The other threads are stopped from the copy to the fork, so that the child's spans and the rest
+ * of its memory show one instant. The parent's mappings never change, so nothing that it or the
+ * kernel writes can be lost. The child is born without them, because glibc resets the locks of its
+ * streams before any handler runs. Its first touch faults, and the copy takes their place. */
+#include "runtime/heap_copy.h"
+
+#include "base/options.h"
+#include "base/report.h"
+#include "base/sys.h"
+#include "heap/span.h"
+#include "os/aliases.h"
+#include "os/pages.h"
+#include "os/protections.h"
+#include "os/sandbox.h"
+#include "world/remembered.h"
+#include "world/stop.h"
+
+#include <string.h>
+
+#define PATIENCE_NS (250 * NS_PER_MS)
+#define FIRST_WATCH_NS (50 * NS_PER_MS)
+
+/* Of the one fork that may be under way. */
+static struct {
+    _Atomic bool busy;
+    long spare; /* the copy, or -errno */
+    size_t spare_bytes;
+    bool adopted, stopping, took_registry;
+    struct stop stop;
+    int timer;         /* or -1 */
+    uint64_t watch_ns; /* 0 once the watch is over */
+    uint64_t mask;
+    struct kernel_action program_action;
+    _Atomic bool sent_meanwhile;
+} the;
+
+static THREAD_LOCAL bool forking;
+
+static bool is_worth_copying(const struct span *span)
+{
+    bool free_slots_are_zero = option(on_free) == ON_FREE_ZERO && !protects(bounds);
+    return !free_slots_are_zero || span_count(span, SLOT_LIVE);
+}
+
+static void make_copy(void)
+{
+    the.spare = aliases_map_spare(the.spare_bytes = load_acquire(&aliases.mapped));
+    if (the.spare < 0)
+        return;
+    for_each_span (span, 0, aliases.start + the.spare_bytes) {
+        if (!is_worth_copying(span) || span->start + span->bytes > aliases.start + the.spare_bytes)
+            continue;
+        uintptr_t target = (uintptr_t)the.spare + (span->start - aliases.start);
+        pages_populate(target, span->bytes);
+        memcpy((void *)target, (const void *)span->start, span->bytes);
+    }
+}
+
+static void drop_copy(void)
+{
+    if (the.spare >= 0)
+        pages_unmap((uintptr_t)the.spare, the.spare_bytes);
+}
+
+static void adopt_copy(void)
+{
+    long error = the.adopted     ? 0
+                 : the.spare < 0 ? the.spare
+                                 : aliases_replace((uintptr_t)the.spare, the.spare_bytes);
+    the.adopted = true;
+    if (error) {
+        enum { CANNOT_RUN = 127 };
+        report("cannot give the forked child a heap of its own: %s", report_error_name(error));
+        sys(exit_group, CANNOT_RUN);
+    }
+}
+
+/* If the stop fails, the child may find what a running thread wrote a moment later than the rest.
+ */
+static void stop_and_copy(void)
+{
+    if (the.stopping)
+        the.stop = stop_begin(PATIENCE_NS);
+    make_copy();
+}
+
+static void wind_up(void)
+{
+    struct itimerspec once = {.it_value = timespec_from_ns(the.watch_ns)};
+    sys(timer_settime, the.timer, 0, &once, NULL);
+}
+
+/* After the handlers, fork takes locks of glibc's that we cannot reach, and a stopped thread may
+ * hold one. So a fork that is slow to come lets the others run, and starts over. That is harmless
+ * if the child exists already: the new copy is not the one that it has. */
+static void start_over(void)
+{
+    drop_copy();
+    stop_end(&the.stop);
+    sys_nap(the.watch_ns / 64);
+    stop_and_copy();
+    the.watch_ns += the.watch_ns / 2;
+    wind_up();
+}
+
+static void start_watch(void)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = SIGSEGV,
+                             .sigev_value.sival_ptr = &the,
+                             ._sigev_un._tid = sys_gettid()};
+    if (!the.stopping || !the.stop.parked || !sandbox_allows_extras() ||
+        sys(timer_create, CLOCK_MONOTONIC, &event, &the.timer) < 0)
+        return;
+    the.watch_ns = FIRST_WATCH_NS;
+    wind_up();
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)context;
+    uintptr_t address = (uintptr_t)info->si_addr;
+    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &the) {
+        if (the.watch_ns)
+            start_over();
+    } else if (info->si_code <= 0) {
+        atomic_store(&the.sent_meanwhile, true);
+    } else if (!forking) {
+        sys_nap(NS_PER_MS); /* it faults again, and then finds the program's handler */
+    } else if (is_aliased(address) && !the.adopted) {
+        adopt_copy();
+    } else {
+        sys_signal_action(SIGSEGV, &(struct kernel_action){0}, NULL);
+    }
+}
+
+void heap_copy_before_fork(bool may_stop)
+{
+    if (!protects(tags))
+        return;
+    uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
+    while (atomic_exchange(&the.busy, true))
+        sys_nap(NS_PER_MS);
+    forking = true;
+    the.mask = mask;
+    the.timer = -1;
+    the.adopted = false;
+    the.stopping = may_stop;
+    if ((the.took_registry = may_stop && !lock_held(LOCK_REGISTRY)))
+        lock_acquire(&registry_lock);
+    stop_and_copy();
+
+    struct kernel_action ours = {
+        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART, .mask = DEFERRABLE_SIGNALS};
+    arch_complete_action(&ours);
+    sys_signal_action(SIGSEGV, &ours, &the.program_action);
+    sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV));
+    aliases_set_inherited(false);
+    start_watch();
+}
+
+static void give_signal_back(void)
+{
+    sys_signal_mask(SIG_BLOCK, SIGNAL_BIT(SIGSEGV));
+    sys_signal_action(SIGSEGV, &the.program_action, NULL);
+}
+
+static void finish(void)
+{
+    uint64_t mask = the.mask;
+    if (the.took_registry)
+        lock_release(&registry_lock);
+    forking = false;
+    atomic_store(&the.busy, false);
+    sys_signal_mask(SIG_SETMASK, mask);
+}
+
+void heap_copy_after_fork_in_parent(void)
+{
+    if (!forking)
+        return;
+    the.watch_ns = 0;
+    if (the.timer >= 0)
+        sys(timer_delete, the.timer);
+    give_signal_back();
+    aliases_set_inherited(true);
+    if (the.stopping)
+        stop_end(&the.stop);
+    drop_copy();
+    if (atomic_exchange(&the.sent_meanwhile, false))
+        sys(kill, sys_getpid(), SIGSEGV);
+    finish();
+}
+
+void heap_copy_after_fork_in_child(void)
+{
+    if (!forking)
+        return;
+    the.watch_ns = 0;
+    adopt_copy();
+    give_signal_back();
+    atomic_store(&the.sent_meanwhile, false);
+    finish();
+}
