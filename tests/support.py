@@ -111,6 +111,7 @@ class Process:
         settings = [f"stats_file={self.folder}/stats-%p.json", options]
         environment = {**os.environ, "MARKUS_OPTIONS": ",".join(filter(None, settings))}
         environment.pop("LD_PRELOAD", None)
+        environment["MARKUS_CONFIG"] = ""  # This machine's configuration files must not count.
         if EMULATOR and Path(self.argv[0]).is_relative_to(BUILD):
             # The emulator is a native program, so only its guest may see the preload.
             self.argv[:0] = [*EMULATOR, *(["-E", f"LD_PRELOAD={library}"] if library else [])]

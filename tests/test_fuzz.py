@@ -10,8 +10,9 @@ from variants import Edit, build_with_parts, native
 
 pytestmark = native
 
+FORMATS = ["option_table", "settings", "spelling", "config_file"]
 PARTS = {
-    "options": ["src/base/options.c", "src/format/option_table.c"],
+    "options": ["src/base/options.c", *(f"src/format/{name}.c" for name in FORMATS)],
     "maps": ["src/os/maps_parser.c"],
 }
 OVERFLOWS = {
@@ -28,10 +29,15 @@ def seeds(target):
             smaps[:2000],
             "A" * 200 + "\n",
         ]
-    table = (ROOT / "src" / "os" / "options.def").read_text()
+    table = (ROOT / "src" / "format" / "options.def").read_text()
     settings = re.findall(r'^[A-Z]+\((\w+), (?:"(\w+)")?', table, re.MULTILINE)
     longest = ["stats_file=" + "x" * length for length in (1023, 1024)]
-    return [*(f"{name}={value}" for name, value in settings), " Floor = 2 MiB,stats", *longest]
+    typed = [
+        " Floor = 2 MiB,stats",
+        "floor 1.5G:no-purge;exclude='a:b'",
+        "[a*, 'b c'] # d\r\nratio: 8",
+    ]
+    return [*(f"{name}={value}" for name, value in settings), *typed, *longest]
 
 
 def fuzz(folder, target, runs, *edits):

@@ -1,4 +1,4 @@
-"""MARKUS_OPTIONS: how it is read, and that each option does what it says."""
+"""MARKUS_OPTIONS: its values, and that each option does what it says."""
 
 import re
 import signal
@@ -57,13 +57,6 @@ def test_paths_keep_their_letter_case(tmp_path):
     assert read(f"audit_log = {path} ", "audit_log") == ([path], "")
 
 
-def test_unknown_option_is_named_with_the_valid_ones():
-    values, stderr = read("colour=red,ratio=8", "ratio")
-    assert values == ["8"]
-    for word in ["colour", *(name for name, *_ in CHOICES + NUMBERS)]:
-        assert word in the_warning(stderr)
-
-
 @pytest.mark.parametrize(("name", "default", "choices"), CHOICES)
 def test_bad_choice_is_named_with_the_valid_ones(name, default, choices):
     values, stderr = read(f"{name}=perhaps,ratio=8", name, "ratio")
@@ -74,7 +67,7 @@ def test_bad_choice_is_named_with_the_valid_ones(name, default, choices):
 
 @pytest.mark.parametrize(("name", "default", "least", "most"), NUMBERS)
 def test_number_out_of_range_is_named_with_the_range(name, default, least, most):
-    assert read(f"{name}={most}", name) == ([most], "")
+    assert read(f"{name}={most},guards=1", name) == ([most], "")
     values, stderr = read(f"{name}={int(most) + 1}", name)
     assert values == [default]
     for word in [name, least, most]:

@@ -42,7 +42,7 @@ def test_setuid_program_ignores_the_environment(open_folder):
 
 
 def test_setuid_program_would_obey_plain_getenv(open_folder):
-    library = build_variant(Edit("src/process/startup.c", "secure_getenv(", "getenv("))
+    library = build_variant(Edit("src/process/configure.c", "secure_getenv(", "getenv("))
     assert options_seen_by_setuid_program(open_folder, library.parent)[0][0] == "9"
 
 

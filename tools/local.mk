@@ -6,7 +6,7 @@ markus_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/
 markus_CFLAGS = -std=gnu11 -Wall -Wextra
 
 # What the subcommands share, and `run`. Each other job has a folder.
-markus_SOURCES = src/format/option_table.c \
+markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spelling.c \
 	%D%/command/child.c %D%/command/elf_file.c %D%/command/flags.c %D%/command/json.c \
 	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
 	%D%/command/support.c
@@ -17,7 +17,8 @@ markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
 markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/response_file.c \
 	src/format/protections.c
 
-markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/probe.c
+markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/mistakes.c \
+	%D%/command/doctor/probe.c src/format/config_file.c
 
 markus_SOURCES += %D%/command/groups.c %D%/command/record.c %D%/command/report.c \
 	%D%/command/symbols.c

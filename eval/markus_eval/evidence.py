@@ -33,6 +33,7 @@ def settings(allocator: Allocator, folder: Path | str, log_audits: bool = False)
         options += f",audit_log={folder}/audits-%p.jsonl"
     return {
         "MARKUS_EVAL_WITNESS": f"{folder}/witness",
+        "MARKUS_CONFIG": "",
         "MARKUS_OPTIONS": allocator.variant("", options).options,
     }
 

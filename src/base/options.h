@@ -28,9 +28,11 @@ const char *option_text(enum option_id id);
 #define defence(name) ((option(name) == DEFENCE_AUTO ? option(hardened) : option(name)) != 0)
 
 void options_reset(void);
+bool option_is_default(enum option_id id);
 
 /* Applies "key=value,key=value". Each mistake gets one warning, and changes nothing. */
 void options_apply(const char *settings);
+void options_complain(const char *message);
 
 bool option_set(const struct option_info *option, const char *value, size_t length);
 

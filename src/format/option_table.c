@@ -1,5 +1,7 @@
 #include "option_table.h"
 
+#include "spelling.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,20 +21,12 @@ const struct option_info option_table[OPTION_COUNT] = {
 
 static const char size_units[] = "kmgt";
 
-/* Not tolower: the locale may not be set up yet, and must not matter. */
-static int fold(char letter)
-{
-    if (letter >= 'A' && letter <= 'Z')
-        return letter - 'A' + 'a';
-    return letter == '-' ? '_' : letter;
-}
-
 static bool same_word(const char *word, size_t word_length, const char *text, size_t length)
 {
     if (word_length != length)
         return false;
     for (size_t i = 0; i < length; i++)
-        if (fold(text[i]) != word[i])
+        if (spelling_fold(text[i]) != word[i])
             return false;
     return true;
 }
@@ -58,6 +52,28 @@ const struct option_info *option_find(const char *name, size_t length)
     return NULL;
 }
 
+const struct option_info *option_find_negated(const char *name, size_t length)
+{
+    const size_t prefix = strlen("no_");
+    bool negated = length > prefix && same_word("no_", prefix, name, prefix);
+    const struct option_info *option = negated ? option_find(name + prefix, length - prefix) : NULL;
+    return option && option_is_switch(option) ? option : NULL;
+}
+
+const struct option_info *option_nearest(const char *name, size_t length)
+{
+    struct guess guess = {.typed = name, .length = length};
+    for (size_t i = 0; i < OPTION_COUNT; i++)
+        guess_consider(&guess, option_table[i].name);
+    return guess.best ? option_find(guess.best, strlen(guess.best))
+                      : option_find_negated(name, length);
+}
+
+bool option_is_switch(const struct option_info *option)
+{
+    return option->kind == OPTION_CHOICE && !strncmp(option->choices, "0|1", strlen("0|1"));
+}
+
 static bool parse_choice(const char *choices, const char *text, size_t length, uint64_t *value)
 {
     int position = position_in(choices, text, length);
@@ -69,23 +85,43 @@ static bool parse_choice(const char *choices, const char *text, size_t length, u
     return position >= 0;
 }
 
-static bool parse_number(bool has_unit, const char *text, size_t length, uint64_t *value)
+/* Appends digits to *value, and returns how many there were. */
+static size_t parse_digits(const char *text, size_t length, __uint128_t *value)
 {
     size_t at = 0;
-    for (*value = 0; at < length && text[at] >= '0' && text[at] <= '9'; at++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, text[at] - '0', value))
-            return false;
-    if (at == 0 || !has_unit)
-        return at > 0 && at == length;
+    for (; at < length && text[at] >= '0' && text[at] <= '9' && *value <= UINT64_MAX; at++)
+        *value = *value * 10 + (unsigned)(text[at] - '0');
+    return at;
+}
 
-    while (at < length && text[at] == ' ')
+static bool parse_number(bool has_unit, const char *text, size_t length, uint64_t *value)
+{
+    __uint128_t number = 0;
+    size_t at = parse_digits(text, length, &number), decimals = 0;
+    bool has_point = has_unit && at < length && text[at] == '.';
+    if (has_point) {
+        decimals = parse_digits(text + at + 1, length - at - 1, &number);
+        at += 1 + decimals;
+    }
+    if (has_point ? !decimals : !at)
+        return false;
+
+    while (has_unit && at < length && text[at] == ' ')
         at++;
-    const char *unit = at < length && text[at] ? strchr(size_units, fold(text[at])) : NULL;
-    if (!unit)
-        return position_in("|b", text + at, length - at) >= 0;
-    return position_in("|b|ib", text + at + 1, length - at - 1) >= 0 &&
-           !__builtin_mul_overflow(*value, 1ULL << 10 * (unit - size_units + 1), value);
+    const char *unit =
+        has_unit && at < length && text[at] ? strchr(size_units, spelling_fold(text[at])) : NULL;
+    at += unit != NULL;
+    /* Without a unit, "1.500" may mean either of two things. */
+    if ((has_point && !unit) || position_in(unit       ? "|b|ib"
+                                            : has_unit ? "|b"
+                                                       : "",
+                                            text + at, length - at) < 0)
+        return false;
+    number <<= unit ? 10 * (unit - size_units + 1) : 0;
+    while (decimals--)
+        number /= 10;
+    *value = (uint64_t)number;
+    return number <= UINT64_MAX;
 }
 
 bool option_parse(const struct option_info *option, const char *text, size_t length,
@@ -118,5 +154,6 @@ void option_describe(const struct option_info *option, char *text, size_t size)
     else
         snprintf(text, size, "%s from %" PRIu64 " to %" PRIu64 "%s",
                  option->kind == OPTION_SIZE ? "a size" : "a whole number", option->least,
-                 option->most, option->kind == OPTION_SIZE ? " bytes (K, M or G may follow)" : "");
+                 option->most,
+                 option->kind == OPTION_SIZE ? " bytes (K, M or G may follow, as in 1.5G)" : "");
 }

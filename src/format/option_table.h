@@ -36,6 +36,15 @@ extern const struct option_info option_table[OPTION_COUNT];
 /* Ignores letter case and takes '-' for '_'. NULL if there is no such option. */
 const struct option_info *option_find(const char *name, size_t length);
 
+/* The switch that "no-NAME" turns off, or NULL. */
+const struct option_info *option_find_negated(const char *name, size_t length);
+
+/* The option that `name` is, or may be a slip for; or NULL. */
+const struct option_info *option_nearest(const char *name, size_t length);
+
+/* A switch can be given without a value. */
+bool option_is_switch(const struct option_info *option);
+
 /* The value of a CHOICE is its position in the list, and that of a TEXT its length. */
 bool option_parse(const struct option_info *option, const char *text, size_t length,
                   uint64_t *value);

@@ -2,7 +2,6 @@
 
 #include "base/options.h"
 #include "diagnose/diagnose.h"
-#include "markus.h"
 #include "os/layout.h"
 #include "os/process.h"
 #include "process/archive.h"
@@ -12,37 +11,8 @@
 #include "world/remembered.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/auxv.h>
-
-#pragma weak markus_default_options
 
 enum role role;
-
-const char *program_name(void)
-{
-    const char *path = (const char *)getauxval(AT_EXECFN),
-               *slash = path ? strrchr(path, '/') : NULL;
-    if (!path)
-        return "";
-    return slash ? slash + 1 : path;
-}
-
-static bool is_excluded(void)
-{
-    const char *name = program_name();
-    for (const char *list = option_text(OPT_exclude); *list; list += *list == ':') {
-        list += strspn(list, " ");
-        size_t length = strcspn(list, ":"), word = length;
-        while (word && list[word - 1] == ' ')
-            word--;
-        if (word == strlen(name) && !strncmp(list, name, word))
-            return true;
-        list += length;
-    }
-    return false;
-}
 
 void startup_slow(void)
 {
@@ -54,10 +24,7 @@ void startup_slow(void)
         errno = saved_errno;
         return;
     }
-    if (markus_default_options)
-        options_apply(markus_default_options());
-    options_apply(secure_getenv("MARKUS_OPTIONS"));
-    if (option(exclude) && is_excluded()) {
+    if (!configure()) {
         role = ROLE_EXCLUDED;
     } else {
         protections_choose();

@@ -3,6 +3,7 @@
 #define MARKUS_PROCESS_STARTUP_H
 
 #include "process/arrival.h"
+#include "process/configure.h"
 
 enum role {
     ROLE_UNDECIDED,
@@ -22,8 +23,5 @@ static inline bool startup_unless_excluded(void)
         startup_slow();
     return role != ROLE_EXCLUDED;
 }
-
-/* The file name by which the program was started. */
-const char *program_name(void);
 
 #endif

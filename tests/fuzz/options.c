@@ -1,8 +1,9 @@
-/* libFuzzer target for MARKUS_OPTIONS. Whatever the text, every option ends up with a value that it
- * allows, and that reads back the same. */
+/* libFuzzer target for MARKUS_OPTIONS and configuration files. Whatever the text, every option ends
+ * up with a value that it allows, and that reads back the same. */
 #include "base/options.h"
 #include "../unit/unit.h"
 #include "base/report.h"
+#include "format/config_file.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -31,11 +32,18 @@ static void check_option(enum option_id id)
     expect(option->kind == OPTION_CHOICE || (value >= option->least && value <= option->most));
 }
 
+static bool applies(const char *pattern)
+{
+    return config_matches(pattern, "a-program");
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
     options_reset();
     options_apply(text);
+    struct settings_reader reader = {option_set, options_complain, "file", 0};
+    config_read(reader, text, strlen(text), applies);
     free(text);
     for (size_t id = 0; id < OPTION_COUNT; id++)
         check_option(id);

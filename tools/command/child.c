@@ -113,7 +113,7 @@ static char *read_from_start(FILE *file)
     return text_format("%s", "");
 }
 
-char *child_capture(const char *const *arguments, const char *input, int *status)
+static char *capture(const char *const *arguments, const char *input, bool errors_too, int *status)
 {
     FILE *in = memory_file(input);
     FILE *out = memory_file("");
@@ -121,6 +121,8 @@ char *child_capture(const char *const *arguments, const char *input, int *status
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(in), STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
+    if (errors_too)
+        posix_spawn_file_actions_adddup2(&actions, fileno(out), STDERR_FILENO);
     signal(SIGCHLD, SIG_DFL);
 
     pid_t child;
@@ -134,4 +136,14 @@ char *child_capture(const char *const *arguments, const char *input, int *status
     fclose(out);
     errno = error;
     return output;
+}
+
+char *child_capture(const char *const *arguments, const char *input, int *status)
+{
+    return capture(arguments, input, false, status);
+}
+
+char *child_capture_all(const char *const *arguments, int *status)
+{
+    return capture(arguments, "", true, status);
 }

@@ -16,4 +16,7 @@ _Noreturn void child_imitate(int status);
  * NULL, with errno set, if it cannot be started. */
 char *child_capture(const char *const *arguments, const char *input, int *status);
 
+/* The same, with standard error mixed into the output. */
+char *child_capture_all(const char *const *arguments, int *status);
+
 #endif

@@ -7,17 +7,11 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "format/option_table.h"
+#include "format/settings.h"
 #include "json.h"
 #include "support.h"
 
 enum { DESCRIPTION_MAX = 256, HELP_INDENT = 6, HELP_WIDTH = 79 };
-
-/* A switch can be given without a value: --name turns it on, and --no-name turns it off. */
-static bool is_switch(const struct option_info *option)
-{
-    return option->kind == OPTION_CHOICE && text_starts_with(option->choices, "0|1");
-}
 
 static bool is_output_path(const struct option_info *option)
 {
@@ -35,23 +29,56 @@ static const char *placeholder(const struct option_info *option)
     return option->kind == OPTION_SIZE ? "SIZE" : "NUMBER";
 }
 
+static struct {
+    size_t length, count;
+} reread;
+
+static bool note_setting(const struct option_info *option, const char *value, size_t length)
+{
+    reread.length = length;
+    reread.count++;
+    return option && value;
+}
+
+static void note_complaint(const char *message)
+{
+    reread.count += message != NULL;
+}
+
+/* Quotes a value that the library would otherwise read differently. */
+static char *spell_setting(const char *name, const char *value)
+{
+    char *setting = text_format("%s=%s", name, value);
+    reread.count = 0;
+    settings_read(&(struct settings_reader){note_setting, note_complaint, NULL, 0}, setting);
+    if (reread.count == 1 && reread.length == strlen(value) && !strchr("\"'", *value ? *value : 1))
+        return setting;
+    free(setting);
+    char quote = strchr(value, '"') ? '\'' : '"';
+    if (strchr(value, quote))
+        fail("the value of %s cannot contain both kinds of quotation mark", name);
+    return text_format("%s=%c%s%c", name, quote, value, quote);
+}
+
 void flags_export(const char *name, const char *value)
 {
     const char *earlier = getenv("MARKUS_OPTIONS");
-    char *options = earlier && *earlier ? text_format("%s,%s=%s", earlier, name, value)
-                                        : text_format("%s=%s", name, value);
+    char *setting = spell_setting(name, value);
+    char *options =
+        text_format("%s%s%s", earlier ? earlier : "", earlier && *earlier ? "," : "", setting);
     if (setenv("MARKUS_OPTIONS", options, 1) != 0)
         fail("cannot set MARKUS_OPTIONS: %s", strerror(errno));
     free(options);
+    free(setting);
 }
 
 /* The program or its children may change directory before they write. A directory whose name
- * MARKUS_OPTIONS cannot carry is left implicit. */
+ * the library would expand is left implicit. */
 static char *anchor_path(const char *path)
 {
     char *directory = path[0] && path[0] != '/' ? getcwd(NULL, 0) : NULL;
-    char *anchored = directory && !strpbrk(directory, ",%") ? text_format("%s/%s", directory, path)
-                                                            : text_format("%s", path);
+    char *anchored = directory && !strchr(directory, '%') ? text_format("%s/%s", directory, path)
+                                                          : text_format("%s", path);
     free(directory);
     return anchored;
 }
@@ -66,8 +93,9 @@ static void set_checked(const struct option_info *option, const char *flag, int 
         option_describe(option, expected, sizeof expected);
         fail("bad value '%s' for %.*s: expected %s", given, flag_length, flag, expected);
     }
-    if (strchr(value, ','))
-        fail("bad value '%s' for %.*s: a value cannot contain a comma", given, flag_length, flag);
+    if (!is_output_path(option) && strchr(value, ','))
+        fail("bad value '%s' for %.*s: it cannot contain a comma; separate names with colons",
+             given, flag_length, flag);
     flags_export(option->name, value);
     free(value);
 }
@@ -81,16 +109,11 @@ bool flags_take(char ***arguments)
     const char *value = flag[length] ? flag + length + 1 : NULL;
     const struct option_info *option = option_find(flag + 2, (size_t)length - 2);
 
-    if (!option && !value && text_starts_with(flag, "--no-")) {
-        const char *name = flag + strlen("--no-");
-        option = option_find(name, strlen(name));
-        if (option && !is_switch(option))
-            return false;
+    if (!option && !value && (option = option_find_negated(flag + 2, (size_t)length - 2)))
         value = "0";
-    }
     if (!option)
         return false;
-    if (!value && is_switch(option))
+    if (!value && option_is_switch(option))
         value = option == &option_table[OPT_stats] ? "summary" : "1";
     if (!value)
         value = flag_value(arguments, flag);
@@ -119,7 +142,7 @@ void flags_print_help(void)
         fputs("  --", stdout);
         for (const char *letter = option->name; *letter; letter++)
             putchar(*letter == '_' ? '-' : *letter);
-        printf(is_switch(option) ? "[=%s]\n" : "=%s\n", placeholder(option));
+        printf(option_is_switch(option) ? "[=%s]\n" : "=%s\n", placeholder(option));
         char *help = option->kind == OPTION_TEXT
                          ? text_format("%s", option->help)
                          : text_format("%s (default: %s)", option->help, option->fallback);
@@ -141,7 +164,7 @@ static void print_json(void)
         json_text(&json, "syntax", placeholder(option));
         json_text(&json, "values", values);
         json_text(&json, "default", option->kind == OPTION_TEXT ? "" : option->fallback);
-        json_bool(&json, "switch", is_switch(option));
+        json_bool(&json, "switch", option_is_switch(option));
         json_bool(&json, "anytime", option->anytime);
         json_text(&json, "help", option->help);
         json_close(&json, '}');

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "format/spelling.h"
 #include "support.h"
 
 static const struct {
@@ -45,6 +46,13 @@ int main(int argc, char **argv)
             finish(commands[i].run(argv + 2));
     if (strcmp(argv[1], "help") == 0)
         flag_fallback("--help", "markus", print_help);
+    struct guess guess = {.typed = argv[1], .length = strlen(argv[1])};
+    for (size_t i = 0; i < COUNT_OF(commands) && guess.length > 2; i++)
+        guess_consider(&guess, commands[i].name);
+    if (argv[1][0] != '-' && guess.best)
+        fail(
+            "unknown command '%s'; did you mean 'markus %s'? To run a program, use 'markus run %s'",
+            argv[1], guess.best, argv[1]);
     if (argv[1][0] != '-')
         fail("unknown command '%s'; to run a program, use 'markus run %s'", argv[1], argv[1]);
     flag_fallback(argv[1], "markus", print_help);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "format/spelling.h"
 #include "markus.h"
 
 int failure_status = 2;
@@ -116,12 +117,37 @@ void *array_extend(void *array, size_t count, size_t element_size)
     return array;
 }
 
+/* The flags that a command has are those that its help lists. */
+static const char *nearest_flag(const char *flag, void (*print_help)(void))
+{
+    static char *help;
+    size_t size;
+    FILE *real = stdout, *memory = open_memstream(&help, &size);
+    if (!memory)
+        return NULL;
+    stdout = memory;
+    print_help();
+    stdout = real;
+    fclose(memory);
+
+    flag += strspn(flag, "-");
+    struct guess guess = {.typed = flag, .length = strcspn(flag, "=")};
+    for (char *name = help; (name = strstr(name, "\n  --"));) {
+        name += strlen("\n  --");
+        guess_consider(&guess, strndup(name, strcspn(name, "=[, \n")));
+    }
+    return guess.best;
+}
+
 void flag_fallback(const char *flag, const char *command, void (*print_help)(void))
 {
+    const char *meant = flag[0] == '-' ? nearest_flag(flag, print_help) : NULL;
     if (strcmp(flag, "--help") == 0 || strcmp(flag, "-h") == 0)
         print_help();
     else if (strcmp(flag, "--version") == 0)
         puts("markus " MARKUS_VERSION);
+    else if (meant)
+        fail("unknown option '%s'; did you mean --%s?", flag, meant);
     else
         fail("unknown %s '%s'; see '%s --help'", flag[0] == '-' ? "option" : "argument", flag,
              command);

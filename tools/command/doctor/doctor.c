@@ -13,6 +13,7 @@
 #include "flags.h"
 #include "json.h"
 #include "library.h"
+#include "mistakes.h"
 #include "probe.h"
 #include "support.h"
 
@@ -28,9 +29,13 @@ static const struct {
 #undef FEATURE_ENTRY
 };
 
+static const char bad_options[] = "its options have mistakes, and are not what they seem";
+
 struct diagnosis {
     char *library;
     char *without, *with; /* what the probes printed */
+    struct mistakes mistakes;
+    char *notes; /* what else the library said, as lines */
     struct utsname system;
     const char *problem; /* NULL if there is none */
 };
@@ -39,10 +44,12 @@ static void print_help(void)
 {
     puts("Usage: markus doctor [--json] [--library=FILE]\n"
          "Show what markus can use on this machine, and run a use-after-free with and\n"
-         "without protection. MARKUS_OPTIONS applies.\n\n"
+         "without protection. MARKUS_OPTIONS and the configuration files apply, and are\n"
+         "checked for mistakes.\n\n"
          "  --json          write JSON\n"
          "  --library=FILE  examine this libmarkus, instead of the command's own\n\n"
-         "The exit status is 0 if markus works here, 1 if it does not, and 2 on an error.");
+         "The exit status is 0 if markus works here, 1 if it does not or an option is bad,\n"
+         "and 2 on an error.");
 }
 
 /* What a probe printed for `name`. The result lasts until the next call. */
@@ -69,7 +76,7 @@ static bool answer_is(const char *lines, const char *name, const char *expected)
 static char *run_probe(const char *self)
 {
     int status;
-    char *lines = child_capture((const char *[]){self, "doctor", PROBE_FLAG, NULL}, "", &status);
+    char *lines = child_capture_all((const char *[]){self, "doctor", PROBE_FLAG, NULL}, &status);
     if (!lines)
         fail("cannot run %s: %s", self, strerror(errno));
     if (WIFSIGNALED(status))
@@ -90,9 +97,23 @@ static const char *find_problem(const char *with)
     return NULL;
 }
 
+static char *find_notes(const struct diagnosis *diagnosis)
+{
+    char *notes = text_format("%s", ""), *copy = text_format("%s", diagnosis->with);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (!*line || line[strspn(line, "abcdefghijklmnopqrstuvwxyz_")] == '=')
+            continue;
+        line += text_starts_with(line, "markus: ") ? strlen("markus: ") : 0;
+        if (!strstr(diagnosis->mistakes.messages, line) && !strstr(line, "the file is ignored"))
+            text_append(&notes, "%s\n", line);
+    }
+    free(copy);
+    return notes;
+}
+
 static struct diagnosis diagnose(const char *chosen)
 {
-    struct diagnosis diagnosis = {.library = library_find(chosen)};
+    struct diagnosis diagnosis = {.library = library_find(chosen), .mistakes = mistakes_find()};
     char *self = realpath("/proc/self/exe", NULL);
     if (!self)
         fail("cannot find this command through /proc: %s", strerror(errno));
@@ -101,6 +122,9 @@ static struct diagnosis diagnose(const char *chosen)
     library_preload(diagnosis.library);
     diagnosis.with = run_probe(self);
     diagnosis.problem = find_problem(diagnosis.with);
+    diagnosis.notes = find_notes(&diagnosis);
+    if (!diagnosis.problem && *diagnosis.mistakes.messages)
+        diagnosis.problem = bad_options;
 
     /* The exclusion covers a library that is preloaded for the whole system. */
     unsetenv("LD_PRELOAD");
@@ -124,6 +148,23 @@ static void print_row(const char *label, const char *value)
     printf("%-18s %s\n", label, value);
 }
 
+static void print_rows(const char *label, const char *lines)
+{
+    for (const char *end; (end = strchr(lines, '\n')); lines = end + 1)
+        printf("%-18s %.*s\n", label, (int)(end - lines), lines);
+}
+
+static void write_lines(struct json *json, const char *key, const char *lines)
+{
+    json_open(json, key, '[');
+    for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
+        char *line = text_format("%.*s", (int)(end - lines), lines);
+        json_text(json, NULL, line);
+        free(line);
+    }
+    json_close(json, ']');
+}
+
 static void print_text(const struct diagnosis *diagnosis)
 {
     char *system =
@@ -135,10 +176,15 @@ static void print_text(const struct diagnosis *diagnosis)
     print_row("version", answer(diagnosis->with, "version"));
     for (size_t i = 0; i < COUNT_OF(features); i++)
         print_row(features[i].label, answer(diagnosis->with, features[i].name));
+    print_rows("configuration", diagnosis->mistakes.files);
+    print_rows("note", diagnosis->notes);
+    print_rows("mistake", diagnosis->mistakes.messages);
     puts("\nA use-after-free:");
     print_row("  without markus", attack_in_words(diagnosis->without));
     print_row("  with markus", attack_in_words(diagnosis->with));
-    if (diagnosis->problem)
+    if (diagnosis->problem == bad_options)
+        printf("\nmarkus would work here, but %s.\n", bad_options);
+    else if (diagnosis->problem)
         printf("\nmarkus does not work here: %s.\n", diagnosis->problem);
     else
         puts("\nmarkus works here.");
@@ -159,6 +205,9 @@ static void print_json(const struct diagnosis *diagnosis)
     for (size_t i = 0; i < COUNT_OF(features); i++)
         json_text(&json, features[i].name, answer(diagnosis->with, features[i].name));
     json_close(&json, '}');
+    write_lines(&json, "configuration", diagnosis->mistakes.files);
+    write_lines(&json, "notes", diagnosis->notes);
+    write_lines(&json, "mistakes", diagnosis->mistakes.messages);
     json_open(&json, "attack", '{');
     json_text(&json, "without", answer(diagnosis->without, "attack"));
     json_text(&json, "with", answer(diagnosis->with, "attack"));
@@ -192,5 +241,8 @@ int command_doctor(char **arguments)
     free(diagnosis.library);
     free(diagnosis.without);
     free(diagnosis.with);
+    free(diagnosis.notes);
+    free(diagnosis.mistakes.files);
+    free(diagnosis.mistakes.messages);
     return diagnosis.problem ? 1 : 0;
 }

@@ -60,6 +60,16 @@ static void print_feature(const char *name)
         printf("%s=%s\n", name, value);
 }
 
+/* The library only finds this out when it first needs the tracker, and then does without. */
+static void note_if_untracked(const char *name, const char *needy_value)
+{
+    char value[16];
+    if (LIBRARY_FUNCTION(markus_get_option)(name, value, sizeof value) == 0 &&
+        strcmp(value, needy_value) == 0 &&
+        strcmp(LIBRARY_FUNCTION(markus_feature)("tracker"), "none") == 0)
+        printf("markus: %s=%s needs a write tracker, and there is none here\n", name, value);
+}
+
 void probe_run(void)
 {
     printf("attack=%s\n", attack_succeeds() ? "succeeded" : "prevented");
@@ -73,4 +83,6 @@ void probe_run(void)
 #define PRINT_FEATURE(name, label) print_feature(name);
     PROBE_FEATURES(PRINT_FEATURE)
 #undef PRINT_FEATURE
+    note_if_untracked("audit", "concurrent");
+    note_if_untracked("young", "1");
 }

@@ -1,0 +1,49 @@
+#include "spelling.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+enum { LONGEST_WORD = 32, SHORTEST_STEM = 4 };
+
+static size_t lesser(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool same(char a, char b)
+{
+    return spelling_fold(a) == spelling_fold(b);
+}
+
+/* How many letters must be added, dropped, changed, or swapped with a neighbour. */
+static size_t distance(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+    unsigned char steps[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    for (size_t i = 0; i <= a_length; i++)
+        for (size_t j = 0; j <= b_length; j++) {
+            size_t least = i + j;
+            if (i && j)
+                least = lesser(lesser(steps[i - 1][j], steps[i][j - 1]) + 1,
+                               steps[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
+                least = lesser(least, steps[i - 2][j - 2] + 1);
+            steps[i][j] = (unsigned char)least;
+        }
+    return steps[a_length][b_length];
+}
+
+void guess_consider(struct guess *guess, const char *word)
+{
+    size_t length = strlen(word), stem = 0;
+    if (length > LONGEST_WORD || guess->length > LONGEST_WORD)
+        return;
+    while (stem < lesser(length, guess->length) && same(word[stem], guess->typed[stem]))
+        stem++;
+    size_t apart = distance(guess->typed, guess->length, word, length);
+    bool is_abbreviation = stem == guess->length && stem >= SHORTEST_STEM;
+    if ((apart <= (guess->length + 1) / 3 || is_abbreviation) &&
+        (!guess->best || apart < guess->distance)) {
+        guess->best = word;
+        guess->distance = apart;
+    }
+}

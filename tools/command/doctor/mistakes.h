@@ -1,0 +1,14 @@
+/* What is wrong with the options that this user's programs would get. */
+#ifndef MARKUS_COMMAND_MISTAKES_H
+#define MARKUS_COMMAND_MISTAKES_H
+
+/* Each is a new string, with a newline after each item. */
+struct mistakes {
+    char *files; /* the configuration files that exist */
+    char *messages;
+};
+
+/* Reads MARKUS_OPTIONS, and every section of the configuration files. */
+struct mistakes mistakes_find(void);
+
+#endif
