@@ -93,18 +93,18 @@ def keep_busy(service, one_round, seconds, share):
     return outcome
 
 
-def launch():
-    settings = {"MARKUS_OPTIONS": f"stats=1,{FREQUENT_AUDITS}", "MOZ_SANDBOX_CRASH_ON_ERROR": "1"}
+def launch(options):
+    settings = {"MARKUS_OPTIONS": f"stats=1,{options}", "MOZ_SANDBOX_CRASH_ON_ERROR": "1"}
     return Launch(preload=[LIBRARY], env=settings)
 
 
-def soak_firefox(seconds, share):
-    with Firefox(launch()) as firefox:
+def soak_firefox(seconds, share, arguments):
+    with Firefox(launch(arguments.options), program=arguments.firefox) as firefox:
         return keep_busy(firefox, lambda: list(map(firefox.run_page, PAGES)), seconds, share)
 
 
-def soak_server(seconds, share):
-    with Nginx(launch()) as server:
+def soak_server(seconds, share, arguments):
+    with Nginx(launch(arguments.options)) as server:
 
         def one_round():
             server.load(seconds=1)
@@ -113,10 +113,10 @@ def soak_server(seconds, share):
         return keep_busy(server, one_round, seconds, share)
 
 
-def soak_model(seconds, share):
+def soak_model(seconds, share, arguments):
     outcome = Outcome()
     argv = model_command(seconds=round(seconds), cpu_percent=round(100 * share), fork_one_in=20000)
-    with Process(argv, f"{FREQUENT_AUDITS},young=1,markers=2") as model:
+    with Process(argv, f"{arguments.options},young=1,markers=2") as model:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and model.child.poll() is None:
             outcome.sample([psutil.Process(model.pid)])
@@ -137,6 +137,8 @@ def main():
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--cores", type=float, default=1, help="to use for all subjects together")
     parser.add_argument("--only", choices=SUBJECTS, action="append", help="run this subject")
+    parser.add_argument("--options", default=FREQUENT_AUDITS, help="for MARKUS_OPTIONS")
+    parser.add_argument("--firefox", default="firefox-esr", help="the browser's executable")
     arguments = parser.parse_args()
     if arguments.minutes < 0.05 or arguments.cores < 0.1:
         parser.error("--minutes must be at least 0.05, and --cores at least 0.1")
@@ -144,7 +146,7 @@ def main():
     failed = False
     with ThreadPoolExecutor(len(SUBJECTS)) as pool:
         runs = {
-            name: pool.submit(soak, 60 * arguments.minutes, part * arguments.cores)
+            name: pool.submit(soak, 60 * arguments.minutes, part * arguments.cores, arguments)
             for name, (soak, part) in SUBJECTS.items()
             if name in (arguments.only or SUBJECTS)
         }

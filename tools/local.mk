@@ -11,6 +11,8 @@ markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spel
 	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
 	%D%/command/support.c
 
+markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
+
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
 	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
 

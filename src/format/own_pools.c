@@ -30,7 +30,7 @@ static bool is_anything(const char *value)
 
 const struct own_pool own_pools[OWN_POOL_COUNT] = {
     {
-        .name = "GSlice (GLib before 2.76)",
+        .name = "the GSlice of GLib before 2.76",
         .variable = "G_SLICE",
         .off = "always-malloc",
         .means_off = lists_always_malloc,

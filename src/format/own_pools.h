@@ -6,6 +6,7 @@
 #include "beacon.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct own_pool {
     const char *name;
@@ -22,6 +23,14 @@ struct own_pool {
 
 enum { OWN_POOL_COUNT = 5 };
 extern const struct own_pool own_pools[OWN_POOL_COUNT];
+
+/* The values of the own_pools option. */
+enum { OWN_POOLS_NONE, OWN_POOLS_ALL, OWN_POOLS_AUTO };
+
+static inline bool own_pool_is_unwanted(const struct own_pool *pool, uint64_t option)
+{
+    return option == OWN_POOLS_NONE || (option == OWN_POOLS_AUTO && pool->off_by_default);
+}
 
 /* Once a pool has read its switch, /proc/PID/maps shows what it found, as a page whose address has
  * these low bits. Positions in the table are thus fixed. */

@@ -140,18 +140,28 @@ bool elf_names(const struct elf_file *elf, int64_t tag, const char *prefix)
     return false;
 }
 
-bool elf_exports(const struct elf_file *elf, const char *name)
+static bool has_dynamic_symbol(const struct elf_file *elf, const char *name, bool defined)
 {
     for (size_t s = 0; s < elf->section_count; s++) {
         const Elf64_Shdr *section = &elf->sections[s];
         size_t count;
         const Elf64_Sym *symbols = entries_of(elf, section, SHT_DYNSYM, sizeof *symbols, &count);
         for (size_t i = 0; i < count; i++)
-            if (symbols[i].st_shndx != SHN_UNDEF &&
+            if ((!defined || symbols[i].st_shndx != SHN_UNDEF) &&
                 strcmp(linked_string(elf, section, symbols[i].st_name), name) == 0)
                 return true;
     }
     return false;
+}
+
+bool elf_exports(const struct elf_file *elf, const char *name)
+{
+    return has_dynamic_symbol(elf, name, true);
+}
+
+bool elf_mentions(const struct elf_file *elf, const char *name)
+{
+    return has_dynamic_symbol(elf, name, false);
 }
 
 static const char *symbol_in(const struct elf_file *elf, uint32_t table, uint64_t address,

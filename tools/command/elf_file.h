@@ -35,8 +35,9 @@ bool elf_has_archive_note(const struct elf_file *elf);
 /* Whether a string in the dynamic section (DT_NEEDED, DT_SONAME) starts with `prefix`. */
 bool elf_names(const struct elf_file *elf, int64_t tag, const char *prefix);
 
-/* Whether the file defines a dynamic symbol. */
+/* Whether the file defines a dynamic symbol; or either defines or needs it. */
 bool elf_exports(const struct elf_file *elf, const char *name);
+bool elf_mentions(const struct elf_file *elf, const char *name);
 
 /* The function or variable that covers a link-time address, and where it starts; or NULL. */
 const char *elf_symbol_at(const struct elf_file *elf, uint64_t address, uint64_t *start);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "elf_file.h"
+#include "own_pools.h"
 #include "support.h"
 
 /* The kernel's limits on "#!" lines, and on scripts that interpret scripts. */
@@ -148,6 +149,10 @@ void program_warn(const char *name)
     if (obstacle)
         warning("%s will not be protected%s: %s %s", name, certain ? "" : " for other users",
                 subject, obstacle);
+    char *pools = obstacle ? NULL : pools_in_words(pools_expected(path));
+    if (pools)
+        warning("in %s, %s", name, pools);
+    free(pools);
     free(subject);
     free(path);
 }

@@ -62,12 +62,14 @@ class Firefox(Service):
         self,
         launch: Launch | None = None,
         *,
+        program: str = "firefox-esr",
         headless: bool = True,
         pages: Path = PAGE_FOLDER,
         preferences: Mapping[str, bool | int | str] | None = None,
         timeout_s: float = 120,
     ) -> None:
         super().__init__(launch, timeout_s=timeout_s)
+        self.program = program
         self.headless = headless
         self.pages = pages
         self.preferences = {**PREFERENCES, **(preferences or {})}
@@ -79,7 +81,7 @@ class Firefox(Service):
         (profile / "user.js").write_text(
             "".join(f"user_pref({json.dumps(pair)[1:-1]});\n" for pair in self.preferences.items())
         )
-        argv = [find_program("firefox-esr"), "--marionette", "--remote-allow-system-access"]
+        argv = [find_program(self.program), "--marionette", "--remote-allow-system-access"]
         argv += ["--no-remote", "--profile", str(profile)]
         if self.headless:
             argv.append("--headless")
@@ -171,7 +173,7 @@ class Firefox(Service):
 
     def browser_processes(self) -> list[BrowserProcess]:
         """The processes that run Firefox's executable, without its small helper programs."""
-        executable = os.path.realpath(find_program("firefox-esr"))
+        executable = psutil.Process(self.pid).exe()
         found = []
         for process in self.processes():
             with contextlib.suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):

@@ -26,6 +26,10 @@ struct totals {
     uint64_t rest[8];
 };
 
+/* Mozilla's build has strdup inlined into the code that loads its libraries, and so makes a few
+ * more blocks of its own after the switch. Like the earlier ones, they are never reused. */
+#define START_UP_BYTES (64 * KIB)
+
 static const char unexpected_form[] =
     "it has Firefox's allocator, but not in the form that markus knows";
 
@@ -167,8 +171,8 @@ size_t firefox_early_block_size(const void *address)
         describe_pointer(address, &info);
     if (info.tag != TAG_LIVE || info.start != address)
         return 0;
-    /* Whatever the name of the way round us, its blocks come here when they are freed. */
-    if (bytes_in_mozjemalloc() > early_bytes)
+    /* Whatever the name of a way round us, its blocks come here when they are freed. */
+    if (bytes_in_mozjemalloc() > early_bytes + START_UP_BYTES)
         admit_second_heap("some of its code", "still allocates from");
     return info.size;
 }

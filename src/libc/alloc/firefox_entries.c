@@ -1,5 +1,6 @@
 #include "libc/alloc/firefox_entries.h"
 
+#include "harden/checks.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/alloc/family.h"
 #include "libc/alloc/malloc.h"
@@ -19,16 +20,49 @@ static void *or_crash(void *block, size_t size)
     return block;
 }
 
+/* Firefox counts on its allocator to round sizes up: it pads an IPC message to four bytes in place.
+ * Our slots have that room anyway, but a canary must be kept out of it. */
+ALWAYS_INLINE size_t rounded(size_t size)
+{
+    return unlikely(checks.on) && size < PTRDIFF_MAX ? align_up(size, sizeof(void *)) : size;
+}
+
+static inline void *adopted_malloc(size_t size)
+{
+    return allocate_inline(rounded(size));
+}
+
+static void *adopted_calloc(size_t count, size_t size)
+{
+    size_t total;
+    return own_calloc(1, __builtin_mul_overflow(count, size, &total) ? SIZE_MAX : rounded(total));
+}
+
+static void *adopted_memalign(size_t alignment, size_t size)
+{
+    return own_memalign(alignment, rounded(size));
+}
+
+static int adopted_posix_memalign(void **block, size_t alignment, size_t size)
+{
+    return own_posix_memalign(block, alignment, rounded(size));
+}
+
+static void *adopted_valloc(size_t size)
+{
+    return own_valloc(rounded(size));
+}
+
 /* Firefox's realloc to size 0 gives a block. */
 static void *adopted_realloc(void *block, size_t size)
 {
-    return own_realloc(block, max_size(size, 1));
+    return own_realloc(block, rounded(max_size(size, 1)));
 }
 
 static char *adopted_strndup(const char *text, size_t most)
 {
     size_t length = strnlen(text, most);
-    char *copy = own_malloc(length + 1);
+    char *copy = adopted_malloc(length + 1);
     if (copy)
         *(char *)mempcpy(copy, text, length) = '\0';
     return copy;
@@ -41,12 +75,12 @@ static char *adopted_strdup(const char *text)
 
 static void *infallible_malloc(size_t size)
 {
-    return or_crash(allocate_inline(size), size);
+    return or_crash(adopted_malloc(size), size);
 }
 
 static void *infallible_calloc(size_t count, size_t size)
 {
-    return or_crash(own_calloc(count, size), count * size);
+    return or_crash(adopted_calloc(count, size), count * size);
 }
 
 static void *infallible_realloc(void *block, size_t size)
@@ -56,7 +90,7 @@ static void *infallible_realloc(void *block, size_t size)
 
 static void *infallible_memalign(size_t alignment, size_t size)
 {
-    void *block = own_memalign(alignment, size);
+    void *block = adopted_memalign(alignment, size);
     return !block && errno == EINVAL ? NULL : or_crash(block, size);
 }
 
@@ -77,7 +111,7 @@ static void *infallible_memdup(const void *bytes, size_t size)
 
 static void *aligned_new_nothrow(size_t size, size_t alignment)
 {
-    return own_memalign(alignment, size);
+    return adopted_memalign(alignment, size);
 }
 
 static void *aligned_new(size_t size, size_t alignment)
@@ -88,13 +122,13 @@ static void *aligned_new(size_t size, size_t alignment)
 static void *arena_malloc(size_t arena, size_t size)
 {
     (void)arena;
-    return own_malloc(size);
+    return adopted_malloc(size);
 }
 
 static void *arena_calloc(size_t arena, size_t count, size_t size)
 {
     (void)arena;
-    return own_calloc(count, size);
+    return adopted_calloc(count, size);
 }
 
 static void *arena_realloc(size_t arena, void *block, size_t size)
@@ -112,20 +146,20 @@ static void arena_free(size_t arena, void *block)
 static void *arena_memalign(size_t arena, size_t alignment, size_t size)
 {
     (void)arena;
-    return own_memalign(alignment, size);
+    return adopted_memalign(alignment, size);
 }
 
 /* A build has some of these, and its compiler may have inlined the allocator into any. The calls
  * that make arenas, and jemalloc_*, are left alone. */
 const struct firefox_entry firefox_entries[] = {
-    {"malloc", own_malloc, WITH_SIZES},
-    {"calloc", own_calloc, WITH_SIZES},
+    {"malloc", adopted_malloc, WITH_SIZES},
+    {"calloc", adopted_calloc, WITH_SIZES},
     {"realloc", adopted_realloc, AFTER_NULL},
     {"free", own_free, NO_BLOCK},
-    {"memalign", own_memalign, WITH_SIZES},
-    {"posix_memalign", own_posix_memalign, AFTER_PLACE},
-    {"aligned_alloc", own_memalign, WITH_SIZES},
-    {"valloc", own_valloc, WITH_SIZES},
+    {"memalign", adopted_memalign, WITH_SIZES},
+    {"posix_memalign", adopted_posix_memalign, AFTER_PLACE},
+    {"aligned_alloc", adopted_memalign, WITH_SIZES},
+    {"valloc", adopted_valloc, WITH_SIZES},
     {"strdup", adopted_strdup, AFTER_TEXT},
     {"strndup", adopted_strndup, AFTER_TEXT},
 
@@ -149,16 +183,16 @@ const struct firefox_entry firefox_entries[] = {
     {"moz_arena_free", arena_free, NO_BLOCK},
     {"moz_arena_memalign", arena_memalign, AFTER_NULL},
 
-#define OPERATORS(new, delete)                                                            \
-    {new, infallible_malloc, WITH_SIZES}, {new "RKSt9nothrow_t", own_malloc, WITH_SIZES}, \
-        {new "St11align_val_t", aligned_new, WITH_SIZES},                                 \
-        {new "St11align_val_tRKSt9nothrow_t", aligned_new_nothrow, WITH_SIZES},           \
-        {delete, own_free, NO_BLOCK}, {delete "m", own_free, NO_BLOCK},                   \
-        {delete "RKSt9nothrow_t", own_free, NO_BLOCK},                                    \
-        {delete "St11align_val_t", own_free, NO_BLOCK},                                   \
-        {delete "mSt11align_val_t", own_free, NO_BLOCK},                                  \
-    {                                                                                     \
-        delete "St11align_val_tRKSt9nothrow_t", own_free, NO_BLOCK                        \
+#define OPERATORS(new, delete)                                                                \
+    {new, infallible_malloc, WITH_SIZES}, {new "RKSt9nothrow_t", adopted_malloc, WITH_SIZES}, \
+        {new "St11align_val_t", aligned_new, WITH_SIZES},                                     \
+        {new "St11align_val_tRKSt9nothrow_t", aligned_new_nothrow, WITH_SIZES},               \
+        {delete, own_free, NO_BLOCK}, {delete "m", own_free, NO_BLOCK},                       \
+        {delete "RKSt9nothrow_t", own_free, NO_BLOCK},                                        \
+        {delete "St11align_val_t", own_free, NO_BLOCK},                                       \
+        {delete "mSt11align_val_t", own_free, NO_BLOCK},                                      \
+    {                                                                                         \
+        delete "St11align_val_tRKSt9nothrow_t", own_free, NO_BLOCK                            \
     }
     OPERATORS("_Znwm", "_ZdlPv"),
     OPERATORS("_Znam", "_ZdaPv"),

@@ -15,9 +15,7 @@
 
 static bool is_ours_to_turn_off(const struct own_pool *pool)
 {
-    bool wanted = option(own_pools) == OWN_POOLS_NONE ||
-                  (option(own_pools) == OWN_POOLS_AUTO && pool->off_by_default);
-    return wanted && !NEXT(getenv)(pool->variable) &&
+    return own_pool_is_unwanted(pool, option(own_pools)) && !NEXT(getenv)(pool->variable) &&
            !(pool->refused_with && modules_find_definer(modules_first(), pool->refused_with));
 }
 

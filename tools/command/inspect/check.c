@@ -17,6 +17,7 @@ static const struct {
     const char *key, *words;
 } states[] = {
     [PROTECTED] = {"protected", "protected"},
+    [PARTLY_PROTECTED] = {"partly_protected", "partly protected"},
     [AUDITS_FAILING] = {"audits_failing", "audits failing"},
     [NOT_SERVING] = {"not_serving", "loaded but not serving"},
     [NOT_LOADED] = {"not_loaded", "not loaded"},
@@ -28,6 +29,7 @@ struct finding {
     int depth;
     struct inspection inspection;
     struct facts facts; /* empty without the right to read the process's memory */
+    unsigned pools;     /* of its own, that it still uses */
     char *cause;        /* NULL if there is nothing to add */
 };
 
@@ -57,13 +59,15 @@ static char *find_cause(const struct finding *finding)
     pid_t pid = finding->process.pid;
     enum protection protection = finding->inspection.protection;
     if (protection == PROTECTED)
-        return NULL;
+        return pools_in_words(finding->pools);
     if (protection == CANNOT_INSPECT)
         return text_format("%s; try as its owner, or as root", strerror(finding->inspection.error));
     if (protection == AUDITS_FAILING)
         return text_format("freed blocks stay safe, but their memory is not being reused");
     if (facts_text(&finding->facts, "obstacle"))
         return text_make_printable(text_format("%s", facts_text(&finding->facts, "obstacle")));
+    if (protection == PARTLY_PROTECTED)
+        return text_format("Firefox's own allocator can still be reached");
 
     char *executable = text_format("/proc/%d/exe", pid);
     const char *obstacle = program_obstacle(executable);
@@ -97,6 +101,8 @@ static bool survey_tree(struct survey *survey, const struct process *process, in
     if (finding.inspection.protection < CANNOT_INSPECT || !survey->everything) {
         if (finding.inspection.protection <= NOT_SERVING)
             facts_read(&finding.inspection, &finding.facts);
+        if (finding.inspection.protection <= AUDITS_FAILING)
+            finding.pools = pools_in_use(process->pid, finding.inspection.pools);
         finding.cause = find_cause(&finding);
         *ARRAY_APPEND(survey->findings, survey->finding_count) = finding;
         depth++;
@@ -168,6 +174,7 @@ static void print_json(const struct survey *survey)
         json_text(&json, "name", finding->process.name);
         json_text(&json, "state", states[finding->inspection.protection].key);
         json_text(&json, "cause", finding->cause);
+        pools_write_json(&json, finding->pools);
         facts_write_json(&json, finding->inspection.flags, &finding->facts);
         json_close(&json, '}');
     }

@@ -154,6 +154,9 @@ static void weigh_mapping(const struct mapping *mapping, struct inspection *insp
             evidence = readable ? PROTECTED : AUDITS_FAILING;
         for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
             inspection->flags |= (uint64_t)(readable && low_bits == FLAG_LOW_BITS(flag)) << flag;
+        pools_weigh_mapping(&inspection->pools, mapping->span.start, NULL);
+    } else if (mapping->path) {
+        pools_weigh_mapping(&inspection->pools, mapping->span.start, mapping->path);
     }
     if (evidence < inspection->protection)
         inspection->protection = evidence;
@@ -205,6 +208,8 @@ struct inspection process_inspect(pid_t pid)
     closedir(threads);
     if (inspection.protection > AUDITS_FAILING)
         inspection.flags = 0;
+    if (inspection.protection == PROTECTED && inspection.flags & 1u << FLAG_second_heap)
+        inspection.protection = PARTLY_PROTECTED;
     return inspection;
 }
 

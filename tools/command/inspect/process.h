@@ -7,8 +7,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "own_pools.h"
+
 enum protection {
     PROTECTED,
+    PARTLY_PROTECTED, /* a second heap is in reach */
     AUDITS_FAILING,
     NOT_SERVING,
     NOT_LOADED,
@@ -42,6 +45,7 @@ struct inspection {
     int error;      /* the cause of CANNOT_INSPECT */
     uint64_t flags; /* one bit for each enum fact_flag */
     struct span library_data;
+    struct pool_evidence pools;
 };
 
 struct inspection process_inspect(pid_t pid);
