@@ -49,7 +49,8 @@ const char *markus_feature(const char *name);
     X(throttled_us, "time outside stops that threads spent waiting for markus")        \
     X(markers, "threads that shared the last parallel audit")                          \
     X(audit_us, "elapsed time that audits took, pauses included")                      \
-    X(wait_max_us, "the longest that a thread waited for markus, or made an audit")
+    X(wait_max_us, "the longest that a thread waited for markus, or made an audit")    \
+    X(signals, "threads that stops have had to signal")
 
 struct markus_stats {
 #define MARKUS_STATS_FIELD(name, meaning) uint64_t name;

@@ -14,6 +14,7 @@
 #include "os/aside.h"
 #include "os/pages.h"
 #include "os/work.h"
+#include "world/signal_stack.h"
 #include "world/tracker.h"
 
 #define THROTTLE_NS (1 * NS_PER_MS)
@@ -87,6 +88,7 @@ static void consider(bool growing, bool may_start_threads)
     int saved_errno = errno;
     struct facts facts;
     situation_count_as_busy();
+    signal_stack_provide_if_away();
     struct plan plan = hope(&facts, growing, false);
     bool lacks_crew = growing && free_is_wrapped && plan.markers > running_markers;
     if ((plan.urgency > URGENCY_DUE ||

@@ -1,7 +1,10 @@
 #include "audit/mark.h"
 
+#include "audit/elders.h"
 #include "audit/observer.h"
+#include "base/options.h"
 #include "os/faults.h"
+#include "os/limits.h"
 #include "os/own_thread.h"
 #include "scan/scan.h"
 
@@ -9,18 +12,28 @@
 #define USUAL_PATIENCE_NS (250 * NS_PER_MS)
 #define INSISTENT_PATIENCE_NS (2 * NS_PER_S)
 
+/* Threads that were busy have left their processors idle. Beside markers, they would only compete.
+ */
+static unsigned count_helpers(const struct stop *stop, unsigned markers)
+{
+    if (observer.wrap_kernel || option(markers) == 1)
+        return 0;
+    return (unsigned)min_size(stop->busy, excess(limits_processors(), markers));
+}
+
 static const char *read_roots(struct audit *audit, const struct roots *roots, range_set *unread)
 {
     static const range_set no_spans;
     if (!faults_borrow())
         return "faults cannot be caught";
     LOCAL_RANGES(ignored);
-    struct scan scan = {true, 1, NULL, observer.wrap_kernel, &no_spans, &ignored, NULL};
+    struct scan scan = {true, 1, NULL, observer.wrap_kernel, &no_spans, &ignored, NULL, 0};
     bool complete = scan_ranges(&scan, &roots->always);
 
     /* A concurrent audit's stop may have too little to read to be worth waking anybody. */
     if (!audit->plan.rounds || ranges_bytes(&roots->pages) >= SCANNABLE_IN(COST_MARKERS_WOKEN))
         scan.threads = audit->plan.markers;
+    scan.helpers = count_helpers(&roots->stop, scan.threads);
     scan.spans = &roots->memory.dense;
     scan.unread = unread;
     complete = complete && scan_ranges(&scan, &roots->pages);
@@ -32,10 +45,17 @@ void mark_in_stop(struct audit *audit, page_finder *find_pages)
 {
     struct roots roots;
     LOCAL_RANGES(unread);
-    audit->failure = roots_stop(
-        &roots, audit->facts.asked ? INSISTENT_PATIENCE_NS : USUAL_PATIENCE_NS, find_pages);
+    bool asked = audit->facts.asked;
+    audit->failure =
+        roots_stop(&roots, asked ? INSISTENT_PATIENCE_NS : USUAL_PATIENCE_NS,
+                   asked ? CURIOUS_OF_ALL : elders_curiosity(audit->chosen_bytes), find_pages);
+    if (!audit->failure && !elders_strike(&roots.stop, audit->plan.young))
+        audit->failure = roots.stop.failure =
+            "the blocks that a blocked thread may hold cannot be listed";
     if (!audit->failure)
         audit->failure = read_roots(audit, &roots, &unread);
+    if (!audit->failure)
+        audit->failure = roots.stop.failure = stop_verify(&roots.stop);
     audit->stop_failed = roots.stop.failure;
     audit->without_proc = !roots.memory.listed || !roots.stop.confirmed;
     audit->outcome.root_bytes +=

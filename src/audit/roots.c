@@ -5,6 +5,7 @@
 #include "os/aliases.h"
 #include "os/aside.h"
 #include "os/limits.h"
+#include "os/unseen.h"
 #include "world/remembered.h"
 
 /* The remembered mappings serve for so many stops before they are listed again, and after a miss
@@ -33,14 +34,16 @@ static void find_threads(struct search *search)
     range_set *always = &search->roots->always;
     if (aside_origin())
         vector_push(&search->stack_pointers, {aside_origin(), aside_origin() + 1});
-    for (const struct thread *thread = all_threads; thread; thread = thread->next) {
-        const ucontext_t *context = stop_context_of(thread);
-        if (!context)
+    struct thread_view view;
+    for_each_thread (thread) {
+        if (!stop_view(thread, &view))
             continue;
-        vector_push(always,
-                    {(uintptr_t)context, align_up(arch_context_end(context), sizeof(void *))});
-        vector_push(&search->stack_pointers,
-                    {arch_context_sp(context), arch_context_sp(context) + 1});
+        if (view.registers.end)
+            vector_push(always, view.registers);
+        if (view.vectors.end)
+            vector_push(always, view.vectors);
+        if (view.stack_pointer)
+            vector_push(&search->stack_pointers, {view.stack_pointer, view.stack_pointer + 1});
     }
     ranges_normalise(&search->stack_pointers);
 }
@@ -124,7 +127,10 @@ static const char *find_while_stopped(struct search *search)
 {
     struct roots *roots = search->roots;
     find_threads(search);
-    look(search);
+    if (roots->stop.exposed)
+        unseen_run(look, search);
+    else
+        look(search);
     if (aliases.bytes) { /* a page of the spans may be mapped in any alias, or in none */
         ranges_remove(&roots->memory.shared, aliases.start, aliases.start + aliases.bytes);
         ranges_unite(&roots->pages, &roots->memory.dense);
@@ -139,7 +145,8 @@ static const char *find_while_stopped(struct search *search)
     return !search->failure && failed ? ranges_out_of_memory : search->failure;
 }
 
-const char *roots_stop(struct roots *roots, uint64_t patience_ns, page_finder *find_pages)
+const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity curiosity,
+                       page_finder *find_pages)
 {
     *roots = (struct roots){0};
     struct search search = {.roots = roots, .find_pages = find_pages};
@@ -148,7 +155,7 @@ const char *roots_stop(struct roots *roots, uint64_t patience_ns, page_finder *f
     lock_acquire(&registry_lock);
     survey_begin(&roots->memory.dense, &search.hidden);
     survey_add_mapped(&search.heap);
-    roots->stop = stop_begin(patience_ns);
+    roots->stop = stop_begin(patience_ns, curiosity);
     survey_end();
     const char *failure = roots->stop.failure ? roots->stop.failure : find_while_stopped(&search);
     ranges_release(&search.hidden);

@@ -22,7 +22,8 @@ typedef const char *page_finder(const struct memory *memory, range_set *pages);
 
 /* Stops the program and finds the roots: every written page, unless `find_pages` knows better.
  * Returns why it could not, or NULL. Whatever the outcome, roots_resume must follow. */
-const char *roots_stop(struct roots *roots, uint64_t patience_ns, page_finder *find_pages);
+const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity curiosity,
+                       page_finder *find_pages);
 
 /* `unread` is what the scan found inaccessible. Releases the roots, and returns the pause. */
 uint64_t roots_resume(struct roots *roots, const range_set *unread);

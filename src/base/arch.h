@@ -15,10 +15,27 @@
  *   ARCH_FORWARD_AFTER(name, choose)     an exported function that calls `choose` with its first
  *                                        three arguments and its return address, then jumps to the
  *                                        function returned, which sees the original caller */
+
+/* And each file of stubs these:
+ *   ARCH_JUMP_WITH(binding, name, data, target)
+ *       a function that jumps to `target`, made by the next macro, with the address of `data`
+ *   ARCH_CALL_BETWEEN(name, enter, leave, personality)
+ *       leaves the registers in a frame of ARCH_FRAME_BYTES, and calls enter(data, frame). That
+ *       returns a function and a flag. If the flag is set, it calls the function with the original
+ *       arguments, and then `leave`; if not, it jumps to the function
+ *   ARCH_NUMBERED_STUBS(name, count, target)
+ *       signal handlers, ARCH_STUB_BYTES apart, which jump to `target` with their number and stack
+ *       pointer as further arguments. The kernel puts the context ARCH_CONTEXT_OFFSET above that */
+#define ARCH_EXPORTED(name) \
+    ".weak " #name ";" /* a program that is linked with us may have its own */
+#define ARCH_HIDDEN(name) ".globl " #name "; .hidden " #name ";"
+#define ARCH_TEXT(number) #number
 #if defined(__x86_64__)
 #include "base/arch_x86_64.h"
+#include "base/stubs_x86_64.h"
 #elif defined(__aarch64__)
 #include "base/arch_aarch64.h"
+#include "base/stubs_aarch64.h"
 #else
 #error "markus supports x86-64 and AArch64"
 #endif
@@ -38,19 +55,30 @@ void arch_complete_action(struct kernel_action *action);
  * Returns with the scratch registers cleared, so that no address that `body` handled lingers. */
 void arch_call_on_stack(void (*body)(void *), void *argument, void *top);
 
-/* Whether the signal arrived just as a system call returned. */
-bool arch_context_after_syscall(const ucontext_t *context);
+struct system_call {
+    long number; /* negative if unknown */
+    long arguments[6];
+    bool lost_first;  /* the first argument has been overwritten by the result */
+    uintptr_t sp, ip; /* the second is the address after the instruction */
+};
 
-/* The number of the system call that the signal interrupted and that the kernel will make again,
- * or -1 if there is none or the context does not show it. */
-long arch_context_restarting_call(const ucontext_t *context);
+/* Whether the signal came as a system call returned, or in one that the kernel will make again. */
+enum call_stage { CALL_NONE, CALL_RETURNED, CALL_RESTARTING };
+enum call_stage arch_context_call(const ucontext_t *context, struct system_call *call);
 
-/* The first or the second argument of a system call, or -1 if the context does not keep them. */
-long arch_context_argument(const ucontext_t *context, bool second);
+/* Has the context go on after that call, with this result. */
+void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result);
 
-/* Where it does keep them: makes a call that has just returned again, or ends a restarting one. */
-void arch_context_repeat_syscall(ucontext_t *context, long number);
-void arch_context_end_syscall(ucontext_t *context, long result);
+/* If a call has just failed with EINTR, keeps arch_context_call from making it out. */
+void arch_context_seal(ucontext_t *context);
+
+/* Changes if a general register does. */
+uint64_t arch_context_digest(const ucontext_t *context);
+
+/* Stores the vector registers in so many bytes, which are aligned to a cache line and were once
+ * cleared. The size must have been asked for. */
+size_t arch_vector_bytes(void);
+void arch_save_vectors(void *area);
 
 /* Whether the fault that interrupted the context is known to have come of a write. */
 bool arch_context_was_writing(const ucontext_t *context);

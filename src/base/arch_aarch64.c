@@ -27,37 +27,58 @@ void arch_complete_action(struct kernel_action *action)
     (void)action;
 }
 
-bool arch_context_after_syscall(const ucontext_t *context)
+/* A call that will restart looks the same as one that has yet to begin, and may be treated so. */
+enum call_stage arch_context_call(const ucontext_t *context, struct system_call *call)
 {
+    const uint32_t supervisor_call = 0xd4000001, *next = (const uint32_t *)arch_context_ip(context);
+    const unsigned long long *saved = context->uc_mcontext.regs;
+    *call = (struct system_call){
+        .number = (long)saved[8], .sp = arch_context_sp(context), .ip = (uintptr_t)next};
+    memcpy(call->arguments, saved, sizeof call->arguments);
+    if (*next == supervisor_call) {
+        call->ip += sizeof *next;
+        return CALL_RESTARTING;
+    }
+    call->lost_first = true;
     /* The page before the interrupted instruction may be unmapped. */
-    const uint32_t supervisor_call = 0xd4000001;
-    uintptr_t ip = arch_context_ip(context);
-    return ip % (4 * KIB) && ((const uint32_t *)ip)[-1] == supervisor_call;
+    return call->ip % (4 * KIB) && next[-1] == supervisor_call ? CALL_RETURNED : CALL_NONE;
 }
 
-/* A call that will restart looks the same as one that has yet to begin. */
-long arch_context_restarting_call(const ucontext_t *context)
+void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result)
+{
+    context->uc_mcontext.pc = call->ip;
+    arch_context_result(context) = result;
+}
+
+/* Without its first argument, such a call cannot be made again anyway. */
+void arch_context_seal(ucontext_t *context)
 {
     (void)context;
-    return -1;
 }
 
-long arch_context_argument(const ucontext_t *context, bool second)
+uint64_t arch_context_digest(const ucontext_t *context)
 {
-    (void)context, (void)second;
-    return -1;
+    uint64_t digest = 3 * context->uc_mcontext.pc + context->uc_mcontext.sp;
+    for (size_t each = 0; each < COUNT(context->uc_mcontext.regs); each++)
+        digest = 3 * digest + context->uc_mcontext.regs[each];
+    return digest;
 }
 
-void arch_context_end_syscall(ucontext_t *context, long result)
+/* A system call clears what SVE adds to them. */
+size_t arch_vector_bytes(void)
 {
-    (void)context, (void)result;
-    invariant(false);
+    enum { VECTOR_REGISTERS = 32 };
+    return VECTOR_REGISTERS * sizeof(uint8x16_t);
 }
 
-void arch_context_repeat_syscall(ucontext_t *context, long number)
+void arch_save_vectors(void *area)
 {
-    (void)context, (void)number;
-    invariant(false);
+    __asm__ volatile(".irp n, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,"
+                     "26,27,28,29,30,31\n"
+                     "str q\\n, [%0, 16 * \\n]; .endr"
+                     :
+                     : "r"(area)
+                     : "memory");
 }
 
 uintptr_t arch_context_end(const ucontext_t *context)

@@ -1,6 +1,7 @@
 #include "base/arch.h"
 
 #include <cpuid.h>
+#include <errno.h>
 #include <string.h>
 
 void arch_return_from_signal(void);
@@ -31,39 +32,107 @@ void arch_complete_action(struct kernel_action *action)
     action->restorer = arch_return_from_signal;
 }
 
-bool arch_context_after_syscall(const ucontext_t *context)
-{
-    /* The instruction leaves its return address in rcx. */
-    const greg_t *registers = context->uc_mcontext.gregs;
-    return registers[REG_RCX] == registers[REG_RIP];
-}
-
 enum { SYSCALL_BYTES = 2 };
 
-long arch_context_restarting_call(const ucontext_t *context)
+/* The result has overwritten the number, but nearly all code loads that just before the call. */
+static long number_loaded_before(uintptr_t call)
 {
-    /* The kernel has stepped back over the instruction, which also left the flags in r11. */
-    const greg_t *registers = context->uc_mcontext.gregs;
-    bool restarting = registers[REG_RCX] == registers[REG_RIP] + SYSCALL_BYTES &&
-                      registers[REG_R11] == registers[REG_EFL];
-    return restarting ? (long)registers[REG_RAX] : -1;
+    enum {
+        MOVE_TO_EAX = 0xb8,
+        MOVE_BYTES = 5,
+        LOOKED_AT_BYTES = 7,
+        PREFIX_MASK = 0xf0,
+        PREFIX = 0x40
+    };
+    const uint8_t *code = (const uint8_t *)call;
+    if (call % (4 * KIB) < LOOKED_AT_BYTES) /* the page before may be unmapped */
+        return -1;
+    uint32_t rights = arch_open_keys(), operand; /* code may be execute-only */
+    memcpy(&operand, code - sizeof operand, sizeof operand);
+    long number = -1;
+    if (!memcmp(code - 2, "\x31\xc0", 2) && (code[-3] & PREFIX_MASK) != PREFIX) /* xor eax, eax */
+        number = 0;
+    else if ((code[-MOVE_BYTES] == MOVE_TO_EAX &&
+              (code[-MOVE_BYTES - 1] & PREFIX_MASK) != PREFIX) ||
+             !memcmp(code - LOOKED_AT_BYTES, "\x48\xc7\xc0", 3)) /* or to rax */
+        number = operand;
+    arch_restore_keys(rights);
+    return number;
 }
 
-long arch_context_argument(const ucontext_t *context, bool second)
+/* The instruction leaves its return address in rcx, and the flags in r11. */
+enum call_stage arch_context_call(const ucontext_t *context, struct system_call *call)
 {
-    return (long)context->uc_mcontext.gregs[second ? REG_RSI : REG_RDI];
+    const greg_t *saved = context->uc_mcontext.gregs;
+    *call = (struct system_call){.number = -1,
+                                 .arguments = {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX],
+                                               saved[REG_R10], saved[REG_R8], saved[REG_R9]},
+                                 .sp = arch_context_sp(context),
+                                 .ip = (uintptr_t)saved[REG_RCX]};
+    if (saved[REG_R11] != saved[REG_EFL])
+        return CALL_NONE;
+    if (saved[REG_RCX] == saved[REG_RIP]) {
+        call->number = number_loaded_before(call->ip - SYSCALL_BYTES);
+        return CALL_RETURNED;
+    }
+    if (saved[REG_RCX] != saved[REG_RIP] + SYSCALL_BYTES)
+        return CALL_NONE;
+    call->number = saved[REG_RAX];
+    return CALL_RESTARTING;
 }
 
-void arch_context_end_syscall(ucontext_t *context, long result)
+void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result)
 {
-    context->uc_mcontext.gregs[REG_RIP] += SYSCALL_BYTES;
-    context->uc_mcontext.gregs[REG_RAX] = result;
+    context->uc_mcontext.gregs[REG_RIP] = (greg_t)call->ip;
+    arch_context_result(context) = result;
+    arch_context_seal(context);
 }
 
-void arch_context_repeat_syscall(ucontext_t *context, long number)
+void arch_context_seal(ucontext_t *context)
 {
-    context->uc_mcontext.gregs[REG_RIP] -= SYSCALL_BYTES;
-    context->uc_mcontext.gregs[REG_RAX] = number;
+    greg_t *saved = context->uc_mcontext.gregs;
+    if (saved[REG_RAX] == -EINTR && saved[REG_RCX] == saved[REG_RIP] &&
+        saved[REG_R11] == saved[REG_EFL])
+        saved[REG_RCX] = 0; /* no code may expect it to survive the call */
+}
+
+uint64_t arch_context_digest(const ucontext_t *context)
+{
+    uint64_t digest = 0;
+    for (int each = REG_R8; each <= REG_RIP; each++)
+        digest = 3 * digest + (uint64_t)context->uc_mcontext.gregs[each];
+    return digest;
+}
+
+enum { LEGACY_VECTOR_BYTES = 512 };
+static _Atomic uint32_t vector_bytes;
+
+size_t arch_vector_bytes(void)
+{
+    enum { STATE_LEAF = 0xd, AVX_STATE = 2, LAST_AVX512_STATE = 7 };
+    if (load_relaxed(&vector_bytes))
+        return load_relaxed(&vector_bytes);
+    unsigned size, offset, c, d, end = LEGACY_VECTOR_BYTES;
+    if (__get_cpuid(1, &size, &offset, &c, &d) && (c & bit_OSXSAVE)) {
+        __cpuid_count(STATE_LEAF, LAST_AVX512_STATE, size, offset, c, d);
+        if (!size)
+            __cpuid_count(STATE_LEAF, AVX_STATE, size, offset, c, d);
+        end = size ? offset + size : end;
+    }
+    store_relaxed(&vector_bytes, end);
+    return end;
+}
+
+void arch_save_vectors(void *area)
+{
+    enum { X87_SSE_AVX_AND_AVX512 = 0xe7 };
+    if (load_relaxed(&vector_bytes) > LEGACY_VECTOR_BYTES)
+        __asm__ volatile("xsave64 (%0)"
+                         :
+                         : "r"(area), "a"(X87_SSE_AVX_AND_AVX512), "d"(0)
+                         : "memory");
+    else
+        __asm__ volatile("fxsave64 (%0)" : : "r"(area) : "memory");
 }
 
 uintptr_t arch_context_end(const ucontext_t *context)

@@ -4,12 +4,16 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
-#include <sys/socket.h>
+
+_Atomic bool clock_is_glibcs;
 
 uint64_t clock_ns(clockid_t clock)
 {
     struct timespec now = {0};
-    clock_gettime(clock, &now);
+    if (load_relaxed(&clock_is_glibcs))
+        clock_gettime(clock, &now);
+    else
+        sys(clock_gettime, clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
@@ -82,14 +86,6 @@ long sys_read_file(const char *path, char *text, size_t size)
     sys(close, fd);
     text[got > 0 ? got : 0] = '\0';
     return got;
-}
-
-uint64_t sys_socket_timeout_ns(int fd, bool receiving)
-{
-    struct timeval limit = {0};
-    socklen_t size = sizeof limit;
-    sys(getsockopt, fd, SOL_SOCKET, receiving ? SO_RCVTIMEO : SO_SNDTIMEO, &limit, &size);
-    return (uint64_t)limit.tv_sec * NS_PER_S + (uint64_t)limit.tv_usec * NS_PER_US;
 }
 
 uint64_t sys_random(void)

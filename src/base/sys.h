@@ -49,6 +49,8 @@ static inline struct timespec timespec_from_ns(uint64_t ns)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
+/* Until clock_gettime is known to be glibc's, the kernel is asked. Test tools fake the other. */
+INTERNAL _Atomic bool clock_is_glibcs;
 uint64_t clock_ns(clockid_t clock);
 
 static inline uint64_t now_ns(void)
@@ -67,7 +69,8 @@ enum { SIGNAL_CANCEL = 32, SIGNAL_SETXID = 33 }; /* glibc's own */
 
 /* What may be blocked for a while. setuid and stops wait for the one, and a sandbox that traps a
  * call kills a thread that has blocked the other. */
-#define DEFERRABLE_SIGNALS (~(SIGNAL_BIT(SIGNAL_SETXID) | SIGNAL_BIT(SIGSYS)))
+#define ALL_BUT_SIGSYS (~SIGNAL_BIT(SIGSYS))
+#define DEFERRABLE_SIGNALS (ALL_BUT_SIGSYS & ~SIGNAL_BIT(SIGNAL_SETXID))
 
 /* Returns the mask that was in force. */
 uint64_t sys_signal_mask(int how, uint64_t signals);
@@ -80,9 +83,6 @@ long sys_write_all(int fd, const void *buffer, size_t size);
 
 /* Reads the start of a file as a string. Returns its length or -errno. */
 long sys_read_file(const char *path, char *text, size_t size);
-
-/* SO_RCVTIMEO or SO_SNDTIMEO, or 0 if there is none. */
-uint64_t sys_socket_timeout_ns(int fd, bool receiving);
 
 /* Never fails: without getrandom it mixes the clock with the kernel's gift at exec. */
 uint64_t sys_random(void);

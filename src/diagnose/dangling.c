@@ -32,7 +32,7 @@ struct sighting {
 struct stack {
     pid_t thread;
     uintptr_t live_from;
-    struct range registers, mapping;
+    struct range registers, vectors, mapping;
 };
 
 struct holder {
@@ -62,13 +62,13 @@ static void note_stacks(void)
 {
     if (aside_origin())
         vector_push(&stacks, {.thread = sys_gettid(), .live_from = exiting_stack});
-    for (const struct thread *thread = all_threads; thread; thread = thread->next) {
-        const ucontext_t *context = stop_context_of(thread);
-        if (context)
+    struct thread_view view;
+    for_each_thread (thread)
+        if (stop_view(thread, &view))
             vector_push(&stacks, {.thread = thread->id,
-                                  .live_from = arch_context_end(context),
-                                  .registers = {(uintptr_t)context, arch_context_end(context)}});
-    }
+                                  .live_from = view.stack_pointer,
+                                  .registers = view.registers,
+                                  .vectors = view.vectors});
 }
 
 void dangling_note(uintptr_t address, uintptr_t holder)
@@ -144,7 +144,7 @@ static struct holder identify(uintptr_t at)
 {
     enum { LEFTOVER, IN_MAPPING, IN_REGISTER, ON_STACK, IN_HEAP, IN_GLOBAL };
     for_each (stack, &stacks)
-        if (is_in(stack->registers, at))
+        if (is_in(stack->registers, at) || is_in(stack->vectors, at))
             return (struct holder){HOLDER_REGISTER, IN_REGISTER, .thread = stack->thread};
     struct placed block = placed_around(at);
     if (block.around.start) {

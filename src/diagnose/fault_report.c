@@ -8,6 +8,7 @@
 #include "os/mte.h"
 #include "os/process.h"
 #include "scan/kernel.h"
+#include "world/handlers.h"
 
 typedef void signal_handler(int, siginfo_t *, void *);
 
@@ -63,12 +64,13 @@ static void put_ours_in_front(void)
     struct kernel_action action = {0};
 
     /* An ignored signal stays ignored across exec, which a handler would undo. */
-    if (sys_signal_action(SIGSEGV, NULL, &action) < 0 || action.handler == on_fault ||
+    if (sys_signal_action(SIGSEGV, NULL, &action) < 0 ||
+        handlers_unwrap(action.handler) == on_fault ||
         (uintptr_t)action.handler == (uintptr_t)SIG_IGN)
         return;
     store_release(&program_handler, action.handler);
     program_wants_info = action.flags & SA_SIGINFO;
-    action.handler = on_fault;
+    action.handler = handlers_wrap(SIGSEGV, on_fault);
     action.flags |= SA_SIGINFO | (mte_is_on() ? EXPOSE_TAG_BITS : 0);
     arch_complete_action(&action);
     sys_signal_action(SIGSEGV, &action, NULL);
@@ -93,7 +95,8 @@ bool fault_report_step_back(int number)
         sys_nap(NS_PER_US);
 
     struct kernel_action action = {0};
-    if (sys_signal_action(SIGSEGV, NULL, &action) == 0 && action.handler == on_fault) {
+    if (sys_signal_action(SIGSEGV, NULL, &action) == 0 &&
+        handlers_unwrap(action.handler) == on_fault) {
         action.handler = load_relaxed(&program_handler);
         action.flags &= program_wants_info ? ~0UL : ~(unsigned long)SA_SIGINFO;
         sys_signal_action(SIGSEGV, &action, NULL);

@@ -145,6 +145,44 @@ static void strike(uintptr_t address, uintptr_t holder)
         strike_large(address);
 }
 
+static size_t strike_slots_within(struct span *span, struct range range)
+{
+    size_t first = span_slot_of(span, max_size(range.start, span->start)), struck_slots = 0;
+    size_t last = min_size(span_slot_of(span, min_size(range.end, span->start + span->bytes) - 1),
+                           span->slots - 1U);
+    for (size_t group = first / GROUP_SLOTS; first <= last && group <= last / GROUP_SLOTS;
+         group++) {
+        _Atomic uint64_t *candidates = &span_groups(span)[group].candidates;
+        size_t base = group * GROUP_SLOTS;
+        uint64_t slots = load_relaxed(candidates) & (UINT64_MAX << excess(first, base)) &
+                         (UINT64_MAX >> excess(base + GROUP_SLOTS - 1, last));
+        struck_slots += count_bits(slots);
+        if (!marking_through)
+            store_relaxed(candidates, load_relaxed(candidates) & ~slots);
+        else
+            for_each_bit (slot, slots)
+                strike_small(span, span_slot_start(span, base + slot));
+    }
+    return struck_slots * span->slot_bytes;
+}
+
+size_t quarantine_strike_within(const range_set *ranges)
+{
+    size_t bytes = 0;
+    for_each (listed, &spans) {
+        struct span *span = *listed;
+        for (size_t i = ranges_find(ranges, span->start);
+             i < ranges->count && ranges->at[i].start < span->start + span->bytes; i++)
+            bytes += strike_slots_within(span, ranges->at[i]);
+    }
+    for_each (block, &large_blocks)
+        if (ranges_overlap(ranges, block->start, block->end)) {
+            strike_large(block->start);
+            bytes += block->end - block->start;
+        }
+    return bytes;
+}
+
 struct shadow quarantine_shadow(void)
 {
     return shadow_describe(large_blocks.count, strike);

@@ -21,6 +21,9 @@ size_t quarantine_choose_live(void);
 /* The map, with bounds that cover the heap as it is now. */
 struct shadow quarantine_shadow(void);
 
+/* Strikes off the candidates that overlap these ranges, and returns their bytes. */
+size_t quarantine_strike_within(const range_set *ranges);
+
 /* With on_free=keep, a block that is struck off must be scanned in its turn. This moves those that
  * have not been into `blocks`. No marker may be running. */
 void quarantine_take_struck(range_set *blocks);

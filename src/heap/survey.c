@@ -69,3 +69,35 @@ void survey_end(void)
     lock_release(&large_zone.lock);
     lock_release(&span_zone.lock);
 }
+
+static void add_occupied_slots(range_set *set, const struct span *span)
+{
+    for (unsigned group = 0; group < span->groups; group++) {
+        /* In this order, a slot that is being freed shows in one of the two. */
+        uint64_t slots = span_slots_in(span, group, SLOT_LIVE);
+        atomic_thread_fence(memory_order_acquire);
+        slots |= span_slots_in(span, group, SLOT_QUARANTINED);
+        for (struct run run; take_run(&slots, &run);) {
+            uintptr_t start = span_slot_start(span, (size_t)group * GROUP_SLOTS + run.first);
+            ranges_add(set, start, start + run.count * span->slot_bytes);
+        }
+    }
+}
+
+bool survey_occupied(range_set *set)
+{
+    for_each_span (span, 0, UINTPTR_MAX)
+        add_occupied_slots(set, span);
+
+    /* A thread that woke during the stop may have been parked with the lock. */
+    if (!lock_acquire_within(&large_zone.lock, 10 * NS_PER_MS))
+        return false;
+    LOCAL_RANGES(vacant);
+    for (enum extent_kind kind = 0; kind < FREE_KINDS; kind++)
+        push_free_extents(&vacant, &large_zone, kind);
+    ranges_add(set, large_zone.start, large_zone.start + load_relaxed(&large_zone.top));
+    lock_release(&large_zone.lock);
+    ranges_normalise(&vacant);
+    ranges_subtract(set, &vacant);
+    return !set->failed;
+}

@@ -12,4 +12,7 @@ void survey_end(void);
 /* Adds all that the zones have mapped. Only during a survey. */
 void survey_add_mapped(range_set *set);
 
+/* Adds every block that is live or quarantined. Not during a survey. Returns false if it cannot. */
+bool survey_occupied(range_set *set);
+
 #endif

@@ -40,8 +40,7 @@ bool aside_run(void (*body)(void *), void *argument)
     void *top = own_stack_for_audits();
     if (!top)
         return false;
-    /* A sandbox's broker answers through SIGSYS. */
-    program_mask = sys_signal_mask(SIG_BLOCK, ~SIGNAL_BIT(SIGSYS));
+    program_mask = sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);
     origin = (uintptr_t)__builtin_frame_address(0);
     lock_breathe_with(breathe);
     bool was_unchecked = mte_override(true);
@@ -51,6 +50,12 @@ bool aside_run(void (*body)(void *), void *argument)
     origin = 0;
     sys_signal_mask(SIG_SETMASK, program_mask);
     return true;
+}
+
+void aside_hold_signals(bool held)
+{
+    if (origin && !own_thread_is_caller())
+        lock_breathe_with(held ? NULL : breathe);
 }
 
 uintptr_t aside_origin(void)

@@ -12,6 +12,10 @@ bool aside_prepare(void);
  * Locks: LOCK_AUDIT. */
 bool aside_run(void (*body)(void *), void *argument);
 
+/* While it waits for a lock, such a thread lets the program's signals in now and then. It must not
+ * during a stop, when a handler could move a pointer behind the scan. */
+void aside_hold_signals(bool held);
+
 /* An address in the stack that the thread has left, or 0. */
 uintptr_t aside_origin(void);
 

@@ -17,11 +17,18 @@ struct attempt {
 };
 static THREAD_LOCAL struct attempt *volatile current;
 
+static _Atomic uint32_t borrowed;
+static THREAD_LOCAL volatile unsigned taking_part;
+
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     (void)context;
     if (info->si_code <= 0) { /* from kill, and meant for the program */
         atomic_fetch_or(&sent_meanwhile, SIGNAL_BIT(number));
+        return;
+    }
+    if (!taking_part) { /* it has woken during the stop, and will fault again afterwards */
+        futex_wait(&borrowed, true, FOREVER);
         return;
     }
     if (!current)
@@ -41,6 +48,8 @@ bool faults_borrow(void)
             sys_signal_action(fault_signals[i], &program_actions[i], NULL);
         return false;
     }
+    taking_part++;
+    atomic_store(&borrowed, true);
     return true;
 }
 
@@ -52,16 +61,21 @@ void faults_return(void)
         if (sent & SIGNAL_BIT(fault_signals[i]))
             sys(kill, process_id(), fault_signals[i]);
     }
+    taking_part--;
+    atomic_store(&borrowed, false);
+    futex_wake(&borrowed, INT32_MAX);
 }
 
 struct fault_rights faults_enter(void)
 {
     uint64_t mask = sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS));
+    taking_part++;
     return (struct fault_rights){mask, arch_open_keys()};
 }
 
 void faults_leave(struct fault_rights rights)
 {
+    taking_part--;
     arch_restore_keys(rights.keys);
     sys_signal_mask(SIG_SETMASK, rights.signal_mask);
 }

@@ -1,6 +1,7 @@
 #include "os/limits.h"
 
 #include "base/sys.h"
+#include "os/process.h"
 #include "os/sandbox.h"
 
 #include <sched.h>
@@ -27,7 +28,7 @@ static char *field_after(char *text, const char *label)
 static unsigned cpus_in_affinity(bool may_open)
 {
     cpu_set_t set = {0};
-    if (sandbox_allows_extras() && sys(sched_getaffinity, 0, sizeof set, &set) > 0)
+    if (sandbox_allows_extras() && sys(sched_getaffinity, process_id(), sizeof set, &set) > 0)
         return (unsigned)CPU_COUNT(&set);
     if (!may_open)
         return affinity;

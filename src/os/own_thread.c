@@ -7,18 +7,28 @@
 #include "os/pages.h"
 #include "os/process.h"
 #include "os/sandbox.h"
+#include "os/scheduling.h"
 
+#include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 /* libgc keeps a 64 KiB mark stack there, and we copy slices of memory to it. */
 #define STACK_BYTES (384 * KIB)
 #define STACK_GAP_BYTES (64 * KIB)
+#define HELPER_STACK_BYTES (64 * KIB)
 #define DESCRIPTOR_AND_SPARE_TLS_BYTES (16 * KIB)
+
+/* Under a lower RLIMIT_NPROC, the program may have counted on every place. */
+enum { FEWEST_PLACES = 256 };
+#define GIVING_WAY_NS (10 * NS_PER_S)
 
 struct own_thread {
     pthread_t handle;
     _Atomic uint32_t id; /* 0 if the place is empty */
+    bool unfit;          /* it could not rise to the process's priority, and has ended */
     const char *name;
     void (*body)(void *);
     void *argument;
@@ -27,6 +37,7 @@ struct own_thread {
 static struct own_thread threads[OWN_THREAD_PLACES];
 static uintptr_t stacks[OWN_THREAD_PLACES];
 static size_t tls_bytes;
+static _Atomic uint64_t giving_way_until_ns;
 static THREAD_LOCAL bool is_own;
 
 static int add_tls(struct dl_phdr_info *module, size_t size, void *total)
@@ -40,7 +51,17 @@ static int add_tls(struct dl_phdr_info *module, size_t size, void *total)
 
 void own_threads_init(void)
 {
-    dl_iterate_phdr(add_tls, &tls_bytes);
+    /* Only the loader knows how much room it has been told to keep for libraries yet to come. */
+    void (*ask_loader)(size_t * size, size_t * alignment) =
+        dlsym(RTLD_DEFAULT, "_dl_get_tls_static_info");
+    size_t alignment = 0;
+    if (ask_loader) {
+        ask_loader(&tls_bytes, &alignment);
+    } else {
+        dlerror();
+        dl_iterate_phdr(add_tls, &tls_bytes);
+    }
+    tls_bytes += alignment;
 }
 
 size_t static_tls_bytes(void)
@@ -48,14 +69,18 @@ size_t static_tls_bytes(void)
     return tls_bytes + DESCRIPTOR_AND_SPARE_TLS_BYTES;
 }
 
-/* Stacks lie one after another with unmapped gaps between, and are kept for reuse. */
+/* Stacks lie one after another with inaccessible gaps between, and are kept for reuse. */
 static uintptr_t make_stack(size_t size)
 {
     struct region *region = &regions[REGION_STACKS];
     uintptr_t start = region->start + region->mapped + STACK_GAP_BYTES;
     if (start + size > region->start + region->capacity ||
-        pages_map(start, size, PAGES_FOR_METADATA))
+        pages_map(start - STACK_GAP_BYTES, STACK_GAP_BYTES + size, PAGES_FOR_METADATA))
         return 0;
+    if (sys(mprotect, start - STACK_GAP_BYTES, STACK_GAP_BYTES, PROT_NONE) < 0) {
+        pages_unmap(start - STACK_GAP_BYTES, STACK_GAP_BYTES + size);
+        return 0;
+    }
     region->mapped += STACK_GAP_BYTES + size;
     return start;
 }
@@ -68,22 +93,45 @@ void *own_stack_for_audits(void)
     return stack ? (void *)(stack + STACK_BYTES) : NULL;
 }
 
+void *own_stack_for_helper(unsigned place)
+{
+    static uintptr_t helpers[OWN_HELPER_STACKS];
+    if (!helpers[place])
+        helpers[place] = make_stack(HELPER_STACK_BYTES);
+    return helpers[place] ? (void *)(helpers[place] + HELPER_STACK_BYTES) : NULL;
+}
+
+void own_threads_give_way(void)
+{
+    store_relaxed(&giving_way_until_ns, now_ns() + GIVING_WAY_NS);
+}
+
+static bool is_there_room(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    if (sandbox_allows_extras())
+        sys(prlimit64, 0, RLIMIT_NPROC, NULL, &limit);
+    return limit.rlim_cur >= FEWEST_PLACES && now_ns() >= load_relaxed(&giving_way_until_ns);
+}
+
 static void *run(void *argument)
 {
     struct own_thread *thread = argument;
     is_own = true;
     mte_override(true);
     sys(prctl, PR_SET_NAME, thread->name);
+    thread->unfit = !scheduling_adopt();
     store_release(&thread->id, (uint32_t)sys_gettid());
     futex_wake(&thread->id, 1);
-    thread->body(thread->argument);
+    if (!thread->unfit)
+        thread->body(thread->argument);
     return NULL;
 }
 
 bool own_thread_start(unsigned place, const char *name, void (*body)(void *), void *argument)
 {
     size_t size = align_up(STACK_BYTES + static_tls_bytes(), STACK_GAP_BYTES);
-    if (!stacks[place] && !(stacks[place] = make_stack(size)))
+    if (!is_there_room() || (!stacks[place] && !(stacks[place] = make_stack(size))))
         return false;
     struct own_thread *thread = &threads[place];
     *thread = (struct own_thread){.name = name, .body = body, .argument = argument};
@@ -100,7 +148,18 @@ bool own_thread_start(unsigned place, const char *name, void (*body)(void *), vo
 
     while (!error && !load_acquire(&thread->id))
         futex_wait(&thread->id, 0, FOREVER);
-    return !error;
+    if (thread->unfit)
+        own_thread_join(place);
+    return !error && !thread->unfit;
+}
+
+/* A tracer may delay that for ever. */
+void await_thread_gone(pid_t id)
+{
+    enum { SPINS = 100, MOST_TRIES = 20000, NAP_NS = 20000 };
+    for (int tries = 0; tries < MOST_TRIES && !sys_thread_is_gone(process_id(), id); tries++)
+        if (tries >= SPINS)
+            sys_nap(NAP_NS);
 }
 
 void own_thread_join(unsigned place)
@@ -112,11 +171,7 @@ void own_thread_join(unsigned place)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     pthread_join(thread->handle, NULL);
     pthread_setcancelstate(cancellation, NULL);
-
-    /* The join returns a moment before the kernel is done. A tracer may delay that for ever. */
-    enum { MOST_NAPS = 20000, NAP_NS = 20000 };
-    for (int i = 0; i < MOST_NAPS && !sys_thread_is_gone(process_id(), (pid_t)thread->id); i++)
-        sys_nap(NAP_NS);
+    await_thread_gone((pid_t)thread->id);
     thread->id = 0;
 }
 

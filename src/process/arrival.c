@@ -8,6 +8,7 @@
 #include "os/ranges.h"
 #include "process/exclusion.h"
 #include "world/remembered.h"
+#include "world/signal_stack.h"
 #include "world/threads.h"
 
 #include <link.h>
@@ -68,6 +69,8 @@ void thread_leaves(void)
 {
     bool counted = standing == COUNTED;
     standing = LEAVING;
+    signal_stack_give_up();
+    threads_note_leaving();
     bool last = counted && atomic_fetch_sub(&program_threads, 1) == 1;
     EXCLUDE(last ? EXCLUDE_THREADS : EXCLUDE_NOTHING);
 }

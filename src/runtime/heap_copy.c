@@ -80,7 +80,7 @@ static void adopt_copy(void)
 static void stop_and_copy(void)
 {
     if (the.stopping)
-        the.stop = stop_begin(PATIENCE_NS);
+        the.stop = stop_begin(PATIENCE_NS, CURIOUS_OF_ALL);
     make_copy();
 }
 
@@ -199,6 +199,8 @@ void heap_copy_after_fork_in_child(void)
     the.watch_ns = 0;
     adopt_copy();
     give_signal_back();
+    if (the.stopping)
+        stop_forget(&the.stop);
     atomic_store(&the.sent_meanwhile, false);
     finish();
 }

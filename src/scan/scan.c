@@ -10,6 +10,7 @@
 #include "os/pages.h"
 #include "os/protections.h"
 #include "os/work.h"
+#include "world/parking.h"
 
 #include <sys/uio.h>
 
@@ -33,6 +34,7 @@ static struct {
     struct shadow shadow;
     scan_kernel *kernel;
     bool stopped;
+    OWN_LINE _Atomic size_t claimed;
 } batch;
 
 static _Atomic unsigned unguarded_readers;
@@ -184,12 +186,19 @@ void scan_note_tampering(void)
     store_release(&drained, true);
 }
 
+/* The markers know nothing of the helpers, which have no `job`, so their own count is a bound. */
+static bool claim(struct marker_job *job, size_t *index)
+{
+    return (!job || marker_claim(job, index)) &&
+           (*index = atomic_fetch_add(&batch.claimed, 1)) < batch.count;
+}
+
 static void read_claimed_slices(struct marker_job *job, void *unused)
 {
     (void)unused;
     struct fault_rights rights = batch.stopped ? faults_enter() : (struct fault_rights){0};
     struct reader reader = {0};
-    for (size_t index; marker_claim(job, &index);) {
+    for (size_t index; claim(job, &index);) {
         struct slice slice = batch.slices[index]; /* a copy, since neighbours share a cache line */
         reader.slice = &slice;
         reader.from = slice.start;
@@ -202,11 +211,22 @@ static void read_claimed_slices(struct marker_job *job, void *unused)
         faults_leave(rights);
 }
 
+static void help(void)
+{
+    read_claimed_slices(NULL, NULL);
+}
+
 static void run_batch(const struct scan *scan, bool alone)
 {
     batch.shadow = quarantine_shadow();
     unsigned threads = scan->threads + (scan->waiters && load_relaxed(scan->waiters));
+    bool helped = scan->helpers && !alone;
+    atomic_store(&batch.claimed, 0);
+    if (helped)
+        parking_offer(help, scan->helpers);
     marker_run(read_claimed_slices, NULL, batch.count, alone ? 1 : threads);
+    if (helped)
+        parking_withdraw();
     for (const struct slice *slice = batch.slices; slice < batch.slices + batch.count; slice++) {
         if (slice->unread)
             ranges_add(scan->unread, slice->start, slice->start + slice->size);

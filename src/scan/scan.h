@@ -20,6 +20,8 @@ struct scan {
 
     range_set *unread;       /* gains what could not be read */
     range_set *pointer_free; /* if not NULL, gains what held no pointer into the heap */
+
+    unsigned helpers; /* how many of the program's parked threads may join in */
 };
 
 /* Also follows the freed blocks that it reaches, with on_free=keep. Returns false if it ran out of

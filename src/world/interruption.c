@@ -1,208 +1,324 @@
 #include "world/interruption.h"
 
 #include "base/sys.h"
-#include "os/next.h"
 #include "os/sandbox.h"
+#include "world/gate.h"
 
+#include <gnu/libc-version.h>
 #include <linux/futex.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <termios.h>
-#include <unistd.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
 
-/* glibc's waiting functions are shorter than this, and make the system call themselves. */
-enum { FUNCTION_BYTES = 384, TRANSFER_FUNCTION_BYTES = 128 };
+enum manner {
+    UNLISTED,
+    BRIEF,        /* blocks only on the kernel's own locks */
+    SLEEPS,       /* can simply be made again: any timeout is absolute, or is counted down */
+    KEEPS_TIME,   /* the kernel keeps its deadline, for restart_syscall, until a handler returns */
+    COUNTS_MS,    /* `argument` is a relative timeout */
+    COUNTS_TIME,  /* the same, as a timespec */
+    AWAITS_PEER,  /* can be made again, but may have a timeout of the descriptor's */
+    MOVES_BYTES,  /* that too, and may return part way; `argument` is the count, after the buffer */
+    MOVES_FILE,   /* the same without a buffer */
+    MOVES_PARTS,  /* the same, with an array of iovec */
+    MOVES_MESSAGE /* or a msghdr */
+};
 
-/* Set in `frame` once a signal of the program's has ended the call. A later stop may find the same
- * context, with that signal no longer pending, and must not have the call resumed. */
-enum { ENDED_BY_PROGRAM = 1 };
+static const struct known_call {
+    short number;
+    uint8_t manner, argument;
+} known_calls[] = {
+#define CALL(name, manner, argument) \
+    {                                \
+        SYS_##name, manner, argument \
+    }
+    CALL(mmap, BRIEF, 0),
+    CALL(munmap, BRIEF, 0),
+    CALL(mprotect, BRIEF, 0),
+    CALL(mremap, BRIEF, 0),
+    CALL(madvise, BRIEF, 0),
+    CALL(brk, BRIEF, 0),
+    CALL(exit, BRIEF, 0),
+    CALL(ppoll, SLEEPS, 0),
+    CALL(pselect6, SLEEPS, 0),
+    CALL(rt_sigsuspend, SLEEPS, 0),
+    CALL(wait4, SLEEPS, 0),
+    CALL(waitid, SLEEPS, 0),
+    CALL(semop, SLEEPS, 0),
+    CALL(msgrcv, SLEEPS, 0),
+    CALL(msgsnd, SLEEPS, 0),
+    CALL(mq_timedsend, SLEEPS, 0),
+    CALL(mq_timedreceive, SLEEPS, 0),
+    CALL(futex, KEEPS_TIME, 0),
+    CALL(nanosleep, KEEPS_TIME, 0),
+    CALL(clock_nanosleep, KEEPS_TIME, 0),
+    CALL(restart_syscall, KEEPS_TIME, 0),
+    CALL(epoll_pwait, COUNTS_MS, 3),
+    CALL(epoll_pwait2, COUNTS_TIME, 3),
+    CALL(rt_sigtimedwait, COUNTS_TIME, 2),
+    CALL(semtimedop, COUNTS_TIME, 3),
+    CALL(io_getevents, COUNTS_TIME, 4),
+    CALL(io_pgetevents, COUNTS_TIME, 4),
+    CALL(read, AWAITS_PEER, 0),
+    CALL(readv, AWAITS_PEER, 0),
+    CALL(recvmsg, AWAITS_PEER, 0),
+    CALL(recvmmsg, AWAITS_PEER, 0),
+    CALL(sendmmsg, AWAITS_PEER, 0),
+    CALL(splice, AWAITS_PEER, 0),
+    CALL(accept, AWAITS_PEER, 0),
+    CALL(accept4, AWAITS_PEER, 0),
+    CALL(connect, AWAITS_PEER, 0),
+    CALL(flock, AWAITS_PEER, 0),
+    CALL(fcntl, AWAITS_PEER, 0),
+    CALL(ioctl, AWAITS_PEER, 0),
+    CALL(openat, AWAITS_PEER, 0),
+    CALL(io_uring_enter, AWAITS_PEER, 0),
+    CALL(write, MOVES_BYTES, 2),
+    CALL(sendto, MOVES_BYTES, 2),
+    CALL(recvfrom, MOVES_BYTES, 2),
+    CALL(getrandom, MOVES_BYTES, 1),
+    CALL(sendfile, MOVES_FILE, 3),
+    CALL(writev, MOVES_PARTS, 0),
+    CALL(pwritev2, MOVES_PARTS, 0),
+    CALL(sendmsg, MOVES_MESSAGE, 0),
+#ifdef SYS_poll /* the older forms, which not every processor has */
+    CALL(poll, KEEPS_TIME, 0),
+    CALL(select, SLEEPS, 0),
+    CALL(pause, SLEEPS, 0),
+    CALL(epoll_wait, COUNTS_MS, 3),
+#endif
+};
 
-THREAD_LOCAL volatile struct interruption interruption;
+/* futex_wait is shorter than this. */
+enum { OWN_WAIT_BYTES = 256 };
 
-static bool is_wrapped(const ucontext_t *context)
+/* What is left to do of an interrupted call. */
+struct remainder {
+    struct thread *thread;
+    struct system_call call;
+    struct known_call known;
+    uint64_t mask, waited_ns;
+    size_t moved;
+    struct timespec timeout;
+};
+
+static struct known_call look_up(long number)
 {
-    return interruption.frame - arch_context_sp(context) <= CALL_DEPTH_BYTES;
+    for (size_t i = 0; i < COUNT(known_calls); i++)
+        if (known_calls[i].number == number)
+            return known_calls[i];
+    return (struct known_call){0};
 }
 
-static void end_restarting_call(ucontext_t *context, long result)
+static bool is_own_wait(const struct system_call *call)
 {
-    arch_context_end_syscall(context, result);
-    if (is_wrapped(context))
-        interruption.frame |= ENDED_BY_PROGRAM;
+    return call->ip - (uintptr_t)futex_wait < OWN_WAIT_BYTES;
 }
 
-/* Whether the program has a handler with none of these flags for one of these signals. */
-static bool has_handler(uint64_t signals, unsigned long without_flags)
+enum disturbance interruption_foresee(const struct system_call *call)
 {
-    for (signals &= ~SIGNAL_BIT(SIGNAL_SETXID); signals; signals &= signals - 1) {
+    struct known_call known = look_up(call->number);
+    long timeout = call->arguments[known.argument];
+    if (call->number < 0 || known.manner == BRIEF || is_own_wait(call))
+        return DISTURBS_NOTHING;
+    bool exact = known.manner == SLEEPS || known.manner == KEEPS_TIME ||
+                 (known.manner == COUNTS_MS && (int)timeout < 0) ||
+                 (known.manner == COUNTS_TIME && !timeout);
+    return exact ? DISTURBS_SLEEP : DISTURBS_CALL;
+}
+
+static long make(const struct system_call *call)
+{
+    const long *a = call->arguments;
+    return arch_syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+
+static long finish_parts(const struct remainder *rest, const struct iovec *parts, size_t count)
+{
+    const long *a = rest->call.arguments;
+    size_t skip = rest->moved, total = rest->moved;
+    for (const struct iovec *part = parts; part < parts + count; part++) {
+        size_t skipped = min_size(skip, part->iov_len), size = part->iov_len - skipped;
+        const char *from = (const char *)part->iov_base + skipped;
+        skip -= skipped;
+        if (!size)
+            continue;
+        long moved = rest->known.manner == MOVES_MESSAGE ? sys(sendto, a[0], from, size, a[2])
+                                                         : sys(write, a[0], from, size);
+        total += moved > 0 ? (size_t)moved : 0;
+        if (moved != (long)size)
+            break;
+    }
+    return (long)total;
+}
+
+static long finish_transfer(struct remainder *rest)
+{
+    long *a = rest->call.arguments;
+    if (rest->known.manner == MOVES_PARTS)
+        return finish_parts(rest, (const struct iovec *)a[1], (size_t)a[2]);
+    if (rest->known.manner == MOVES_MESSAGE) {
+        const struct msghdr *message = (const struct msghdr *)a[1];
+        return finish_parts(rest, message->msg_iov, message->msg_iovlen);
+    }
+    a[rest->known.argument] -= (long)rest->moved;
+    if (rest->known.manner == MOVES_BYTES)
+        a[rest->known.argument - 1] += (long)rest->moved;
+    long more = make(&rest->call);
+    return (long)rest->moved + (more > 0 ? more : 0);
+}
+
+/* The call began before a stop first saw it, but how long before is not known. */
+static void shorten_timeout(struct remainder *rest)
+{
+    const time_t longest_s = (time_t)1 << 33; /* centuries */
+    long *timeout = &rest->call.arguments[rest->known.argument];
+    if (rest->known.manner == COUNTS_MS && (int)*timeout > 0)
+        *timeout = (long)excess((size_t)(int)*timeout, rest->waited_ns / NS_PER_MS);
+    if (rest->known.manner != COUNTS_TIME || !*timeout)
+        return;
+    const struct timespec *whole = (const struct timespec *)*timeout;
+    if (whole->tv_sec > longest_s)
+        return;
+    uint64_t whole_ns = (uint64_t)whole->tv_sec * NS_PER_S + (uint64_t)whole->tv_nsec;
+    rest->timeout = timespec_from_ns(excess(whole_ns, rest->waited_ns));
+    *timeout = (long)&rest->timeout;
+}
+
+/* Whether a handler with none of these flags will run as soon as `mask` is in force. */
+static bool handler_is_next(uint64_t mask, unsigned long without_flags)
+{
+    /* Firefox's sandbox forbids asking. A signal then seems to have come just before the call. */
+    uint64_t pending = 0;
+    if (!sandbox_is_brokered())
+        sys(rt_sigpending, &pending, sizeof pending);
+    for (pending &= ~(mask | SIGNAL_BIT(SIGNAL_SETXID)); pending; pending &= pending - 1) {
         struct kernel_action action = {0};
-        sys_signal_action((int)lowest_bit(signals) + 1, NULL, &action);
+        sys_signal_action((int)lowest_bit(pending) + 1, NULL, &action);
         if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN && !(action.flags & without_flags))
             return true;
     }
     return false;
 }
 
-/* Whether such a handler will run as soon as ours returns. */
-static bool handler_is_next(uint64_t mask, unsigned long without_flags)
+/* Runs behind the gate. The thread has been stopped without a break since our signal came, so no
+ * other can have been sent, whose return would make the kernel forget the deadline. */
+static long finish(struct remainder *rest)
 {
-    /* Firefox's sandbox forbids asking. A signal then seems to have come just before the call. */
-    if (sandbox_is_brokered())
+    gate_pass(rest->thread, THREAD_PARKED);
+    arch_open_keys(); /* the kernel closed them for the handler, and puts them back after it */
+    shorten_timeout(rest);
+    uint64_t ours = sys_signal_mask(SIG_SETMASK, rest->mask);
+    long result = rest->moved ? finish_transfer(rest) : make(&rest->call);
+    sys_signal_mask(SIG_SETMASK, ours);
+    return result;
+}
+
+static struct next_definition finishing = {"finish", finish};
+__attribute__((used)) static const struct gated_call call_finish = {&finishing, GATED_FINISHING};
+INTERNAL long finish_behind_gate(struct remainder *rest);
+ARCH_JUMP_WITH(ARCH_HIDDEN, finish_behind_gate, call_finish, gate_call);
+
+/* Whether the kernel set a deadline aside. Otherwise restart_syscall could find an old one. */
+static bool has_kept_time(const struct system_call *call)
+{
+    if (call->number == SYS_clock_nanosleep)
+        return !(call->arguments[1] & TIMER_ABSTIME);
+    int operation = (int)call->arguments[1] & FUTEX_CMD_MASK;
+    return call->number != SYS_futex ||
+           ((operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) && call->arguments[3]);
+}
+
+/* Whether a call that has moved so many bytes would have gone on, but for a signal. */
+static bool promises_more(const struct remainder *rest, long moved)
+{
+    const long *a = rest->call.arguments;
+    if (rest->known.manner < MOVES_BYTES ||
+        (rest->call.number == SYS_pwritev2 && (a[3] != -1 || a[5])))
         return false;
-    uint64_t pending = 0;
-    sys(rt_sigpending, &pending, sizeof pending);
-    return has_handler(pending & ~mask, without_flags);
-}
-
-/* Waits inside our handler, with the mask of the code that it interrupted. Returns as
- * ppoll does. */
-static long await_descriptor(struct pollfd *awaited, uint64_t timeout_ns, uint64_t mask)
-{
-    uint64_t deadline_ns = now_ns() + timeout_ns;
-    uintptr_t outer_frame = interruption.frame;
-    interruption.frame = (uintptr_t)__builtin_frame_address(0);
-    long ready;
-    do {
-        sys_signal_mask(SIG_BLOCK, SIGNAL_BIT(SIGNAL_SETXID)); /* see wait_holds_signals */
-        interruption.stack = 0;
-        struct timespec left = timespec_from_ns(excess(deadline_ns, now_ns()));
-        ready = sys(ppoll, awaited, 1, &left, &mask, sizeof mask);
-    } while (ready == -EINTR && interruption.stack);
-    interruption.stack = 0;
-    interruption.frame = outer_frame;
-    return ready;
-}
-
-/* Since 2.41, glibc makes every cancellable call in one place. The function that asked for it is
- * then a few words up the stack, beside the number that it passed. */
-static bool is_inside(const ucontext_t *context, uintptr_t function, long number)
-{
-    enum { LIBC_BYTES = 2 * MIB, NEAR_WORDS = 12 };
-    uintptr_t offset = arch_context_ip(context) - function;
-    if (offset < TRANSFER_FUNCTION_BYTES)
+    if (rest->known.manner >= MOVES_PARTS)
         return true;
-    if (offset + LIBC_BYTES >=
-        2 * (size_t)LIBC_BYTES) /* other code may be at the end of its stack */
+    int type = 0;
+    if (rest->call.number == SYS_recvfrom && (a[3] & MSG_WAITALL) && !(a[3] & MSG_PEEK))
+        sys(getsockopt, a[0], SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return moved < a[rest->known.argument] &&
+           (rest->call.number != SYS_recvfrom || type == SOCK_STREAM);
+}
+
+/* Fills in what the context does not keep, from what the stop saw beforehand. */
+static bool recognise(struct remainder *rest, struct watch *watch)
+{
+    struct system_call *call = &rest->call;
+    const struct system_call *seen = &watch->call;
+    if (!atomic_exchange(&watch->in_call, false) || seen->ip != call->ip || seen->sp != call->sp ||
+        memcmp(seen->arguments + 1, call->arguments + 1, sizeof seen->arguments - sizeof(long)) !=
+            0 ||
+        (!call->lost_first && call->arguments[0] != seen->arguments[0]))
         return false;
-    const uintptr_t *words = (const uintptr_t *)arch_context_sp(context);
-    for (size_t i = 0; i < NEAR_WORDS; i++) {
-        if (words[i] - function < TRANSFER_FUNCTION_BYTES && words[i + 1] == (uintptr_t)number)
-            return true;
+    *call = *seen;
+    rest->waited_ns = excess(now_ns(), watch->since_ns);
+    return true;
+}
+
+/* For a call that has returned. */
+static bool was_cut_short(struct remainder *rest, long result, bool recognised)
+{
+    if (result == -EINTR && rest->known.manner == KEEPS_TIME && has_kept_time(&rest->call)) {
+        rest->call.number = SYS_restart_syscall;
+        return true;
     }
-    return false;
+    if (rest->call.lost_first)
+        return false;
+    if (result == -EINTR) /* close has let go of the descriptor even so */
+        return rest->known.manner != UNLISTED || (recognised && rest->call.number != SYS_close);
+    rest->moved = result > 0 && promises_more(rest, result) ? (size_t)result : 0;
+    return rest->moved;
 }
 
-/* stdio reaches read and write without our wrappers. They fail with EINTR only on a socket with a
- * timeout, so wait for that here, and then either repeat the call or time it out. */
-static void resume_for_stdio(ucontext_t *context, uint64_t mask)
+/* For a call that the kernel will make again, which need not be finished here. The program's own
+ * handlers would run on whichever stack ours is on. And since 2.41, glibc cancels a thread only at
+ * its own system call instruction. */
+static bool is_worth_finishing(const struct thread *thread, const ucontext_t *context)
 {
-    int fd = (int)arch_context_argument(context, false);
-    if (fd < 0)
-        return;
-    bool reading = is_inside(context, (uintptr_t)NEXT(read), SYS_read);
-    if (reading == is_inside(context, (uintptr_t)NEXT(write), SYS_write))
-        return;
-    uint64_t timeout_ns = sys_socket_timeout_ns(fd, reading);
-    if (!timeout_ns)
-        return;
-    long ready =
-        await_descriptor(&(struct pollfd){fd, reading ? POLLIN : POLLOUT, 0}, timeout_ns, mask);
-    if (ready > 0)
-        arch_context_repeat_syscall(context, reading ? SYS_read : SYS_write);
-    else if (ready == 0)
-        arch_context_result(context) = -EAGAIN;
+    bool on_alternate =
+        (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size;
+    bool gated = (load_relaxed(&thread->state) & THREAD_WAITING) && gate_is_trusted();
+    return !on_alternate && !gated && strverscmp(gnu_get_libc_version(), "2.41") < 0;
 }
 
-/* How long a read of this terminal waits for its first byte, or 0 if it has no such limit. */
-static uint64_t terminal_timeout_ns(int fd)
+/* Whether a handler without SA_RESTART would make a call that restarts fail with EINTR. */
+static bool is_interruptible(const struct system_call *call)
 {
-    /* The kernel's structure begins as glibc's does. The master side of a pseudo-terminal, which
-     * alone has a number, reports the settings of the other. */
-    struct termios settings = {0};
-    bool timed = sandbox_allows_extras() && sys(ioctl, fd, TCGETS, &settings) == 0 &&
-                 !(settings.c_lflag & ICANON) && !settings.c_cc[VMIN] &&
-                 sys(ioctl, fd, TIOCGPTN, &(unsigned){0}) < 0;
-    return timed ? settings.c_cc[VTIME] * (NS_PER_S / 10) : 0;
+    int operation = (int)call->arguments[1] & FUTEX_CMD_MASK;
+    return call->number != SYS_futex || operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
 }
 
-static void resume_for_terminal(ucontext_t *context, uint64_t mask)
+bool interruption_mend(struct thread *thread, ucontext_t *context)
 {
-    struct pollfd terminal = {(int)arch_context_argument(context, false), POLLIN, 0};
-    uint64_t timeout_ns = terminal_timeout_ns(terminal.fd);
-    if (!timeout_ns)
-        return;
-    /* ppoll does not say which handler ran, so any that could have ended the read does. */
-    long ready = await_descriptor(&terminal, timeout_ns, mask);
-    if (ready == 0 || (ready == -EINTR && has_handler(~mask, SA_RESTART)))
-        end_restarting_call(context, ready);
-}
+    struct remainder rest = {.thread = thread};
+    memcpy(&rest.mask, &context->uc_sigmask, sizeof rest.mask);
+    enum call_stage stage = arch_context_call(context, &rest.call);
+    bool recognised = recognise(&rest, &thread->watch), unfinished = false, waiting = false;
+    rest.known = look_up(rest.call.number);
 
-/* Whether a handler without SA_RESTART would make this call fail with EINTR. */
-static bool is_interruptible(const ucontext_t *context, long number)
-{
-    static const short calls[] = {
-        SYS_read,     SYS_readv,   SYS_write,   SYS_writev,       SYS_recvfrom,       SYS_recvmsg,
-        SYS_recvmmsg, SYS_sendto,  SYS_sendmsg, SYS_sendmmsg,     SYS_sendfile,       SYS_splice,
-        SYS_accept,   SYS_accept4, SYS_connect, SYS_wait4,        SYS_waitid,         SYS_flock,
-        SYS_fcntl,    SYS_ioctl,   SYS_openat,  SYS_mq_timedsend, SYS_mq_timedreceive};
-    for (size_t i = 0; i < COUNT(calls); i++) {
-        if (calls[i] == number)
-            return true;
+    if (stage == CALL_RETURNED && !is_own_wait(&rest.call)) {
+        long result = (long)arch_context_result(context);
+        unfinished = was_cut_short(&rest, result, recognised) && !handler_is_next(rest.mask, 0);
+        waiting = unfinished || result == -EINTR;
+    } else if (stage == CALL_RESTARTING && rest.known.manner > BRIEF && !is_own_wait(&rest.call)) {
+        waiting = true;
+        if (is_interruptible(&rest.call) && handler_is_next(rest.mask, SA_RESTART))
+            arch_context_end_call(context, &rest.call, -EINTR);
+        else
+            unfinished = is_worth_finishing(thread, context);
     }
-    int operation = (int)arch_context_argument(context, true) & FUTEX_CMD_MASK;
-    return number == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
-}
-
-/* The kernel restarts most calls for us. That would overlook a signal which came during the stop,
- * and would set a terminal's timer going afresh, so that frequent stops kept it from
- * running out. */
-static void review_restart(ucontext_t *context, long number, uint64_t mask)
-{
-    if (!is_interruptible(context, number))
-        return;
-    if (handler_is_next(mask, SA_RESTART))
-        end_restarting_call(context, -EINTR);
-    else if (number == SYS_read || number == SYS_readv)
-        resume_for_terminal(context, mask);
-}
-
-bool interruption_may_hold(void)
-{
-    /* A seccomp filter may allow only the form of the call that the program used. */
-    return sandbox_is_brokered() || sandbox_allows_extras();
-}
-
-void interruption_note(ucontext_t *context)
-{
-    uint64_t mask;
-    memcpy(&mask, &context->uc_sigmask, sizeof mask);
-    if (!arch_context_after_syscall(context)) {
-        review_restart(context, arch_context_restarting_call(context), mask);
-        return;
+    if (unfinished && gate_admit(thread)) {
+        gate_pass(thread, THREAD_WAITING);
+        long result = finish_behind_gate(&rest);
+        if (result != -ENOSYS || rest.call.number != SYS_restart_syscall)
+            arch_context_end_call(context, &rest.call, result);
+    } else {
+        gate_pass(thread, THREAD_PARKED);
     }
-    if (!is_wrapped(context)) {
-        if (arch_context_result(context) == -EINTR)
-            resume_for_stdio(context, mask);
-        return;
-    }
-    if (interruption.frame & ENDED_BY_PROGRAM)
-        return;
-
-    /* A longjmp can leave `frame` behind, so the function must match too. */
-    bool can_hold = arch_context_ip(context) - interruption.function < FUNCTION_BYTES &&
-                    arch_context_result(context) == -EINTR && !interruption.signals_held;
-    if (can_hold && interruption_may_hold()) {
-        interruption.mask = mask;
-        interruption.signals_held = true;
-        mask |= HELD_SIGNALS;
-    }
-
-    /* A cancellation that came during the stop unwinds with this mask, so it must let us in. */
-    mask &= ~SIGNAL_BIT(SIGNAL_SETXID);
-    memcpy(&context->uc_sigmask, &mask, sizeof mask);
-    bool ours = interruption.signals_held || !handler_is_next(mask, 0);
-    interruption.stack = ours ? arch_context_sp(context) : 0;
-    if (!ours && arch_context_result(context) == -EINTR)
-        interruption.frame |= ENDED_BY_PROGRAM;
+    return waiting;
 }

@@ -1,40 +1,22 @@
-/* A stop cuts short the system call that a thread is waiting in. The handler leaves word of that
- * here, and the wrapper of the call resumes it: see libc/wrap/waits.h. */
+/* Hiding our signal from a thread that it finds in a system call, which is then one that was not
+ * gated. The handler finishes that call itself, behind the gate, so one signal serves for the whole
+ * wait. */
 #ifndef MARKUS_WORLD_INTERRUPTION_H
 #define MARKUS_WORLD_INTERRUPTION_H
 
-#include "base/sys.h"
+#include "world/threads.h"
 
-#include <ucontext.h>
-
-/* A wrapped call's stack pointer is at most this far below its wrapper's frame. A handler of the
- * program's would be further, since a signal frame lies between. */
-enum { CALL_DEPTH_BYTES = 1024 };
-
-/* What a wait may hold back. glibc waits for its signal of cancellation to arrive, and the kernel
- * kills a thread that has blocked the signal of a fault or of a seccomp trap. */
-#define HELD_SIGNALS \
-    (~(SIGNAL_BIT(SIGNAL_CANCEL) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGSYS)))
-
-struct interruption {
-    /* From the wrapper. It names the function if it can resume that with a signal mask. */
-    uintptr_t frame, function;
-
-    /* From the handler: the stack pointer of a call that the stop alone ended. */
-    uintptr_t stack;
-
-    /* A signal of the program's that came between the stop and the resumed call would not end the
-     * wait. So where it can, the handler leaves all of them blocked, and this is the real mask. */
-    bool signals_held;
-    uint64_t mask;
+enum disturbance {
+    DISTURBS_NOTHING, /* it is ours, or over in a moment */
+    DISTURBS_SLEEP,   /* it can be finished exactly as it would have been */
+    DISTURBS_CALL     /* a timeout may be stretched, or a device or file server may notice */
 };
 
-INTERNAL THREAD_LOCAL volatile struct interruption interruption;
+/* What a signal would do to a thread that is blocked in `call`. */
+enum disturbance interruption_foresee(const struct system_call *call);
 
-/* Whether a wait may be resumed in another form, which takes a signal mask. */
-bool interruption_may_hold(void);
-
-/* For the handler, just before it returns. */
-void interruption_note(ucontext_t *context);
+/* For the handler, when the stop is over. Clears THREAD_PARKED. Returns whether the thread was
+ * found waiting for something other than us. */
+bool interruption_mend(struct thread *thread, ucontext_t *context);
 
 #endif

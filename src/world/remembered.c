@@ -265,11 +265,10 @@ const char *remembered_mappings(range_set *set)
     add_loaded_objects(set);
     add_pages(set, first_break, (uintptr_t)__curbrk);
 
-    pid_t caller = sys_gettid();
-    for (const struct thread *thread = all_threads; thread; thread = thread->next) {
-        const ucontext_t *context = stop_context_of(thread);
-        if (context || thread->id == caller)
-            add_stack_and_tls(set, thread, context ? arch_context_sp(context) : aside_origin());
+    for_each_thread (thread) {
+        struct thread_view view = {.stack_pointer = aside_origin()};
+        if (stop_view(thread, &view) || stop_is_made_by(thread))
+            add_stack_and_tls(set, thread, view.stack_pointer);
     }
     return NULL;
 }

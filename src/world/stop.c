@@ -2,202 +2,304 @@
 
 #include "base/stats.h"
 #include "base/sys.h"
+#include "os/aside.h"
 #include "os/own_thread.h"
-#include "os/process.h"
-#include "world/interruption.h"
+#include "world/discovery.h"
+#include "world/gate.h"
+#include "world/handlers.h"
+#include "world/parking.h"
 
-#include <limits.h>
-
-#define SPIN_NS (30 * NS_PER_US)
 #define LOOK_AGAIN_NS (200 * NS_PER_US)
+#define FIRST_INQUIRY_NS (2 * NS_PER_MS)
 enum { MOST_DISCOVERIES = 100 };
 
-/* Odd during a stop. Threads stay parked until it changes. */
-static _Atomic uint32_t generation;
-
-/* A hint of how many threads have yet to park. The records have the last word. */
-static _Atomic uint32_t awaited;
-
-static struct kernel_action glibc_action;
-
-static void park(struct thread *thread, ucontext_t *context)
-{
-    uint32_t stop = atomic_load(&generation);
-    if (stop % 2 == 0) /* a late answer to a stop that was abandoned */
-        return;
-    thread->context = context;
-    store_release(&thread->parked_in, stop);
-    if (atomic_fetch_sub(&awaited, 1) == 1)
-        futex_wake(&awaited, 1);
-    while (load_acquire(&generation) == stop)
-        futex_wait(&generation, stop, FOREVER);
-}
-
-static void on_signal(int number, siginfo_t *info, void *context)
-{
-    struct thread *thread = thread_find(sys_gettid());
-    if (thread && atomic_exchange(&thread->requested, false)) {
-        park(thread, context);
-        interruption_note(context);
-    } else if (glibc_action.flags & SA_SIGINFO) {
-        glibc_action.handler(number, info, context);
-    }
-}
-
-/* glibc installs its handler when the first thread starts, and some programs reset all of them. */
-static bool install_handler(void)
-{
-    struct kernel_action current = {0};
-    if (sys_signal_action(SIGNAL_SETXID, NULL, &current) < 0)
-        return false;
-    if (current.handler == on_signal)
-        return true;
-    if ((uintptr_t)current.handler > (uintptr_t)SIG_IGN)
-        glibc_action = current;
-    struct kernel_action ours = {
-        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK, .mask = UINT64_MAX};
-    ours.mask &= ~SIGNAL_BIT(SIGSYS);
-    arch_complete_action(&ours);
-    return sys_signal_action(SIGNAL_SETXID, &ours, NULL) == 0;
-}
-
-const ucontext_t *stop_context_of(const struct thread *thread)
-{
-    bool parked = thread->id && load_acquire(&thread->parked_in) == load_relaxed(&generation);
-    return parked ? thread->context : NULL;
-}
-
-static bool must_park(const struct thread *thread, pid_t caller)
-{
-    return thread->id && thread->id != caller && !thread->inert && !stop_context_of(thread);
-}
-
-/* Forgets a thread that has gone. The first thread lingers until the last one exits, but the kernel
- * clears the id in its descriptor. */
-static void check_on(struct thread *thread)
-{
-    clockid_t clock;
-    if (sys_thread_is_gone(process_id(), thread->id))
-        store_relaxed(&thread->id, 0);
-    else if (thread->id == process_id() && thread->handle && !thread->inert)
-        thread->inert = pthread_getcpuclockid(thread->handle, &clock) == ESRCH;
-}
-
-static const char *request(struct thread *thread)
-{
-    if (atomic_exchange(&thread->requested, true))
-        return NULL;
-    long error = sys(tgkill, process_id(), thread->id, SIGNAL_SETXID);
-    if (!error)
-        return NULL;
-    store_relaxed(&thread->requested, false);
-    atomic_fetch_sub(&awaited, 1);
-    if (error == -ESRCH)
-        store_relaxed(&thread->id, 0);
-    return error == -ESRCH ? NULL : "a thread cannot be signalled";
-}
-
-static size_t count_running(pid_t caller, bool checking)
-{
-    size_t running = 0;
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        if (checking && must_park(thread, caller))
-            check_on(thread);
-        running += must_park(thread, caller);
-    }
-    return running;
-}
+/* A thread that has slept through so many is not expected to wake just as a file is open. */
+enum { SETTLED_AFTER_STOPS = 16 };
 
 static const char *const not_stopping = "a thread does not stop; it may be blocking signal 33";
 
-static const char *park_known_threads(pid_t caller, uint64_t deadline_ns)
+static pid_t caller;
+
+/* The flags that show a thread to be stopped, once it is held. */
+static uint32_t stopping_flags;
+
+static bool is_other(const struct thread *thread)
 {
-    size_t running = count_running(caller, false);
-    if (!running)
-        return NULL;
-    if (!install_handler())
+    return thread->id && thread->id != caller && !thread->inert;
+}
+
+static bool is_at_rest(const struct thread *thread)
+{
+    return atomic_load(&thread->state) & stopping_flags;
+}
+
+static bool is_held(const struct thread *thread)
+{
+    return load_relaxed(&thread->state) & THREAD_HELD;
+}
+
+static bool is_unjudged(const struct thread *thread)
+{
+    return is_other(thread) && !is_held(thread) && !is_at_rest(thread);
+}
+
+static bool is_unknown(const struct thread *thread)
+{
+    return is_other(thread) && thread->watch.left_alone;
+}
+
+static bool is_awaited(const struct thread *thread)
+{
+    return is_other(thread) && !thread->watch.left_alone && !is_at_rest(thread);
+}
+
+static size_t count_threads(bool (*wanted)(const struct thread *))
+{
+    size_t count = 0;
+    for_each_thread (thread)
+        count += wanted(thread);
+    return count;
+}
+
+/* A thread that runs on without answering the last stop would only keep the others waiting. */
+static bool is_straggler(const struct thread *thread)
+{
+    return is_awaited(thread) && (load_relaxed(&thread->state) & THREAD_REQUESTED) &&
+           !parking_is_lossy();
+}
+
+static const char *request(struct thread *thread, bool *prepared)
+{
+    if (!*prepared && !(*prepared = parking_prepare()))
         return "the signal handler cannot be installed";
-    atomic_store(&awaited, (uint32_t)running);
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        const char *failure = must_park(thread, caller) ? request(thread) : NULL;
+    struct watch *watch = &thread->watch;
+    store_release(&watch->in_call, watch->seen == SEEN_IN_CALL && blocked_is_unmoved(thread));
+    stat_add(signals, 1);
+    return parking_request(thread) && thread_check_on(thread) ? "a thread cannot be signalled"
+                                                              : NULL;
+}
+
+static const char *hold_all(void)
+{
+    bool prepared = false;
+    for_each_thread (thread) {
+        if (!is_other(thread) || is_held(thread))
+            continue;
+        thread_equip(thread);
+        /* One that has come to rest since it was judged no longer needs watching. */
+        if (atomic_fetch_or(&thread->state, THREAD_HELD) & stopping_flags) {
+            thread->watch.left_alone = false;
+            continue;
+        }
+        const char *failure = thread->watch.left_alone ? NULL : request(thread, &prepared);
         if (failure)
             return failure;
-    }
-    for (uint64_t until = now_ns() + SPIN_NS; load_relaxed(&awaited) && now_ns() < until;)
-        arch_relax();
-    for (bool checking = false; count_running(caller, checking);) {
-        uint64_t now = now_ns();
-        if (now > deadline_ns)
-            return not_stopping;
-        uint32_t hint = load_relaxed(&awaited);
-        futex_wait(&awaited, hint, LOOK_AGAIN_NS);
-        checking = load_relaxed(&awaited) == hint;
     }
     return NULL;
 }
 
-/* Threads that certainly existed when the kernel counted: they did before, and still do. */
-static size_t count_accounted_for(pid_t caller, size_t *parked)
+static void chase_awaited(void)
 {
-    size_t inert = 0;
-    *parked = 0;
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        if (thread->id && thread->inert)
-            check_on(thread);
-        inert += thread->id && thread->inert;
-        *parked += thread->id != caller && stop_context_of(thread);
+    bool repeated = false;
+    for_each_thread (thread) {
+        if (!is_awaited(thread) || !thread_check_on(thread) || repeated)
+            continue;
+        parking_repeat(thread);
+        repeated = true;
     }
-    return *parked + inert + own_threads_running() + !own_thread_is_caller();
 }
 
-/* A thread that has not yet answered the last stop would only keep the others waiting. */
-static bool has_straggler(pid_t caller)
+static const char *await_answers(uint64_t patience_ns)
 {
-    for (struct thread *thread = all_threads; thread; thread = thread->next) {
-        if (!must_park(thread, caller) || !load_relaxed(&thread->requested))
+    uint64_t progress_ns = now_ns(), inquiry_ns = FIRST_INQUIRY_NS;
+    for (size_t before = SIZE_MAX;;) {
+        uint32_t announced = gate_announcements();
+        size_t awaited = count_threads(is_awaited);
+        if (!awaited)
+            return NULL;
+        uint64_t now = now_ns();
+        if (awaited < before) {
+            progress_ns = now;
+        } else if (now - progress_ns > patience_ns) {
+            blocked_excuse(is_awaited, true);
+            return count_threads(is_awaited) ? not_stopping : NULL;
+        } else if (now - progress_ns > inquiry_ns) {
+            blocked_excuse(is_awaited, false);
+            chase_awaited();
+            inquiry_ns *= 4;
             continue;
-        check_on(thread);
-        if (must_park(thread, caller))
-            return true;
+        } else {
+            chase_awaited();
+        }
+        before = awaited;
+        gate_await_announcements(announced + (uint32_t)awaited, LOOK_AGAIN_NS);
     }
+}
+
+/* Threads that certainly existed when the kernel counted: they did before, and still do. That an
+ * unknown one does is for stop_verify to say. */
+static size_t count_accounted_for(bool thoroughly)
+{
+    size_t count = own_threads_running() + !own_thread_is_caller();
+    for_each_thread (thread) {
+        if (thread->id != caller && (thread->inert || thoroughly))
+            thread_check_on(thread);
+        count += thread->id && thread->id != caller;
+    }
+    return count;
+}
+
+/* The count needs no descriptor. The list does, so it is read only if the count disagrees. */
+static const char *stop_every_thread(struct stop *stop, uint64_t patience_ns)
+{
+    for (int round = 0; round < MOST_DISCOVERIES; round++) {
+        const char *failure = hold_all();
+        if (failure || (failure = await_answers(patience_ns)))
+            return failure;
+        size_t counted = discovery_count(), known = count_accounted_for(false);
+        if (counted && known > counted)
+            known = count_accounted_for(true);
+        stop->confirmed = known == counted;
+        if (!counted || stop->confirmed)
+            return NULL;
+        enum discovery found = known < counted ? discover_threads(counted - known) : DISCOVERY_DONE;
+        if (found == DISCOVERY_MEANINGLESS)
+            return NULL;
+        if (found == DISCOVERY_FAILED)
+            break;
+        blocked_judge(is_unjudged);
+    }
+    return "/proc counts a thread that cannot be found";
+}
+
+static void take_stock(struct stop *stop)
+{
+    for_each_thread (thread) {
+        if (is_unknown(thread)) {
+            stop->unknown++;
+            stop->exposed |= stop->number - thread->watch.since < SETTLED_AFTER_STOPS;
+            stop->still_since = max_size(stop->still_since, thread->watch.since);
+        } else if (is_other(thread) && (atomic_load(&thread->state) & THREAD_PARKED)) {
+            stop->parked++;
+            stop->busy += thread->watch.seen == SEEN_RUNNING;
+        } else if (is_other(thread)) {
+            stop->held++;
+            /* The kernel takes the number before it waits. */
+            stop->exposed |=
+                thread->waits_in->kind == GATED_OPENING && thread->watch.waits != thread->waits;
+            thread->watch.waits = thread->waits;
+        }
+    }
+}
+
+static void choose_flags(void)
+{
+    stopping_flags = THREAD_PARKED | (gate_is_trusted() ? THREAD_WAITING : 0);
+}
+
+static const char *try_to_stop(struct stop *stop, uint64_t patience_ns)
+{
+    choose_flags();
+    for_each_thread (thread)
+        thread->watch.left_alone = false;
+    blocked_judge(is_unjudged);
+    stop->began_ns = now_ns();
+    gate_shut();
+    if (count_threads(is_straggler))
+        return not_stopping;
+    return stop_every_thread(stop, patience_ns);
+}
+
+static bool is_only_waiting(const struct thread *thread)
+{
+    return is_other(thread) && !thread->watch.left_alone &&
+           !(atomic_load(&thread->state) & THREAD_PARKED);
+}
+
+struct stop stop_begin(uint64_t patience_ns, enum curiosity curiosity)
+{
+    struct stop stop = {.number = blocked_next_stop(curiosity)};
+    caller = sys_gettid();
+    aside_hold_signals(true);
+    threads_forget_own();
+    stop.raised = count_threads(is_other) && scheduling_raise(&stop.own);
+    stop.failure = try_to_stop(&stop, patience_ns);
+
+    /* Only now can no thread install another handler. */
+    if (!stop.failure && count_threads(is_only_waiting)) {
+        handlers_verify();
+        if (!gate_is_trusted()) {
+            gate_open();
+            stop.failure = try_to_stop(&stop, patience_ns);
+        }
+    }
+    if (!stop.failure)
+        take_stock(&stop);
+    return stop;
+}
+
+bool stop_view(const struct thread *thread, struct thread_view *view)
+{
+    if (!is_other(thread) || !is_held(thread))
+        return false;
+    if (thread->watch.left_alone) {
+        bool seen = thread->watch.seen == SEEN_IN_CALL;
+        *view =
+            (struct thread_view){.stack_pointer = seen ? thread->watch.call.sp : thread->handle};
+    } else if (atomic_load(&thread->state) & THREAD_PARKED) {
+        uintptr_t end = align_up(arch_context_end(thread->context), sizeof(void *));
+        *view = (struct thread_view){.registers = {(uintptr_t)thread->context, end},
+                                     .stack_pointer = arch_context_sp(thread->context)};
+    } else {
+        uintptr_t vectors = (uintptr_t)thread->vectors;
+        *view = (struct thread_view){{thread->frame, thread->frame + ARCH_FRAME_BYTES},
+                                     {vectors, vectors + arch_vector_bytes()},
+                                     thread->frame};
+    }
+    return true;
+}
+
+bool stop_is_made_by(const struct thread *thread)
+{
+    return thread->id == caller;
+}
+
+bool stop_has_unknown_since(uint64_t after, uint64_t by)
+{
+    for_each_thread (thread)
+        if (is_unknown(thread) && thread->watch.since > after && thread->watch.since <= by)
+            return true;
     return false;
 }
 
-struct stop stop_begin(uint64_t patience_ns)
+const char *stop_verify(const struct stop *stop)
 {
-    struct stop stop = {.began_ns = now_ns()};
-    pid_t caller = sys_gettid();
-    threads_forget_own();
-    /* A child may have been copied during a stop. */
-    atomic_store(&generation, (load_relaxed(&generation) + 1) | 1);
-    if (has_straggler(caller))
-        stop.failure = not_stopping;
-
-    /* The count needs no descriptor. The list does, so it is read only if the count disagrees, and
-     * only once the threads that we know of cannot see a number being taken. */
-    for (int round = 0; !stop.failure; round++) {
-        if ((stop.failure = park_known_threads(caller, stop.began_ns + patience_ns)))
-            break;
-        size_t counted = threads_count_in_proc();
-        stop.confirmed = count_accounted_for(caller, &stop.parked) == counted;
-        enum discovery discovery =
-            counted && !stop.confirmed ? threads_discover() : DISCOVERY_MEANINGLESS;
-        if (discovery == DISCOVERY_MEANINGLESS)
-            break;
-        if (discovery == DISCOVERY_FAILED || round == MOST_DISCOVERIES)
-            stop.failure = "/proc counts a thread that it does not let us find";
-    }
-    return stop;
+    /* If one had only just gone to sleep, every candidate waits for it whatever was read. */
+    if (!stop->unknown || stop->still_since == stop->number)
+        return NULL;
+    atomic_thread_fence(memory_order_seq_cst);
+    for_each_thread (thread)
+        if (is_unknown(thread) && !blocked_is_unmoved(thread))
+            return "a blocked thread woke during the scan";
+    return NULL;
 }
 
 uint64_t stop_end(const struct stop *stop)
 {
-    atomic_fetch_add(&generation, 1);
     uint64_t pause_ns = now_ns() - stop->began_ns, pause_us = pause_ns / NS_PER_US;
-    if (stop->parked || stop->failure)
-        futex_wake(&generation, INT_MAX);
+    gate_open();
+    aside_hold_signals(false);
+    if (stop->raised)
+        scheduling_set(stop->own);
     stat_add(pauses, 1);
     stat_add(pause_total_us, pause_us);
     stat_set(pause_max_us, max_size(stat_get(pause_max_us), pause_us));
     return pause_ns;
+}
+
+void stop_forget(const struct stop *stop)
+{
+    gate_forget();
+    if (stop->raised)
+        scheduling_set(stop->own);
 }

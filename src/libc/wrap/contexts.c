@@ -3,6 +3,7 @@
 #include "base/arch.h"
 #include "os/next.h"
 #include "runtime/class_stacks.h"
+#include "world/signal_stack.h"
 
 static int swap_with_stacks(ucontext_t *from, const ucontext_t *to)
 {
@@ -24,11 +25,13 @@ static int set_with_stacks(const ucontext_t *to)
 
 __attribute__((used)) static void *choose_swapcontext(void)
 {
+    signal_stack_provide();
     return class_stacks_in_use() ? swap_with_stacks : NEXT(swapcontext);
 }
 
 __attribute__((used)) static void *choose_setcontext(void)
 {
+    signal_stack_provide();
     return class_stacks_in_use() ? set_with_stacks : NEXT(setcontext);
 }
 

@@ -5,6 +5,7 @@
 #include "os/next.h"
 #include "process/startup.h"
 #include "runtime/heap_copy.h"
+#include "world/gate.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>
@@ -125,6 +126,14 @@ EXPORT pid_t _Fork(void)
     return child;
 }
 
+__attribute__((used)) static void *choose_vfork(void)
+{
+    gate_share_storage(false);
+    return NEXT(vfork);
+}
+
+ARCH_FORWARD_AFTER(vfork, choose_vfork);
+
 struct child_start {
     int (*body)(void *);
     void *argument;
@@ -147,6 +156,8 @@ EXPORT int clone(int (*body)(void *), void *stack, int flags, void *argument, ..
     pid_t *child_id = va_arg(rest, pid_t *);
     va_end(rest);
 
+    if ((flags & CLONE_VM) && !(flags & CLONE_SETTLS))
+        gate_share_storage(!(flags & CLONE_VFORK));
     if (!body || (flags & (CLONE_VM | CLONE_SETTLS)))
         return NEXT(clone)(body, stack, flags, argument, parent_id, tls, child_id);
     struct child_start start = {body, argument, raw_fork_begins()};

@@ -1,4 +1,4 @@
 libcommon_la_SOURCES += %D%/confinement.c %D%/exec.c %D%/fork.c %D%/mappings.c \
-	%D%/signal_actions.c %D%/syscall.c %D%/thread_start.c %D%/wait_events.c \
-	%D%/wait_ipc.c %D%/wait_transfers.c %D%/waits.c
+	%D%/signal_actions.c %D%/syscall.c %D%/thread_start.c \
+	%D%/waits.c
 libcommon_la_SOURCES += %D%/contexts.c

@@ -1,21 +1,100 @@
-/* The calls that set a signal's action. They matter only to report_faults and revoke. */
+/* The calls that set a signal's action or stack. The program sees only what it has set itself. */
+#include "libc/wrap/signal_actions.h"
+
+#include "base/sys.h"
 #include "diagnose/fault_report.h"
-#include "os/next.h"
+#include "process/startup.h"
+#include "world/gate.h"
+#include "world/handlers.h"
+#include "world/signal_stack.h"
 
 #include <signal.h>
+#include <unistd.h>
 
-#define WRAP(type, name, parameters, arguments)             \
-    EXPORT type name parameters                             \
-    {                                                       \
-        bool stepped_back = fault_report_step_back(number); \
-        type result = NEXT(name) arguments;                 \
-        fault_report_step_in(stepped_back);                 \
-        return result;                                      \
+sighandler_t bsd_signal(int number, sighandler_t handler);
+int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
+
+static void *to_install(int number, void *handler)
+{
+    return role == ROLE_EXCLUDED ? handler : handlers_wrap(number, handler);
+}
+
+/* A thread that has woken during a stop would find the signals of faults borrowed. */
+static bool change_begins(int number)
+{
+    if (this_thread && this_thread->watch.left_alone)
+        gate_await(this_thread, NULL);
+    return fault_report_step_back(number);
+}
+
+EXPORT int sigaction(int number, const struct sigaction *restrict action,
+                     struct sigaction *restrict old)
+{
+    struct sigaction wrapped;
+    if (action) {
+        wrapped = *action;
+        wrapped.sa_handler = to_install(number, action->sa_handler);
+    }
+    bool stepped_back = change_begins(number);
+    int result = NEXT(sigaction)(number, action ? &wrapped : NULL, old);
+    fault_report_step_in(stepped_back);
+    if (result == 0 && old)
+        old->sa_handler = handlers_unwrap(old->sa_handler);
+    return result;
+}
+
+EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    return sigaction(number, action, old);
+}
+
+#define WRAP(name)                                                          \
+    EXPORT sighandler_t name(int number, sighandler_t handler)              \
+    {                                                                       \
+        bool stepped_back = change_begins(number);                          \
+        sighandler_t old = NEXT(name)(number, to_install(number, handler)); \
+        fault_report_step_in(stepped_back);                                 \
+        return handlers_unwrap(old);                                        \
     }
 
-WRAP(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old),
-     (number, action, old))
-WRAP(sighandler_t, signal, (int number, sighandler_t handler), (number, handler))
+WRAP(signal)
+WRAP(__sysv_signal) /* what `signal` means to a program that asks for strict ISO C or POSIX */
+WRAP(sysv_signal)
+WRAP(bsd_signal)
+WRAP(ssignal)
 
-/* What `signal` means to a program that asks for strict ISO C or POSIX. */
-WRAP(sighandler_t, __sysv_signal, (int number, sighandler_t handler), (number, handler))
+/* It also changes the signal mask, which a step back would undo. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+EXPORT sighandler_t sigset(int number, sighandler_t handler)
+{
+    return handlers_unwrap(NEXT(sigset)(number, to_install(number, handler)));
+}
+
+long raw_sigaction(int number, const struct kernel_action *action, struct kernel_action *old,
+                   size_t mask_bytes)
+{
+    /* The kernel reads the action before it refuses to change SIGKILL's. */
+    struct kernel_action wrapped;
+    if (action && mask_bytes == sizeof action->mask &&
+        sys_signal_action(SIGKILL, action, NULL) != -EFAULT) {
+        wrapped = *action;
+        wrapped.handler = to_install(number, action->handler);
+        action = &wrapped;
+    }
+    bool stepped_back = change_begins(number);
+    long result = NEXT(syscall)(SYS_rt_sigaction, number, action, old, mask_bytes);
+    fault_report_step_in(stepped_back);
+    if (result == 0 && old)
+        old->handler = handlers_unwrap(old->handler);
+    return result;
+}
+
+EXPORT int sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
+{
+    if (role == ROLE_EXCLUDED)
+        return NEXT(sigaltstack)(stack, old);
+    long error = signal_stack_exchange(stack, old);
+    if (error)
+        errno = (int)-error;
+    return error ? -1 : 0;
+}

@@ -1,112 +1,31 @@
 /* syscall() reaches the kernel without the other wrappers, so it gets the same care here. */
+#include "base/sys.h"
 #include "libc/wrap/confinement.h"
 #include "libc/wrap/fork.h"
 #include "libc/wrap/mappings.h"
-#include "libc/wrap/wait_transfers.h"
+#include "libc/wrap/signal_actions.h"
 #include "libc/wrap/waits.h"
 #include "os/next.h"
 #include "os/sandbox.h"
 #include "process/exclusion.h"
 #include "process/startup.h"
 
-#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { ARGUMENTS = 6, NONE = -1 };
+enum { ARGUMENTS = 6 };
 
-/* Not every processor has these. */
+/* Not every processor has this. */
 #ifndef SYS_fork
 #define SYS_fork (-2)
-#define SYS_poll (-3)
-#define SYS_epoll_wait (-4)
 #endif
 
 ALWAYS_INLINE long pass_on(long number, const long *a)
 {
     return NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
-/* Which argument of a wait is a relative timeout that the kernel does not count down. It does for a
- * sleep that is told to put the time left in the place of the request. */
-struct timeout_place {
-    int timespec, milliseconds;
-};
-
-static struct timeout_place find_timeout(long number, const long *a)
-{
-    switch (number) {
-    case SYS_futex:
-        return (struct timeout_place){(a[1] & FUTEX_CMD_MASK) == FUTEX_WAIT ? 3 : NONE, NONE};
-    case SYS_nanosleep:
-        return (struct timeout_place){a[0] == a[1] ? NONE : 0, NONE};
-    case SYS_clock_nanosleep:
-        return (struct timeout_place){(a[1] & TIMER_ABSTIME) || a[2] == a[3] ? NONE : 2, NONE};
-    case SYS_rt_sigtimedwait:
-        return (struct timeout_place){2, NONE};
-    case SYS_semtimedop:
-    case SYS_epoll_pwait2:
-        return (struct timeout_place){3, NONE};
-    case SYS_io_getevents:
-    case SYS_io_pgetevents:
-        return (struct timeout_place){4, NONE};
-    case SYS_poll:
-        return (struct timeout_place){NONE, 2};
-    case SYS_epoll_wait:
-    case SYS_epoll_pwait:
-        return (struct timeout_place){NONE, 3};
-    default:
-        return (struct timeout_place){NONE, NONE};
-    }
-}
-
-static bool takes_mask(long number, const long *a)
-{
-    switch (number) {
-    case SYS_rt_sigsuspend:
-        return true;
-    case SYS_ppoll:
-        return a[3];
-    case SYS_epoll_pwait:
-    case SYS_epoll_pwait2:
-        return a[4];
-    case SYS_pselect6:
-    case SYS_io_pgetevents:
-        return a[5];
-    default:
-        return false;
-    }
-}
-
-/* The timeout is read only after an interruption, when the kernel has shown it to be readable. */
-static long make_resumable(long number, long *a)
-{
-    struct timeout_place place = find_timeout(number, a);
-    bool timed = (place.timespec != NONE && a[place.timespec]) ||
-                 (place.milliseconds != NONE && (int)a[place.milliseconds] > 0);
-    uint64_t began_ns = timed ? now_ns() : 0, timeout_ns = 0;
-    struct wait wait;
-    wait_begins(&wait, FOREVER, NULL);
-    for (;;) {
-        if (takes_mask(number, a))
-            wait_holds_signals(&wait);
-        long result = pass_on(number, a);
-        if (!wait_resumes(&wait, is_interrupted(result) && number != SYS_close))
-            return result;
-        if (!timed)
-            continue;
-        if (!timeout_ns)
-            timeout_ns = place.timespec == NONE ? timeout_from_ms((int)a[place.milliseconds])
-                                                : timeout_from_timespec((void *)a[place.timespec]);
-        wait.deadline_ns = timeout_ns == FOREVER ? FOREVER : began_ns + timeout_ns;
-        if (place.timespec == NONE)
-            a[place.milliseconds] = wait_left_ms(&wait, (int)a[place.milliseconds]);
-        else
-            a[place.timespec] = (long)wait_left(&wait, (void *)a[place.timespec]);
-    }
 }
 
 static long make_alone(long number, const long *a)
@@ -193,12 +112,15 @@ static NOINLINE long dispatch(long number, long *a)
         return make_alone(number, a);
     case SYS_rt_sigprocmask:
         return change_signal_mask(a);
+    case SYS_rt_sigaction:
+        return raw_sigaction((int)a[0], (void *)a[1], (void *)a[2], (size_t)a[3]);
+    case SYS_sigaltstack:
+        return sigaltstack((void *)a[0], (void *)a[1]);
     case SYS_exit:
         thread_leaves();
         return pass_on(number, a);
     default:
-        return transfer_event_of(number) ? transfer_by_number(number, a)
-                                         : make_resumable(number, a);
+        return wait_by_number(number, a);
     }
 }
 

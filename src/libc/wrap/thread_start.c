@@ -4,6 +4,8 @@
 #include "diagnose/dangling.h"
 #include "libc/alloc/malloc.h"
 #include "os/next.h"
+#include "os/own_thread.h"
+#include "process/exclusion.h"
 #include "process/startup.h"
 
 #include <errno.h>
@@ -61,6 +63,17 @@ static int run_c11(void *start)
     return copy.body.c11(copy.argument);
 }
 
+/* Ends our threads, in case they have taken the last places that a limit allows. Returns whether
+ * there were any. */
+static bool make_room(void)
+{
+    if (!own_threads_running())
+        return false;
+    own_threads_give_way();
+    EXCLUDE(EXCLUDE_THREADS);
+    return true;
+}
+
 EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *restrict attributes,
                           void *(*body)(void *), void *restrict argument)
 {
@@ -69,6 +82,8 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
         return NEXT(pthread_create)(thread, attributes, body, argument);
     start->body.posix = body;
     int error = NEXT(pthread_create)(thread, attributes, run_posix, start);
+    if (error == EAGAIN && make_room())
+        error = NEXT(pthread_create)(thread, attributes, run_posix, start);
     if (error)
         own_free(start);
     return error;
@@ -81,6 +96,8 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t body, void *argument)
         return NEXT(thrd_create)(thread, body, argument);
     start->body.c11 = body;
     int result = NEXT(thrd_create)(thread, run_c11, start);
+    if (result != thrd_success && make_room())
+        result = NEXT(thrd_create)(thread, run_c11, start);
     if (result != thrd_success)
         own_free(start);
     return result;

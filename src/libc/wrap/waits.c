@@ -1,91 +1,132 @@
+/* A function may be listed here if all that it does is to wait or to transfer bytes. It goes on
+ * running during a stop, so it must not move a pointer, allocate or call the program back. That
+ * rules out pthread_join. What is not listed is left alone all the same: see world/blocked.h. */
 #include "libc/wrap/waits.h"
 
-#include <pthread.h>
+#include "base/sys.h"
+#include "world/gate.h"
+
+#include <linux/futex.h>
 #include <string.h>
-#include <sys/single_threaded.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
-/* The kernel's signal set is the first word of glibc's. */
-static uint64_t first_word_of(const sigset_t *set)
+/* clang-format off */
+#define WAITS(X) \
+    /* Time and signals */ \
+    X(nanosleep) X(clock_nanosleep) X(usleep) X(sleep) X(thrd_sleep) X(pause) X(sigsuspend) \
+    X(__xpg_sigpause) \
+    /* Descriptors */ \
+    X(poll) X(ppoll) X(__poll_chk) X(__ppoll_chk) X(select) X(pselect) X(epoll_wait) \
+    X(epoll_pwait) X(epoll_pwait2) X(connect) X(eventfd_read) X(tcdrain) \
+    /* Other threads and processes */ \
+    X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait) X(cnd_wait) \
+    X(cnd_timedwait) X(pthread_barrier_wait) X(sem_wait) X(sem_timedwait) X(sem_clockwait) \
+    X(waitpid) X(waitid) X(wait3) X(wait4) X(semop) X(semtimedop) X(msgrcv) X(msgsnd) \
+    X(mq_receive) X(mq_timedreceive) X(mq_send) X(mq_timedsend) X(aio_suspend) X(aio_suspend64) \
+    X(gai_suspend) \
+    /* Transfers */ \
+    X(read) X(__read_chk) X(readv) X(pread) X(pread64) X(__pread_chk) X(__pread64_chk) X(preadv) \
+    X(preadv64) X(preadv2) X(preadv64v2) X(recv) X(__recv_chk) X(recvfrom) X(__recvfrom_chk) \
+    X(getrandom) X(write) X(writev) X(pwrite) X(pwrite64) X(pwritev) X(pwritev64) X(pwritev2) \
+    X(pwritev64v2) X(send) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(sendfile64) X(splice) \
+    X(copy_file_range) \
+    /* Disks */ \
+    X(fsync) X(fdatasync) X(syncfs) X(sync_file_range) X(msync) X(fallocate) X(fallocate64) \
+    X(posix_fallocate) X(posix_fallocate64)
+
+#define OPENING_WAITS(X) X(accept) X(accept4) X(recvmsg) X(recvmmsg)
+
+#define NUMBERED_WAITS(X) \
+    X(nanosleep) X(clock_nanosleep) X(rt_sigsuspend) X(rt_sigtimedwait) X(ppoll) X(pselect6) \
+    X(epoll_pwait) X(epoll_pwait2) X(connect) X(wait4) X(waitid) X(semop) X(semtimedop) X(msgrcv) \
+    X(msgsnd) X(mq_timedsend) X(mq_timedreceive) X(io_getevents) X(io_pgetevents) X(read) X(readv) \
+    X(pread64) X(preadv) X(preadv2) X(recvfrom) X(getrandom) X(write) X(writev) X(pwrite64) \
+    X(pwritev) X(pwritev2) X(sendto) X(sendmsg) X(sendmmsg) X(sendfile) X(splice) X(tee) \
+    X(copy_file_range) X(fsync) X(fdatasync) X(fallocate) X(flock)
+
+#ifdef SYS_poll /* not every processor has these */
+#define OLDER_NUMBERED_WAITS(X) X(poll) X(select) X(pause) X(epoll_wait)
+#else
+#define OLDER_NUMBERED_WAITS(X)
+#endif
+/* clang-format on */
+
+#define PLAIN(name) GATED_STUB(ARCH_EXPORTED, name, name, GATED_PLAIN);
+#define OPENING(name) GATED_STUB(ARCH_EXPORTED, name, name, GATED_OPENING);
+WAITS(PLAIN)
+OPENING_WAITS(OPENING)
+
+#define HIDDEN(stub, function, kind)     \
+    INTERNAL __typeof__(function)(stub); \
+    GATED_STUB(ARCH_HIDDEN, stub, function, kind)
+HIDDEN(gated_syscall, syscall, GATED_PLAIN);
+HIDDEN(gated_opening_syscall, syscall, GATED_OPENING);
+HIDDEN(gated_sigtimedwait, sigtimedwait, GATED_PLAIN);
+HIDDEN(gated_sigwait, sigwait, GATED_PLAIN);
+
+static bool futex_may_block(long operation)
 {
-    uint64_t word;
-    memcpy(&word, set, sizeof word);
-    return word;
+    operation &= FUTEX_CMD_MASK;
+    return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET ||
+           operation == FUTEX_LOCK_PI || operation == FUTEX_WAIT_REQUEUE_PI;
 }
 
-static const sigset_t *set_from_word(sigset_t *set, uint64_t word)
+static bool is_among(long number, const short *numbers, size_t count)
 {
-    memset(set, 0, sizeof *set);
-    return memcpy(set, &word, sizeof word);
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] == number)
+            return true;
+    return false;
 }
 
-void wait_holds_signals(struct wait *wait)
+long wait_by_number(long number, const long *a)
 {
-    if (__libc_single_threaded && !wait->holding) /* nobody could stop us */
-        return;
-    interruption.function = 0;
-    uint64_t mask = sys_signal_mask(SIG_BLOCK, HELD_SIGNALS);
-    interruption.stack = 0;
-    if (!wait->holding)
-        set_from_word(&wait->mask, mask);
-    wait->holding = true;
+#define NUMBER(name) SYS_##name,
+    static const short plain[] = {NUMBERED_WAITS(NUMBER) OLDER_NUMBERED_WAITS(NUMBER)};
+    static const short opening[] = {OPENING_WAITS(NUMBER) SYS_io_uring_enter};
+    __typeof__(syscall) *call = NEXT(syscall);
+    if (number == SYS_futex)
+        call = futex_may_block((int)a[1]) ? gated_syscall : call;
+    else if (is_among(number, plain, COUNT(plain)))
+        call = gated_syscall;
+    else if (is_among(number, opening, COUNT(opening)))
+        call = gated_opening_syscall;
+    return call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
-bool wait_resumes_slow(struct wait *wait, bool cut_short)
+/* A set that was filled by hand would take our signal. sigfillset leaves it out. */
+static const sigset_t *without_our_signal(const sigset_t *set, sigset_t *scratch)
 {
-    bool by_us = cut_short && wait->frame - interruption.stack <= CALL_DEPTH_BYTES;
-    if (interruption.signals_held) {
-        set_from_word(&wait->mask, interruption.mask);
-        interruption.signals_held = false;
-        wait->holding = true;
-    }
-    if (by_us && wait->maskable && !wait->holding && interruption_may_hold())
-        wait_holds_signals(wait);
-    interruption.stack = 0;
-    interruption.frame = by_us ? wait->frame : wait->outer_frame;
-    int saved_errno = errno;
-    if (!by_us && wait->holding)
-        sys_signal_mask(SIG_SETMASK, first_word_of(&wait->mask));
-    errno = by_us ? wait->errno_before : saved_errno;
-    wait->resumed = true;
-    return by_us;
-}
-
-uint64_t timeout_from_timespec(const struct timespec *timeout)
-{
-    const time_t longest_s = (time_t)1 << 33; /* centuries */
-    if (!timeout || timeout->tv_sec < 0 || timeout->tv_sec > longest_s ||
-        (uint64_t)timeout->tv_nsec >= NS_PER_S)
-        return FOREVER;
-    return (uint64_t)timeout->tv_sec * NS_PER_S + (uint64_t)timeout->tv_nsec;
-}
-
-const struct timespec *wait_left(struct wait *wait, const struct timespec *original)
-{
-    if (!wait->resumed || wait->deadline_ns == FOREVER)
-        return original;
-    wait->left = timespec_from_ns(excess(wait->deadline_ns, now_ns()));
-    return &wait->left;
-}
-
-int wait_left_ms(const struct wait *wait, int original)
-{
-    if (!wait->resumed || wait->deadline_ns == FOREVER)
-        return original;
-    return (int)((excess(wait->deadline_ns, now_ns()) + NS_PER_MS - 1) / NS_PER_MS);
-}
-
-const sigset_t *without_our_signal(const sigset_t *set, sigset_t *scratch)
-{
-    if (!set || !(first_word_of(set) & SIGNAL_BIT(SIGNAL_SETXID)))
+    uint64_t word; /* the kernel's signal set is the first word of glibc's */
+    if (!set || !(memcpy(&word, set, sizeof word), word & SIGNAL_BIT(SIGNAL_SETXID)))
         return set;
-    return set_from_word(scratch, first_word_of(set) & ~SIGNAL_BIT(SIGNAL_SETXID));
+    word &= ~SIGNAL_BIT(SIGNAL_SETXID);
+    memset(scratch, 0, sizeof *scratch);
+    return memcpy(scratch, &word, sizeof word);
 }
 
-const sigset_t *wait_mask(struct wait *wait, const sigset_t *own)
+EXPORT int sigtimedwait(const sigset_t *restrict set, siginfo_t *restrict info,
+                        const struct timespec *restrict timeout)
 {
-    if (!own && !wait->holding)
-        return NULL;
-    pthread_testcancel(); /* or the call would act on it with our signal blocked */
-    wait_holds_signals(wait);
-    return own ? without_our_signal(own, &wait->scratch) : &wait->mask;
+    sigset_t scratch;
+    return gated_sigtimedwait(without_our_signal(set, &scratch), info, timeout);
+}
+
+EXPORT int sigwaitinfo(const sigset_t *restrict set, siginfo_t *restrict info)
+{
+    sigset_t scratch;
+    return gated_sigtimedwait(without_our_signal(set, &scratch), info, NULL);
+}
+
+EXPORT int sigwait(const sigset_t *restrict set, int *restrict number)
+{
+    sigset_t scratch;
+    return gated_sigwait(without_our_signal(set, &scratch), number);
+}
+
+EXPORT int signalfd(int fd, const sigset_t *set, int flags)
+{
+    sigset_t scratch;
+    return NEXT(signalfd)(fd, without_our_signal(set, &scratch), flags);
 }

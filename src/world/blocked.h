@@ -1,0 +1,33 @@
+/* Threads that are blocked outside the gate: in an inline system call, inside glibc, or on a disk.
+ *
+ * A thread's processor clock stands still for exactly as long as it does not run. If that is so
+ * from before a scan until after it, the thread was as good as stopped. Its registers are unknown,
+ * but can point only to blocks that were allocated before it last ran: see audit/elders.h.
+ * Locks: LOCK_AUDIT and LOCK_REGISTRY. */
+#ifndef MARKUS_WORLD_BLOCKED_H
+#define MARKUS_WORLD_BLOCKED_H
+
+#include "world/threads.h"
+
+/* Which of them are worth a signal, to learn their registers. */
+enum curiosity {
+    CURIOUS_OF_NONE, /* but those that keep waking */
+    CURIOUS_OF_NEW,  /* much is at stake in this audit: also those that have just gone to sleep */
+    CURIOUS_OF_OLD,  /* much waits for them: also every one that a signal cannot disturb */
+    CURIOUS_OF_ALL   /* the program has asked for all the memory that can be had */
+};
+
+/* Begins a stop, and returns its number. They rise from 1. */
+uint64_t blocked_next_stop(enum curiosity curiosity);
+
+/* Sets watch.left_alone for each thread that `wanted` picks, and forgets those that have gone. */
+void blocked_judge(bool (*wanted)(const struct thread *));
+
+/* The same for threads that do not answer their signal, which are left alone if they are seen to be
+ * blocked, or if they are merely not running and `resigned` is set. */
+void blocked_excuse(bool (*wanted)(const struct thread *), bool resigned);
+
+/* Whether it has not run since it was last looked at. */
+bool blocked_is_unmoved(const struct thread *thread);
+
+#endif
