@@ -38,7 +38,7 @@ void *heap_allocate(struct request request)
         return NULL;
     void *block = bin_take_lowest(bin);
     if (request.zeroed) /* a stale write may have followed the wipe */
-        small_wipe(block, bin->slot_bytes);
+        small_wipe((void *)in_current_alias((uintptr_t)block), bin->slot_bytes);
     return block;
 }
 
@@ -73,7 +73,7 @@ bool heap_quarantine(struct block block)
         return true;
     }
     size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
-    slot_quarantine((void *)block.start, wiped, block.record);
+    slot_quarantine((void *)in_current_alias(block.start), wiped, block.record);
     return cache_count_free(block.size);
 }
 
@@ -108,7 +108,8 @@ void *heap_resize(struct block block, size_t size)
     if (block.large && size >= block.size && !span_around((uintptr_t)moved))
         large_transfer(block.start, (uintptr_t)moved, block.size);
     else
-        memcpy(moved, (void *)block.start, min_size(size, block.size));
+        memcpy((void *)in_current_alias((uintptr_t)moved), (void *)in_current_alias(block.start),
+               min_size(size, block.size));
     return moved;
 }
 

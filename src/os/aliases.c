@@ -18,6 +18,8 @@ enum { STEP_SHARE = 2 };
 
 enum { SHARED = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, SMALLEST_PAGE_BYTES = 4096 };
 
+#define FAULT_AROUND_BYTES (64 * KIB)
+
 struct aliases aliases;
 
 static long map_shared(uintptr_t start, size_t size, int flags)
@@ -62,11 +64,11 @@ static long add_step(size_t in_zone, size_t size)
     return result == -EEXIST ? -ENOMEM : result;
 }
 
-/* The runtime reads a word of shadow at a time, and looks at the next tile. */
+/* The runtime reads a word of shadow at a time. */
 static bool grow_tables(size_t zone_bytes)
 {
     return region_grow(REGION_TAG_SHADOW, (zone_bytes >> TAG_GRANULE_SHIFT) + sizeof(uint64_t)) &&
-           region_grow(REGION_TAG_TILES, ((zone_bytes >> TILE_SHIFT) + 1) * sizeof(struct tile));
+           region_grow(REGION_TAG_TILES, (zone_bytes >> TILE_SHIFT) * sizeof(struct tile));
 }
 
 long aliases_reach(uintptr_t end)
@@ -74,15 +76,18 @@ long aliases_reach(uintptr_t end)
     size_t mapped = load_relaxed(&aliases.mapped);
     if (end - aliases.start <= mapped)
         return 0;
-    size_t needed = align_up(end - aliases.start, HUGE_PAGE_BYTES);
+    size_t needed = align_up(end - aliases.start, TILE_BYTES);
     size_t ample = mapped + max_size(LEAST_STEP_BYTES, mapped / STEP_SHARE);
-    size_t wanted = clamp_size(align_up(ample, HUGE_PAGE_BYTES), needed, ALIAS_BYTES);
+    size_t wanted = clamp_size(align_up(ample, TILE_BYTES), needed, ALIAS_BYTES);
     long error = grow_tables(wanted) ? add_step(mapped, wanted - mapped) : -ENOMEM;
     if (error && wanted > needed && grow_tables(wanted = needed))
         error = add_step(mapped, wanted - mapped);
-    if (!error)
-        store_release(&aliases.mapped, wanted);
-    return error;
+    if (error)
+        return error;
+    for (size_t at = mapped; at < wanted; at += TILE_BYTES)
+        store_relaxed(&aliases.tiles[at >> TILE_SHIFT].tag, (uint8_t)(sys_random() % TAG_COUNT));
+    store_release(&aliases.mapped, wanted);
+    return 0;
 }
 
 const char *aliases_start(void)
@@ -109,31 +114,60 @@ bool aliases_discard(uintptr_t start, size_t size)
     /* MADV_DONTNEED would keep the contents. */
     if (sys(madvise, start, size, MADV_REMOVE) != 0)
         return false;
+    for (uintptr_t at = align_down(start, TILE_BYTES); at < start + size; at += TILE_BYTES)
+        store_relaxed(&tile_around(at)->huge, false);
     if (aliases.on_discard)
         aliases.on_discard(start - aliases.start, size);
     return true;
 }
 
-static bool is_nearly_full(uintptr_t start)
+static uintptr_t tile_start(uintptr_t address, unsigned tag)
 {
-    unsigned char present[HUGE_PAGE_BYTES / SMALLEST_PAGE_BYTES];
-    if (sys(mincore, start, HUGE_PAGE_BYTES, present) != 0)
-        return false;
-    size_t pages = HUGE_PAGE_BYTES / page_bytes, found = 0;
-    for (size_t i = 0; i < pages; i++)
-        found += present[i] & 1;
-    return found >= pages - pages / 4;
+    return align_down(untagged(address), TILE_BYTES) + tag * ALIAS_BYTES;
 }
 
 /* Unlike MADV_HUGEPAGE, this works while shmem_enabled is "never". It needs a page to begin with.
  */
-void aliases_make_huge(uintptr_t start, bool only_if_full)
+void aliases_make_huge(uintptr_t address)
 {
-    if (!option(huge_pages) || !sandbox_allows_extras() || (only_if_full && !is_nearly_full(start)))
+    struct tile *tile = tile_around(address);
+    uintptr_t start = tile_start(address, load_relaxed(&tile->tag));
+    if (!option(huge_pages) || !sandbox_allows_extras())
         return;
-    if (!only_if_full)
-        (void)*(const volatile char *)start;
-    sys(madvise, start, HUGE_PAGE_BYTES, ADVICE_COLLAPSE);
+    (void)*(const volatile char *)start;
+    store_relaxed(&tile->huge, sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0);
+}
+
+/* For a tile of small pages that is about to be reused. */
+static void map_ahead(uintptr_t start)
+{
+    unsigned char present[TILE_BYTES / SMALLEST_PAGE_BYTES];
+    if (!sandbox_allows_extras() || sys(mincore, start, TILE_BYTES, present) != 0)
+        return;
+    size_t pages = TILE_BYTES / page_bytes, found = 0;
+    for (size_t i = 0; i < pages; i++)
+        found += present[i] & 1;
+    if (found >= pages - pages / 4)
+        aliases_make_huge(start);
+
+    /* A read maps its neighbours too, where each write would map one page. */
+    for (size_t at = 0; at < TILE_BYTES; at += FAULT_AROUND_BYTES)
+        if (present[at / page_bytes] & 1)
+            (void)*(const volatile char *)(start + at);
+}
+
+void aliases_turn(uintptr_t address, unsigned tag)
+{
+    struct tile *tile = tile_around(address);
+    unsigned last = atomic_exchange(&tile->tag, (uint8_t)tag);
+    if (!load_relaxed(&tile->huge))
+        map_ahead(tile_start(address, tag));
+
+    /* This leaves the contents alone. Older blocks that are in use map their aliases again, which
+     * for a huge page takes one fault. */
+    for (unsigned other = 0; other < TAG_COUNT; other++)
+        if (other != tag && (other == last || load_relaxed(&tile->huge)))
+            sys(madvise, tile_start(address, other), TILE_BYTES, MADV_DONTNEED);
 }
 
 long aliases_map_spare(size_t size)
@@ -145,6 +179,8 @@ long aliases_replace(uintptr_t spare, size_t size)
 {
     long error = spread(spare, 0, size);
     sys(munmap, spare, size);
+    for (size_t i = 0; i < size >> TILE_SHIFT; i++)
+        store_relaxed(&aliases.tiles[i].huge, false);
     return error;
 }
 

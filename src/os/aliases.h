@@ -1,5 +1,6 @@
 /* With --protect=tags, the span zone is shared memory that is mapped once for each tag: see
- * tag_format.h. The heap and audits use alias 0 alone. pages.h sends calls for its pages here.
+ * tag_format.h. The heap and audits know addresses in alias 0 alone. pages.h sends calls for its
+ * pages here.
  *
  * Only what the zone has grown to is mapped, with a shadow to match, and nothing is ever unmapped.
  */
@@ -12,14 +13,21 @@
 #define ALIAS_BYTES ((size_t)1 << ALIAS_SHIFT)
 #define TAG_BITS ((TAG_COUNT - 1) * ALIAS_BYTES)
 
-/* The kernel maps this much around a page that is read, so it is the least worth a tag. */
-enum { TILE_SHIFT = 16 };
+/* A page costs a fault, a TLB entry and its size in RSS for each alias that it is used in. So each
+ * tile, which may be one huge page, has one current alias. Its new blocks get that tag, and we
+ * touch it there. Threads may race to change it: any tag is as good as another for that. */
+enum { TILE_SHIFT = 21 };
+#define TILE_BYTES ((size_t)1 << TILE_SHIFT)
 
-/* What the runtime remembers of each such part of the zone. All zeros at first. */
 struct tile {
-    _Atomic uint8_t live;     /* the shadow byte for its new blocks, or 0 if none is drawn yet */
-    _Atomic uint8_t draws;    /* a count that wraps */
+    _Atomic uint8_t tag;
+    _Atomic bool huge;
+
+    /* These are the runtime's, and 0 at first. */
+    _Atomic uint8_t live;     /* the shadow byte for new blocks, or 0 if they need a closer look */
+    _Atomic uint8_t spare;    /* the tag for those that cannot have the tile's */
     _Atomic uint16_t shunned; /* a bit for each tag that a discarded shadow held */
+    _Atomic uint16_t audits;  /* how many there had been at its last turn */
 };
 
 struct aliases {
@@ -52,9 +60,24 @@ long aliases_reach(uintptr_t end);
 
 bool aliases_discard(uintptr_t start, size_t size);
 
-/* Turns an aligned range into one huge page, in every alias. With `only_if_full`, it is left alone
- * if that would take much more memory. */
-void aliases_make_huge(uintptr_t start, bool only_if_full);
+ALWAYS_INLINE struct tile *tile_around(uintptr_t address)
+{
+    return &aliases.tiles[(address - aliases.start) % ALIAS_BYTES >> TILE_SHIFT];
+}
+
+/* Where to touch an address of alias 0. Any other is left as it is. */
+ALWAYS_INLINE uintptr_t in_current_alias(uintptr_t address)
+{
+    if (!aliases.bytes || address - aliases.start >= load_acquire(&aliases.mapped))
+        return address;
+    return address + load_relaxed(&tile_around(address)->tag) * ALIAS_BYTES;
+}
+
+/* Gives the tile around `address` another current alias. */
+void aliases_turn(uintptr_t address, unsigned tag);
+
+/* Tries to make the tile around `address` one huge page, in every alias. */
+void aliases_make_huge(uintptr_t address);
 
 /* Maps `size` bytes of fresh shared memory, fit for aliases_replace. Returns where, or -errno. */
 long aliases_map_spare(size_t size);

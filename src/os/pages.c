@@ -84,13 +84,13 @@ bool pages_discard(uintptr_t start, size_t size)
 void pages_populate(uintptr_t start, size_t size)
 {
     if (sandbox_allows_extras())
-        sys(madvise, start, size, ADVICE_POPULATE_WRITE);
+        sys(madvise, in_current_alias(start), size, ADVICE_POPULATE_WRITE);
 }
 
 void pages_populate_huge(uintptr_t start)
 {
     if (is_aliased(start)) {
-        aliases_make_huge(start, false);
+        aliases_make_huge(start);
         return;
     }
 

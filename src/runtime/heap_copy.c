@@ -52,7 +52,7 @@ static void make_copy(void)
             continue;
         uintptr_t target = (uintptr_t)the.spare + (span->start - aliases.start);
         pages_populate(target, span->bytes);
-        memcpy((void *)target, (const void *)span->start, span->bytes);
+        memcpy((void *)target, (const void *)in_current_alias(span->start), span->bytes);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/report.h"
+#include "base/stats.h"
 #include "diagnose/fault_report.h"
 #include "harden/checks.h"
 #include "harden/notes.h"
@@ -10,15 +11,10 @@
 #include "os/random.h"
 #include "runtime/check.h"
 
-#define TILE_BYTES ((size_t)1 << TILE_SHIFT)
 enum { ALL_TAGS = (1 << TAG_COUNT) - 1 };
 
 /* A tile never again draws the tags that its discarded shadow held, so they must be few. */
 enum { MOST_SHUNNED = 4 };
-
-/* Small pages cost a fault and a TLB entry in each alias. So where blocks keep being reused, we ask
- * for a huge page, once in this many draws of a tile. */
-enum { DRAWS_PER_HUGE_PAGE = 16 };
 
 EXPORT uintptr_t markus_rt_tag_base = TAG_BASE_IDLE;
 
@@ -50,20 +46,19 @@ static unsigned tags_in(const uint8_t *shadow, size_t count)
  */
 static void discard_shadow(size_t in_zone, size_t size)
 {
-    size_t step = page_bytes << TAG_GRANULE_SHIFT;
-    for (size_t at = align_up(in_zone, step); at + step <= in_zone + size; at += step) {
+    size_t step = page_bytes << TAG_GRANULE_SHIFT, end = align_down(in_zone + size, step);
+    for (size_t at = align_up(in_zone, step), next; at < end; at = next) {
+        next = min_size(align_down(at, TILE_BYTES) + TILE_BYTES, end);
         uint8_t *shadow = aliases.shadow + (at >> TAG_GRANULE_SHIFT);
-        struct tile *tiles = &aliases.tiles[at >> TILE_SHIFT];
-        unsigned tags = tags_in(shadow, page_bytes);
-        bool partly_gone = tag_shadow_holds(shadow, page_bytes, 0);
-        for (size_t i = 0; partly_gone && i < step / TILE_BYTES; i++)
-            tags |= load_relaxed(&tiles[i].shunned);
-        if (count_bits(tags) > MOST_SHUNNED || !pages_discard((uintptr_t)shadow, page_bytes))
+        size_t count = (next - at) >> TAG_GRANULE_SHIFT;
+        struct tile *tile = &aliases.tiles[at >> TILE_SHIFT];
+        unsigned tags = tags_in(shadow, count);
+        uint16_t before = load_relaxed(&tile->shunned), after = (uint16_t)(before | tags);
+        if (count_bits(after) > MOST_SHUNNED ||
+            !atomic_compare_exchange_strong(&tile->shunned, &before, after))
             continue;
-        for (size_t i = 0; i < step / TILE_BYTES; i++) {
-            store_relaxed(&tiles[i].shunned, (uint16_t)tags);
-            store_relaxed(&tiles[i].live, 0);
-        }
+        store_relaxed(&tile->live, 0);
+        pages_discard((uintptr_t)shadow, count);
     }
 }
 
@@ -89,41 +84,46 @@ void tags_start(void)
     markus_rt_tag_base = (uintptr_t)aliases.shadow;
 }
 
-static unsigned draw_among(unsigned tags)
+static unsigned draw_outside(unsigned barred)
 {
+    unsigned tags = ALL_TAGS & ~barred;
     for (size_t passed = random_below(count_bits(tags)); passed; passed--)
         tags &= tags - 1;
     return lowest_bit(tags);
 }
 
-static void begin_generation(struct tile *tile, uintptr_t slot, unsigned tag)
+/* Slots come back only with an audit, so one turn for each is enough to serve most of them. */
+static unsigned choose_tag(uintptr_t slot, unsigned barred)
 {
-    store_relaxed(&tile->live, (uint8_t)(TAG_SHADOW_OF_ALIAS_0 + tag));
-    uint8_t draws = (uint8_t)(load_relaxed(&tile->draws) + 1);
-    store_relaxed(&tile->draws, draws);
-    size_t place = (size_t)(tile - aliases.tiles);
-    if (draws > 1 && (draws + place) % DRAWS_PER_HUGE_PAGE == 0)
-        aliases_make_huge(align_down(slot, HUGE_PAGE_BYTES), true);
-
-    /* A read maps the whole tile in the new alias, where each write would map one page. */
-    (void)*(const volatile char *)(slot + tag * ALIAS_BYTES);
+    struct tile *tile = tile_around(slot);
+    unsigned tag = load_relaxed(&tile->tag), spare = load_relaxed(&tile->spare);
+    unsigned shunned = load_relaxed(&tile->shunned);
+    uint16_t audits = (uint16_t)stat_get(audits);
+    if (shunned >> tag & 1 || (barred >> tag & 1 && audits != load_relaxed(&tile->audits))) {
+        store_relaxed(&tile->audits, audits);
+        store_relaxed(&tile->spare, (uint8_t)(spare = tag));
+        aliases_turn(slot, tag = draw_outside(barred));
+    }
+    uint8_t live = (uint8_t)(TAG_SHADOW_OF_ALIAS_0 + tag);
+    if (load_relaxed(&tile->live) != live)
+        store_relaxed(&tile->live, live);
+    if (!(barred >> tag & 1))
+        return tag;
+    if (barred >> spare & 1)
+        store_relaxed(&tile->spare, (uint8_t)(spare = draw_outside(barred)));
+    return spare;
 }
 
 uintptr_t tags_attach_slow(uintptr_t slot, size_t size)
 {
-    size_t in_zone = slot - aliases.start, count = size >> TAG_GRANULE_SHIFT;
+    size_t count = size >> TAG_GRANULE_SHIFT;
     uint8_t *shadow = tag_shadow_of(slot);
-    struct tile *tile = &aliases.tiles[in_zone >> TILE_SHIFT];
-    unsigned shunned = load_relaxed(&tile->shunned) |
-                       load_relaxed(&aliases.tiles[(in_zone + size - 1) >> TILE_SHIFT].shunned);
+    unsigned shunned = load_relaxed(&tile_around(slot)->shunned) |
+                       load_relaxed(&tile_around(slot + size - 1)->shunned);
     unsigned barred = tags_in(shadow, count) | shunned;
-    uint8_t live = load_relaxed(&tile->live);
-    unsigned tag = live % TAG_COUNT;
-    if (!live || barred >> tag & 1) {
-        /* A long slot may cover former blocks of every tag. One sixteenth of them then match. */
-        tag = draw_among(barred == ALL_TAGS ? ALL_TAGS & ~shunned : ALL_TAGS & ~barred);
-        begin_generation(tile, slot, tag);
-    }
+
+    /* A long slot may cover former blocks of every tag. One sixteenth of them then match. */
+    unsigned tag = choose_tag(slot, barred == ALL_TAGS ? shunned : barred);
     tag_paint(shadow, count, (uint8_t)(TAG_SHADOW_OF_ALIAS_0 + tag));
     return slot + tag * ALIAS_BYTES;
 }
@@ -155,8 +155,7 @@ void tags_report(struct access access)
     struct placed block = placed_around(address);
     bool ever_used = block.start && block.around.state != SLOT_FREE;
     if (!ever_used && address - aliases.start < load_relaxed(&aliases.mapped))
-        ever_used = *tag_shadow_of(address) ||
-                    load_relaxed(&aliases.tiles[(address - aliases.start) >> TILE_SHIFT].shunned);
+        ever_used = *tag_shadow_of(address) || load_relaxed(&tile_around(address)->shunned);
     if (!ever_used)
         report_access("access outside any block", 0, 0, access);
     report_access("use after free", block.start, block.size, access);

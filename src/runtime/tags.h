@@ -3,9 +3,9 @@
  *
  * Each granule has a shadow byte. It is the one that tag_format.h asks for while the block is live,
  * and that without TAG_LIVE from then on, until the next block covers it. So it always tells the
- * last owner's tag, which the next owner never gets. Neighbours share a tag for as long as that
- * allows, so that they share TLB entries too: each tile has one, and draws another only when a
- * block would get its last owner's. The shadow of a block has one writer at a time, and no lock. */
+ * last owner's tag, which the next owner never gets. Most get their tile's, and a tile turns to
+ * another, at random, when a block would get its last owner's. The shadow of a block has one writer
+ * at a time, and no lock. */
 #ifndef MARKUS_RUNTIME_TAGS_H
 #define MARKUS_RUNTIME_TAGS_H
 

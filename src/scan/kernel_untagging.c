@@ -23,6 +23,7 @@ ALWAYS_INLINE bool scan_untagged(const struct shadow *shadow, const scanned_word
                                  size_t count, uintptr_t holder)
 {
     const uintptr_t origin = shadow->origin;
+    words = (const scanned_word *)in_current_alias((uintptr_t)words);
     bool any_pointer = false;
     for (size_t done = 0; done < count; done += BLOCK_WORDS) {
         OWN_LINE scanned_word copy[BLOCK_WORDS];
