@@ -2,7 +2,7 @@ ACLOCAL_AMFLAGS = -I m4
 
 bin_PROGRAMS =
 CLEANFILES =
-EXTRA_DIST = README.md pyproject.toml .clang-format .clang-tidy .ci docs eval gc src tests tools
+EXTRA_DIST = LICENSE README.md pyproject.toml .clang-format .clang-tidy .ci docs eval gc src tests tools
 
 include_HEADERS = include/markus.h
 

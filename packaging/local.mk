@@ -7,6 +7,9 @@ completiondir = $(datadir)/bash-completion/completions
 pkgconfig_DATA = markus.pc
 cmake_DATA = markus-config.cmake markus-config-version.cmake
 dist_completion_DATA = packaging/completion/markus
+# Both libraries contain libgc, whose notice must go with them.
+noticedir = $(docdir)
+dist_notice_DATA = debian/copyright
 dist_man_MANS = packaging/markus.1 packaging/markus.3
 
 CLEANFILES += $(pkgconfig_DATA) $(cmake_DATA)

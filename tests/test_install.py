@@ -21,6 +21,7 @@ PUBLIC_FILES = {
     "lib/libmarkus.so.1",
     "lib/pkgconfig/markus.pc",
     "share/bash-completion/completions/markus",
+    "share/doc/markus/copyright",
     "share/man/man1/markus.1",
     "share/man/man3/markus.3",
 }
@@ -91,7 +92,9 @@ def test_debian_packages(tmp_path, unpacked):
         tool("dpkg-deb", "--extract", package, tmp_path / "root")
     prefix = tmp_path / "root/usr"
     assert_installed(prefix)
-    assert "Hans-J. Boehm" in (prefix / "share/doc/libmarkus1/copyright").read_text()
+    for package in packages:
+        notices = (prefix / "share/doc" / package.name.split("_")[0] / "copyright").read_text()
+        assert "Hans-J. Boehm" in notices and (ROOT / "LICENSE").read_text() in notices
     plain_names = {re.sub(r"\w+-linux-gnu/|\.gz$", "", name) for name in files_in(prefix)}
     assert plain_names >= PUBLIC_FILES
 
