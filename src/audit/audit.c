@@ -90,7 +90,8 @@ static void consider(bool growing, bool may_start_threads)
     situation_count_as_busy();
     signal_stack_provide_if_away();
     struct plan plan = hope(&facts, growing, false);
-    bool lacks_crew = growing && free_is_wrapped && plan.markers > running_markers;
+    bool lacks_crew = growing && free_is_wrapped &&
+                      (plan.markers > running_markers || (plan.rounds && !auditor_is_running()));
     if ((plan.urgency > URGENCY_DUE ||
          ((plan.urgency == URGENCY_DUE || lacks_crew) && !work_is_under_way())) &&
         audit_is_possible()) {
@@ -135,7 +136,7 @@ void audit_after_growth(bool may_start_threads)
         return;
     store_relaxed(&heap_has_grown, false);
     reserve_for_audits();
-    if (unaudited_bytes() > option(floor))
+    if ((free_is_wrapped ? load_relaxed(&usage.freed_resident) : unaudited_bytes()) > option(floor))
         consider(true, may_start_threads);
 }
 

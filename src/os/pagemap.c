@@ -153,7 +153,7 @@ bool pagemap_can_guess(void)
     static _Atomic int answer; /* 0 until the kernel has given one */
     uintptr_t page = layout_scratch_page(SCRATCH_FOR_MINCORE);
     if (!load_relaxed(&answer) && !pages_map(page, page_bytes, PAGES_FOR_METADATA)) {
-        uint8_t resident[64] = {0, UINT8_MAX};
+        uint8_t resident[64] = {1, UINT8_MAX};
         if (sys(mincore, page, page_bytes, resident) == 0)
             store_relaxed(&answer, resident[0] & 1 || resident[1] != UINT8_MAX ? -1 : 1);
         pages_unmap(page, page_bytes);

@@ -1,0 +1,146 @@
+/* The only pointers are where no listing of the mappings has seen them: it is out of date, or no
+ * descriptor is free to make one. */
+#include "victims.h"
+
+/* Out of sight of the wrappers, as glibc's and Go's own calls are. */
+static long inline_call(long number, long a, long b, long c, long d, long e)
+{
+#ifdef __x86_64__
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+    register long x5 __asm__("x5") = 0;
+    __asm__ volatile("svc 0"
+                     : "+r"(x0)
+                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                     : "memory");
+    return x0;
+#endif
+}
+
+static void protect_unseen(word *place, int protection)
+{
+    must(inline_call(SYS_mprotect, (long)place, (long)PAGE, protection, 0, 0) == 0);
+}
+
+/* Far from all that is mapped, so that no query for a neighbour takes it in. */
+static word *reserve_apart(void)
+{
+    char *start = mmap(NULL, 64 * MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    must(start != MAP_FAILED);
+    return (word *)(start + 32 * MIB);
+}
+
+static void let_audits_settle(void)
+{
+    churn(50 * MIB);
+}
+
+CASE(mapped_unseen)
+{
+    word *place = reserve_apart();
+    let_audits_settle();
+    must(inline_call(SYS_mmap, (long)place, (long)PAGE, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) == (long)place);
+    expect_held_in(place);
+}
+
+/* No page is added and none is written. */
+CASE(moved_unseen)
+{
+    word *from = map_anonymous(PAGE, MAP_PRIVATE), *to = reserve_apart();
+    plant(from);
+    let_audits_settle();
+    must(inline_call(SYS_mremap, (long)from, (long)PAGE, (long)PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
+                     (long)to) == (long)to);
+    free_and_expect_no_reuse();
+}
+
+/* The listing is the same before and after. */
+CASE(file_written_unseen)
+{
+    word *place = mmap((void *)reserve_apart(), PAGE, PROT_READ, MAP_PRIVATE | MAP_FIXED,
+                       scratch_file(PAGE), 0);
+    must(place != MAP_FAILED);
+    let_audits_settle();
+    protect_unseen(place, PROT_READ | PROT_WRITE);
+    plant(place);
+    protect_unseen(place, PROT_READ);
+    free_and_expect_no_reuse();
+}
+
+CASE_WITH(new_page_far_into_a_reservation, "syscalls=basic")
+{
+    char *start = mmap(NULL, 8 * GIB, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    need(start != MAP_FAILED);
+    start[0] = start[2 * GIB] = 1;
+    let_audits_settle();
+    expect_held_in((word *)(start + 5 * GIB));
+}
+
+/* With few address bits, the kernel maps things into the unused parts of our window. */
+CASE(beside_our_metadata)
+{
+    static char maps[1 * MIB];
+    uintptr_t block = (uintptr_t)filled(1, 0), highest = block;
+    FILE *file = fopen("/proc/self/maps", "r");
+    must(file && fread(maps, 1, sizeof maps - 1, file) && fclose(file) == 0);
+    for (char *line = maps; *line; line = strchr(line, '\n') + 1) {
+        uintptr_t start = strtoul(line, NULL, 16);
+        highest = start > block && start - block < block / 6 ? start : highest;
+    }
+    word *place = (word *)(highest + 16 * MIB);
+    if (mmap((void *)place, PAGE, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != place)
+        place = map_anonymous(PAGE, MAP_PRIVATE);
+    expect_held_in(place);
+}
+
+static void use_up_descriptors(void)
+{
+    must(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
+    while (open("/dev/null", O_RDONLY) >= 0)
+        continue;
+}
+
+CASE(no_descriptor_and_a_file_mapping_now_read_only)
+{
+    word *place = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, scratch_file(PAGE), 0);
+    must(place != MAP_FAILED);
+    plant(place);
+    must(mprotect((void *)place, PAGE, PROT_READ) == 0);
+    let_audits_settle();
+    use_up_descriptors();
+    free_and_expect_no_reuse();
+}
+
+static void *return_victim(void *place)
+{
+    size_t index = (size_t)((word *)place - disguised);
+    void *block = malloc(victim_size(index));
+    disguised[index] = (uintptr_t)block ^ DISGUISE;
+    *(pid_t *)block = gettid();
+    sem_post(&planted);
+    return block;
+}
+
+CASE(no_descriptor_and_the_result_of_an_ended_thread)
+{
+    let_audits_settle();
+    use_up_descriptors();
+    must(sem_init(&planted, 0, 0) == 0);
+    for (size_t i = 0; i < 2 * COUNT(victim_sizes); i++) {
+        start(return_victim, (void *)&disguised[i]);
+        take(&planted);
+        pid_t id = *(pid_t *)(disguised[i] ^ DISGUISE);
+        await(tgkill(getpid(), id, 0) != 0, nap(1));
+    }
+    free_and_expect_no_reuse();
+}

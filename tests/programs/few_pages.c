@@ -1,0 +1,81 @@
+/* A huge mapping with a few pages, where the kernel is slow or unable to say which. They hold their
+ * blocks, and the rest is neither read nor asked about. */
+#include "kernel_features.h"
+#include "victims.h"
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+
+static void answer_with(int call, int error)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}) == 0);
+}
+
+static char *reserve(size_t size)
+{
+    char *start = map_anonymous(size, MAP_PRIVATE | MAP_NORESERVE);
+    churn_divisor = 8;
+    plant((word *)(start + size / 8 * 5));
+    return start;
+}
+
+static size_t bytes_read(void)
+{
+    char text[512];
+    return strtoul(read_text("/proc/self/io", text, sizeof text) + strlen("rchar:"), NULL, 10);
+}
+
+CASE(without_pagemap_scan)
+{
+    enum { PAGEMAP_BYTES_PER_GIB = 2 * MIB, SIZE_GIB = 64 };
+    answer_with(SYS_ioctl, ENOTTY);
+    must(mmap(NULL, 256 * GIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
+    reserve(SIZE_GIB * GIB);
+    free_and_expect_no_reuse();
+    check(bytes_read() < 2 * (size_t)SIZE_GIB * PAGEMAP_BYTES_PER_GIB,
+          "audits read %zu MiB of /proc", bytes_read() / MIB);
+}
+
+static char *shared_with_child;
+
+static void read_every_piece(void)
+{
+    for (size_t at = 0; at < 4 * GIB; at += MIB)
+        opaque((void *)(uintptr_t)shared_with_child[at]);
+}
+
+/* For a library that finds no pagemap. Reading a page here costs only its page table. */
+CASE(with_a_mincore_that_says_nothing)
+{
+    answer_with(SYS_mincore, 0);
+    shared_with_child = reserve(4 * GIB);
+    free_and_expect_no_reuse();
+    check(status_bytes("VmPTE:") < 4 * MIB, "untouched pages were read");
+    reap(fork_to(read_every_piece), "a child");
+}
+
+CASE(above_48_bits)
+{
+    void *high = (void *)((uintptr_t)1 << 51);
+    if (mmap(high, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != high)
+        skip("this machine has no addresses above 48 bits");
+    expect_held_in(high);
+}
+
+/* The faults of the heap's own pages go to a server that never answers. */
+CASE(missing_pages_of_the_heap)
+{
+    enum { SIZE = 30000 };
+    char *block = opaque(malloc(SIZE)), *page = block + 2 * PAGE - (uintptr_t)block % PAGE;
+    must(madvise(page, PAGE, MADV_DONTNEED) == 0);
+    must(register_faults(open_userfaultfd(0), page, PAGE, UFFDIO_REGISTER_MODE_MISSING) == 0);
+    churn(64 * MIB);
+}

@@ -1,0 +1,57 @@
+"""Roots where the kernel tells little, and starting our threads beside glibc's locks."""
+
+import pytest
+
+from catalog import MODES, case, require_markers
+from support import FREQUENT_AUDITS, LINK_MARKUS, compile_program, run
+from variants import Wrap, build_variant, native
+
+pytestmark = native
+
+NO_PAGEMAP = Wrap("os/pagemap.h", "int pagemap_open(void)", "return -1;")
+
+
+def few_pages(name, options="", **keywords):
+    return run([compile_program("programs/few_pages.c"), name], options, **keywords)
+
+
+@pytest.mark.parametrize("name", ["without_pagemap_scan", "missing_pages_of_the_heap"])
+def test_few_pages(name):
+    assert few_pages(name).check().stats["audits"] > 4
+
+
+@pytest.mark.full
+def test_mapping_above_48_bits():
+    few_pages("above_48_bits").check()
+
+
+def test_kernel_like_gvisors():
+    library = build_variant(NO_PAGEMAP)
+    result = few_pages("with_a_mincore_that_says_nothing", "syscalls=all", library=library)
+    assert result.check().stats["audits"] > 4
+
+
+@pytest.mark.parametrize("name", ["mapped_unseen", "moved_unseen", "file_written_unseen"])
+def test_remembered_mappings_are_not_enough_without_the_count(name):
+    declaration = (
+        "bool written_all_within(const struct memory *m, const range_set *in, range_set *out)"
+    )
+    library = build_variant(
+        Wrap("world/written.h", declaration, "return !written_pages(m, in, out);")
+    )
+    result = MODES[0].run(case(f"dangling/unlisted/{name}"), library=library)
+    assert "a freed block was reused" in result.stderr, str(result)
+
+
+def test_no_thread_starts_from_a_forwarded_free():
+    MODES[2].require()
+    program = compile_program("programs/forwarded_free.c")
+    assert (
+        run([program], f"{FREQUENT_AUDITS},{MODES[2].options}").check().stats["concurrent_audits"]
+    )
+
+
+def test_failing_malloc_does_not_wait_for_a_thread_that_cannot_start():
+    require_markers()
+    program = compile_program("programs/no_memory_in_loader.c", *LINK_MARKUS)
+    run([program], MODES[1].options).check()
