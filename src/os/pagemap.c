@@ -84,7 +84,8 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
         .start = range.start,
         .end = range.end,
         .runs = (uintptr_t)runs,
-        .run_capacity = COUNT(runs),
+        /* The kernel allocates and clears as many, which costs more than a short walk. */
+        .run_capacity = min_size(COUNT(runs), (range.end - range.start) / page_bytes / 64 + 4),
         .inverted = forbidden,
         .all_of = filters[query].required | forbidden,
         .any_of = filters[query].any_of,
