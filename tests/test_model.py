@@ -43,6 +43,15 @@ def test_skipping_pages_loses_no_pointer(mode, record_property):
     assert result.total("bytes_skipped") > 0
 
 
+STARVED = {"operations": QUICK // 2, "starve_every": 2500}
+
+
+@pytest.mark.parametrize("options", ["", "syscalls=basic"])
+def test_descriptors_run_out_and_come_back(options, record_property):
+    result = assert_sound(INLINE, options, record_property, **STARVED)
+    assert 0 < result.total("audits_without_proc") < result.total("audits")
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("seed", range(10, 18))
 @pytest.mark.parametrize("mode", MODES, ids=str)
@@ -150,6 +159,32 @@ def test_planted_fault_is_caught(fault):
     operations = QUICK if "come back" in complaint else 100 * QUICK
     result = run_model(mode, settings={"operations": operations}, library=build_variant(*edits))
     assert result.status == 1 and complaint in result.stderr, str(result)
+
+
+FORGETFUL = {
+    "the result of a thread": Wrap(
+        "world/remembered.h", "void remember_own_stack(size_t stack_bytes)", ""
+    ),
+    "a mapping of a file that is now read-only": Wrap(
+        "world/remembered.h",
+        "void remembered_replace(const range_set *listed)",
+        "ranges_intersect((range_set *)listed, &kept); real(listed);",
+    ),
+}
+KEEP_WRITABLE = Wrap(
+    "world/listing.h",
+    "void listing_read(struct memory *memory)",
+    "real(memory); ranges_copy(&kept, &memory->writable);"
+    "for_each (mapping, &memory->anonymous) ranges_add(&kept, mapping->start, mapping->end);",
+)
+
+
+@native
+@pytest.mark.parametrize("place", FORGETFUL)
+def test_place_that_is_forgotten_without_descriptors_is_caught(place):
+    library = build_variant(KEEP_WRITABLE, FORGETFUL[place])
+    settings = {**STARVED, "operations": 100 * QUICK}
+    assert f"{REUSED} {place}" in run_model(INLINE, settings=settings, library=library).stderr
 
 
 @native

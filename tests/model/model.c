@@ -16,6 +16,16 @@ static pthread_barrier_t barrier;
 static pthread_mutex_t rows_lock = PTHREAD_MUTEX_INITIALIZER;
 static double began;
 
+static void allow_descriptors(bool allowed)
+{
+    struct rlimit limit;
+    if (!settings.starve_every)
+        return;
+    must(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = allowed ? limit.rlim_max : 0;
+    must(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+}
+
 static void operate(void)
 {
     struct record *record = &records[below(one_in(2) ? BUSY_RECORDS : RECORDS)];
@@ -26,15 +36,18 @@ static void operate(void)
     churn_briefly();
     if (one_in(5000))
         malloc_trim(0);
-    tally.operations++;
+    unsigned long done = ++tally.operations;
+    if (settings.starve_every && done % settings.starve_every == 0)
+        allow_descriptors(done / settings.starve_every % 2 == 0);
 }
 
-/* The registers of the other threads are gone, and a shared mapping is still the parent's. */
+/* The other threads are gone, and a shared mapping is still the parent's. */
 static void abandon_what_a_child_lacks(void)
 {
     row_count[ADDED_ROOT] = 0;
     for (size_t i = 0; i < RECORDS; i++)
-        if (records[i].place.base && records[i].place.kind == ADDED_ROOT)
+        if (records[i].place.base &&
+            (records[i].place.kind == ADDED_ROOT || records[i].place.kind == THREAD_RESULT))
             records[i].claimed = true;
     for (size_t at = extent_count; at--;)
         if (records[extents[at].record].claimed)
@@ -52,6 +65,7 @@ static void go_on_in_a_child(void)
         abandon_what_a_child_lacks();
         for (int i = 0; i < CHILD_OPERATIONS; i++)
             operate();
+        allow_descriptors(true);
         _exit(0);
     }
     reap(child, "a forked child");
@@ -115,8 +129,10 @@ static void *work(void *number)
         dprintf(STDERR_FILENO, "model: running\n");
     for (size_t done = 0; goes_on(done); done++)
         (one_in(settings.fork_one_in) ? go_on_in_a_child : operate)();
-    if (pthread_barrier_wait(&barrier))
+    if (pthread_barrier_wait(&barrier)) {
+        allow_descriptors(true);
         empty_every_record();
+    }
     pthread_barrier_wait(&barrier);
     return NULL;
 }

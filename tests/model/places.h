@@ -4,18 +4,20 @@
 
 #include "extents.h"
 
-#define PLACE_KINDS(X)                     \
-    X(GLOBAL, "a global")                  \
-    X(STACK, "a stack")                    \
-    X(TLS, "thread-local storage")         \
-    X(BREAK, "the break")                  \
-    X(OLD_BLOCK, "an old block")           \
-    X(NEW_BLOCK, "a new block")            \
-    X(OLD_MAPPING, "an old mapping")       \
-    X(NEW_MAPPING, "a new mapping")        \
-    X(READ_ONLY, "a read-only mapping")    \
-    X(FILE_MAPPING, "a mapping of a file") \
-    X(ADDED_ROOT, "an added root")         \
+#define PLACE_KINDS(X)                                                  \
+    X(GLOBAL, "a global")                                               \
+    X(STACK, "a stack")                                                 \
+    X(TLS, "thread-local storage")                                      \
+    X(BREAK, "the break")                                               \
+    X(OLD_BLOCK, "an old block")                                        \
+    X(NEW_BLOCK, "a new block")                                         \
+    X(OLD_MAPPING, "an old mapping")                                    \
+    X(NEW_MAPPING, "a new mapping")                                     \
+    X(READ_ONLY, "a read-only mapping")                                 \
+    X(FILE_MAPPING, "a mapping of a file")                              \
+    X(SEALED_FILE, "a mapping of a file that is now read-only")         \
+    X(THREAD_RESULT, "the result of a thread that has not been joined") \
+    X(ADDED_ROOT, "an added root")                                      \
     X(QUIET_BLOCK, "a block that is otherwise free of pointers")
 
 enum place_kind {
@@ -31,6 +33,7 @@ struct place {
     enum place_kind kind;
     word *base; /* NULL if there is no place */
     size_t index, bytes;
+    pthread_t thread;
 };
 
 /* The lasting places are rows, with a word for each record. Only a few records use the quiet block,
@@ -39,6 +42,7 @@ enum { ROW_BYTES = RECORDS * sizeof(word), MANY_ROWS = 128, QUIET_ROWS = 1024, Q
 static word *rows[PLACE_KIND_COUNT][QUIET_ROWS];
 static _Atomic size_t row_count[PLACE_KIND_COUNT];
 static __thread int own_pipe[2];
+static int backing_file;
 
 static inline void add_rows(enum place_kind kind, word *memory, size_t count)
 {
@@ -63,9 +67,9 @@ static inline void places_set_up(int (*add_root)(const void *, size_t))
     add_rows(QUIET_BLOCK, block, QUIET_ROWS);
     add_rows(OLD_MAPPING, map_anonymous(MANY_ROWS * ROW_BYTES, MAP_PRIVATE), MANY_ROWS);
 
-    int file = scratch_file(ROW_BYTES);
-    void *private = mmap(NULL, ROW_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
-    must(private != MAP_FAILED && close(file) == 0);
+    backing_file = scratch_file(ROW_BYTES);
+    void *private = mmap(NULL, ROW_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, backing_file, 0);
+    must(private != MAP_FAILED);
     add_rows(FILE_MAPPING, private, 1);
 
     void *shared = map_anonymous(ROW_BYTES, MAP_SHARED);
@@ -79,7 +83,7 @@ static inline struct place new_block_place(int record)
 {
     size_t words = 1 + random_size() / sizeof(word);
     struct place place = {NEW_BLOCK, calloc(words, sizeof(word)), below(words),
-                          words * sizeof(word)};
+                          words * sizeof(word), 0};
     if (granted(place.base, "calloc"))
         extents_admit(hide((void *)place.base), place.bytes, record, &a_carrier);
     return place;
@@ -89,9 +93,39 @@ static inline struct place new_block_place(int record)
 static inline struct place new_mapping_place(enum place_kind kind)
 {
     size_t bytes = one_in(50) ? 256 * KIB : PAGE;
-    struct place place = {kind, try_to_map(NULL, bytes), below(bytes / sizeof(word)), bytes};
+    struct place place = {kind, try_to_map(NULL, bytes), below(bytes / sizeof(word)), bytes, 0};
     if (place.base)
         memset((void *)place.base, 0, bytes);
+    return place;
+}
+
+static inline struct place sealed_file_place(void)
+{
+    word *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, backing_file, 0);
+    return (struct place){SEALED_FILE, granted(page != MAP_FAILED, "mmap") ? page : NULL, 0, PAGE,
+                          0};
+}
+
+static inline void *return_own_id(void *id)
+{
+    *(_Atomic pid_t *)id = gettid();
+    return (void *)~(uintptr_t)gettid();
+}
+
+/* The word in which glibc keeps what an ended thread returned, on a stack that glibc mapped. */
+static inline struct place thread_result_place(void)
+{
+    struct place place = {.kind = THREAD_RESULT};
+    _Atomic pid_t id = 0;
+    pthread_attr_t attributes;
+    must(pthread_attr_init(&attributes) == 0);
+    must(pthread_attr_setstacksize(&attributes, 256 * KIB + below(64) * PAGE) == 0);
+    errno = pthread_create(&place.thread, &attributes, return_own_id, &id);
+    if (!granted(!errno, "pthread_create"))
+        return place;
+    await(id && tgkill(getpid(), id, 0) != 0, sched_yield());
+    for (place.base = (word *)place.thread; *place.base != ~(uintptr_t)id;)
+        place.base++;
     return place;
 }
 
@@ -107,22 +141,29 @@ static inline struct place place_open(int record, struct place old)
         return new_block_place(record);
     if (kind == NEW_MAPPING || kind == READ_ONLY)
         return new_mapping_place(kind);
+    if (kind == SEALED_FILE)
+        return sealed_file_place();
+    if (kind == THREAD_RESULT && settings.starve_every)
+        return thread_result_place();
     word *row = row_count[kind] ? rows[kind][below(row_count[kind])] : NULL;
-    return (struct place){kind, row == old.base ? NULL : row, record, 0};
+    return (struct place){kind, row == old.base ? NULL : row, record, 0, 0};
 }
 
 static inline void place_protect(struct place place, int protection)
 {
-    must(place.kind != READ_ONLY || mprotect((void *)place.base, place.bytes, protection) == 0);
+    bool sealed = place.kind == READ_ONLY || place.kind == SEALED_FILE;
+    must(!sealed || mprotect((void *)place.base, place.bytes, protection) == 0);
 }
 
 static inline void place_close(struct place place)
 {
-    if (place.kind == NEW_MAPPING || place.kind == READ_ONLY) {
+    if (place.kind == NEW_MAPPING || place.kind == READ_ONLY || place.kind == SEALED_FILE) {
         must(munmap((void *)place.base, place.bytes) == 0);
         return;
     }
     place.base[place.index] = 0;
+    if (place.kind == THREAD_RESULT)
+        join(place.thread);
     if (place.kind == NEW_BLOCK) {
         extents_forget(hide((void *)place.base));
         free((void *)place.base);
@@ -196,7 +237,7 @@ static inline void carry_by_realloc(struct place *place, int record)
     extents_forget(hide((void *)place->base));
     void *moved = realloc((void *)place->base, bytes);
     if (granted(moved, "realloc"))
-        *place = (struct place){NEW_BLOCK, moved, place->index, bytes};
+        *place = (struct place){NEW_BLOCK, moved, place->index, bytes, 0};
     extents_admit(hide((void *)place->base), place->bytes, record, &a_carrier);
 }
 

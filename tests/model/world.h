@@ -7,13 +7,14 @@
 enum { RECORDS = 1024, MOST_WORKERS = 16, GRANULE = 16 };
 typedef volatile uintptr_t word;
 
-#define SETTINGS(X)                                                        \
-    X(seed, 1, "the seed of every thread's sequence")                      \
-    X(threads, 3, "workers")                                               \
-    X(operations, 20000, "operations of each worker")                      \
-    X(seconds, 0, "if not 0, go on for this long instead")                 \
-    X(cpu_percent, 0, "if not 0, sleep so as to use this share of a core") \
-    X(fork_one_in, 4000, "how rarely an operation is a fork; 0 for never") \
+#define SETTINGS(X)                                                                            \
+    X(seed, 1, "the seed of every thread's sequence")                                          \
+    X(threads, 3, "workers")                                                                   \
+    X(operations, 20000, "operations of each worker")                                          \
+    X(seconds, 0, "if not 0, go on for this long instead")                                     \
+    X(cpu_percent, 0, "if not 0, sleep so as to use this share of a core")                     \
+    X(fork_one_in, 4000, "how rarely an operation is a fork; 0 for never")                     \
+    X(starve_every, 0, "if not 0, descriptors run out and come back after so many operations") \
     X(scarce, 0, "1 if memory, threads or audits may be refused, in good form")
 
 static struct {
