@@ -11,11 +11,12 @@ include_HEADERS = include/markus.h
 library_cppflags = -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/gc -D_GNU_SOURCE \
 	-U_FORTIFY_SOURCE
 library_cflags = -std=gnu11 -Wall -Wextra -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
-	-fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free -fno-strict-aliasing
+	-fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free -fno-strict-aliasing $(FLOW_CFLAGS)
 
 # A wrapper may run in a signal handler, so bind now. Threads run our code, so never unload.
+# We edit our own symbol table, which must therefore not share a page with code.
 library_ldflags = -Wl,--version-script=$(srcdir)/src/libmarkus.map \
-	-Wl,-z,now -Wl,-z,nodelete -Wl,-z,defs
+	-Wl,-z,now -Wl,-z,nodelete -Wl,-z,defs -Wl,-z,separate-code $(FLOW_LDFLAGS)
 library_dependencies = $(srcdir)/src/libmarkus.map
 
 # All but the two files that the archive or the library for measurement compiles differently.

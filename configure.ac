@@ -20,6 +20,16 @@ AS_CASE([$host],
         [aarch64-*linux-gnu], [cpu=aarch64],
         [AC_MSG_ERROR([markus needs Linux with glibc on x86-64 or AArch64, not $host])])
 AM_CONDITIONAL([X86_64], [test "$cpu" = x86_64])
+
+dnl One library without these notes turns the protections off for a whole process. The linker keeps a
+dnl note that all its inputs have. Shadow stacks ask nothing special of libgc's plain C, so that note
+dnl is forced. Branch tracking needs landing pads, which only libgc's own build can give it.
+AS_IF([test "$cpu" = x86_64],
+      [FLOW_CFLAGS=-fcf-protection=full FLOW_LDFLAGS=-Wl,-z,shstk],
+      [FLOW_CFLAGS=-mbranch-protection=standard FLOW_LDFLAGS=])
+AC_SUBST([FLOW_CFLAGS])
+AC_SUBST([FLOW_LDFLAGS])
+
 AC_CHECK_FUNC([_Fork], [], [AC_MSG_ERROR([markus needs glibc 2.34 or later])])
 
 AC_ARG_ENABLE([debug],
@@ -28,20 +38,18 @@ AS_IF([test "$enable_debug" = yes], [debug_checks=1], [debug_checks=0])
 AC_DEFINE_UNQUOTED([DEBUG_CHECKS], [$debug_checks], [Whether invariants are checked.])
 
 AC_ARG_WITH([bdwgc],
-            [AS_HELP_STRING([--without-bdwgc], [build the serial marker alone, without libgc])],
-            [], [with_bdwgc=yes])
+            [AS_HELP_STRING([--without-bdwgc], [mark on one thread, even if libgc is installed])],
+            [], [with_bdwgc=auto])
 AC_ARG_VAR([LIBGC_ARCHIVE], [the path of libgc.a, if the compiler does not find it])
-AM_CONDITIONAL([WITH_BDWGC], [test "$with_bdwgc" != no])
 
-AC_DEFUN([MARKUS_NO_BDWGC],
-         [AC_MSG_ERROR([$1; or configure --without-bdwgc, which builds the serial marker alone])])
-
+libgc_lack=
 AS_IF([test "$with_bdwgc" != no], [
-    AC_CHECK_HEADER([gc/gc_mark.h], [], [MARKUS_NO_BDWGC([install libgc-dev])])
-    AC_CHECK_HEADER([atomic_ops.h], [], [MARKUS_NO_BDWGC([install libatomic-ops-dev])])
     : "${LIBGC_ARCHIVE:=$($CC $LDFLAGS -print-file-name=libgc.a)}"
-    AS_IF([test ! -f "$LIBGC_ARCHIVE"], [MARKUS_NO_BDWGC([install libgc.a, the static libgc])])
-
+    AS_IF([test ! -f "$LIBGC_ARCHIVE"], [libgc_lack="libgc.a, the static libgc, is not installed"])
+    AC_CHECK_HEADER([atomic_ops.h], [], [libgc_lack="libatomic-ops-dev is not installed"])
+    AC_CHECK_HEADER([gc/gc_mark.h], [], [libgc_lack="libgc-dev is not installed"])
+])
+AS_IF([test "$with_bdwgc" != no && test -z "$libgc_lack"], [
     dnl We rely on private names of libgc, so prove them in a shared object that runs.
     AC_MSG_CHECKING([whether libgc.a marks in parallel inside a shared object])
     echo 'int probe(void); int main(void) { return probe(); }' >conftest.c
@@ -50,12 +58,14 @@ AS_IF([test "$with_bdwgc" != no], [
                -Wl,--exclude-libs,ALL,--version-script="$srcdir/src/libmarkus.map" \
                >&AS_MESSAGE_LOG_FD 2>&1 &&
            $CC $LDFLAGS -o conftest conftest.c ./conftest.so >&AS_MESSAGE_LOG_FD 2>&1 &&
-           { test "$cross_compiling" = yes || ./conftest >&AS_MESSAGE_LOG_FD 2>&1; }],
+           { test "$cross_compiling" = yes || GC_NPROCS=2 ./conftest >&AS_MESSAGE_LOG_FD 2>&1; }],
           [AC_MSG_RESULT([yes])],
           [AC_MSG_RESULT([no])
-           MARKUS_NO_BDWGC([see config.log, and use a libgc 8.2 that is built for parallel marking])])
+           libgc_lack="this libgc.a cannot mark in parallel inside a shared object (see config.log)"])
     rm -f conftest conftest.c conftest.so
 ])
+AS_IF([test -n "$libgc_lack" && test "$with_bdwgc" != auto], [AC_MSG_ERROR([$libgc_lack])])
+AM_CONDITIONAL([WITH_BDWGC], [test "$with_bdwgc" != no && test -z "$libgc_lack"])
 
 AC_ARG_WITH([llvm],
             [AS_HELP_STRING([--without-llvm], [leave out markus cc, which is built if LLVM 19 is found])])
@@ -84,3 +94,6 @@ AM_CONDITIONAL([WITH_LLVM], [test -n "$LLVM_BINDIR"])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+AS_IF([test -n "$libgc_lack"],
+      [AC_MSG_WARN([$libgc_lack, so audits will mark on one thread: as safe, but slower])])

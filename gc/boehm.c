@@ -54,19 +54,29 @@ static void GC_CALLBACK ignore_warning(char *format, GC_word argument)
     (void)format, (void)argument;
 }
 
+/* Or libgc would ask /proc, which may have gone. */
+static void name_stack_bottom(void *frame)
+{
+#if GC_VERSION_MAJOR == 8 && GC_VERSION_MINOR < 2
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+    GC_stackbottom = frame;
+#else
+    GC_set_stackbottom(NULL, &(struct GC_stack_base){.mem_base = frame});
+#endif
+}
+
 static bool set_up(unsigned markers)
 {
     if (!host_prepare(markers))
         return false;
-    GC_set_stackbottom(NULL, &(struct GC_stack_base){.mem_base = __builtin_frame_address(0)});
+    name_stack_bottom(__builtin_frame_address(0));
     GC_set_no_dls(1);
     GC_set_dont_precollect(1);
     GC_set_pages_executable(0);
     GC_set_handle_fork(0);
-    GC_set_markers_count(markers);
     GC_set_warn_proc(ignore_warning);
     GC_init();
-    GC_set_disable_automatic_collection(1);
+    GC_disable(); /* until the tickets are made, which is all that it ever allocates */
     GC_clear_roots();
     GC_set_push_other_roots(push_tickets);
 
@@ -75,6 +85,7 @@ static bool set_up(unsigned markers)
     bool complete = true;
     for (size_t i = 0; i < TICKETS; i++)
         complete &= (tickets[i] = GC_generic_malloc(2 * sizeof(void *), kind)) != NULL;
+    GC_enable();
     GC_unregister_my_thread();
     return complete;
 }

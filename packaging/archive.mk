@@ -20,7 +20,7 @@ archive-exports.txt: libmarkus.la
 
 # The names are weak, so that a program may define one itself, as it may with the shared library.
 libmarkus.o: libarchive.la archive-exports.txt
-	$(AM_V_GEN)$(CC) -r -nostdlib -o $@.tmp -Wl,--whole-archive .libs/libarchive.a \
+	$(AM_V_GEN)$(CC) -r -nostdlib $(FLOW_LDFLAGS) -o $@.tmp -Wl,--whole-archive .libs/libarchive.a \
 		-Wl,--no-whole-archive $(private_libgc)
 	$(AM_V_at)$(OBJCOPY) --keep-global-symbols=archive-exports.txt \
 		--weaken-symbols=archive-exports.txt $@.tmp $@

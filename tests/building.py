@@ -1,5 +1,6 @@
 """Runs build tools, for the tests of linking, installing and porting."""
 
+import fcntl
 import os
 import shlex
 import shutil
@@ -7,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import run
+from support import BUILD, ROOT, run
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 
@@ -26,6 +27,18 @@ def tool(*argv, cwd=None, env=None):
     )
     assert done.returncode == 0, f"{shlex.join(argv)}\n{done.stdout[-6000:]}"
     return done.stdout
+
+
+def source_to_configure():
+    """A configure script to run from another folder, which a configured tree would refuse."""
+    if not (ROOT / "config.status").exists():
+        return ROOT / "configure"
+    copy = BUILD / "source-copy"
+    with open(BUILD / "dist.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not copy.exists():
+            tool("make", "-C", BUILD, "distdir", f"distdir={copy}")
+    return copy / "configure"
 
 
 def assert_protected(argv, options="", **keywords):

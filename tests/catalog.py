@@ -86,7 +86,7 @@ def require_tracker():
 
 
 def require_markers():
-    if "--without-bdwgc" in (BUILD / "config.log").read_text().partition("## Platform")[0]:
+    if "\nWITH_BDWGC_TRUE='#'\n" in (BUILD / "config.log").read_text():
         pytest.skip("this build has no markers")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from building import JOBS, needs, tool
+from building import JOBS, needs, source_to_configure, tool
 from support import BUILD, EMULATOR, ROOT
 
 HOST = "aarch64-linux-gnu"
@@ -54,7 +54,7 @@ def cross_build():
         if lock.read() != repr(settings):
             lock.truncate(0)
             flags = "CFLAGS=-O2 -g -Wall -Wextra -Werror"
-            tool(ROOT / "configure", f"--host={HOST}", flags, *settings, cwd=build)
+            tool(source_to_configure(), f"--host={HOST}", flags, *settings, cwd=build)
             lock.write(repr(settings))
         tool("make", JOBS, "all", "unaudited", cwd=build)
     return build

@@ -4,14 +4,15 @@ import subprocess
 
 import pytest
 
+from building import source_to_configure
 from catalog import cases
-from support import EMULATOR, ROOT
+from support import EMULATOR
 
 
 @pytest.mark.skipif(bool(EMULATOR), reason="this build would be a native one")
 def test_core_cases_pass(tmp_path):
     for command in (
-        [ROOT / "configure", "--without-bdwgc", "--disable-static", "CFLAGS=-O1 -Werror"],
+        [source_to_configure(), "--without-bdwgc", "--disable-static", "CFLAGS=-O1 -Werror"],
         ["make", "-j2", "libmarkus.la"],
     ):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -104,6 +104,27 @@ install_python() {
     cat "${lists[@]}" >"$venv/installed.txt"
 }
 
+# Mozilla's own build differs from a distribution's. It lies outside the tree because the tests run it
+# as "nobody", who may not be able to read that. Without it, they skip.
+fetch_mozilla_firefox() {
+    local home=${TMPDIR:-/tmp}/markus-mozilla-$EUID
+    local program=$home/env/bin/FirefoxApp/firefox
+    [[ -z ${MARKUS_TEST_MOZILLA-} ]] && command -v micromamba >/dev/null || return 0
+    mkdir -p "$home"
+    if [[ ! -O $home || -L $home ]]; then
+        say "$home is someone else's; the tests of Mozilla's Firefox will be skipped"
+        return
+    fi
+    if [[ ! -x $program ]]; then
+        say "fetching Mozilla's Firefox into $home"
+        micromamba create --yes --quiet --prefix "$home/env" --override-channels \
+            --channel conda-forge firefox >&2 ||
+            say "micromamba failed; the tests of Mozilla's Firefox will be skipped"
+        chmod -R a+rX "$home"
+    fi
+    export MARKUS_TEST_MOZILLA=$program
+}
+
 # Makes the given targets. The lock lets `tools/dev run a | tools/dev run b` share one build.
 build_markus() (
     mkdir -p "$build"
@@ -113,7 +134,10 @@ build_markus() (
     if [[ ! -f Makefile || ! -x $root/configure ]]; then
         say "building in $build"
         [[ -x $root/configure ]] || quietly autoreconf --install "$root"
+        [[ $build == "$root" || ! -f $root/config.status ]] ||
+            die "$root is configured in place: unset MARKUS_BUILD, or run 'make distclean' there"
         quietly "$root/configure"
+        sed -n 's/^configure:[0-9]*: WARNING: /tools\/dev: /p' config.log >&2
     elif grep -q "^ac_cv_path_LLVM_CONFIG=" config.log && ! grep -q '^LLVM_BINDIR = /' Makefile &&
         [[ $(command -v llvm-config-19) && $* != runnable ]]; then
         say "configuring again, for LLVM 19"

@@ -5,7 +5,7 @@
 __asm__(".pushsection .text; .p2align 2\n"
         ".globl arch_call_on_stack; .hidden arch_call_on_stack\n"
         ".type arch_call_on_stack, %function\n"
-        "arch_call_on_stack: .cfi_startproc\n"
+        "arch_call_on_stack: .cfi_startproc; hint 34\n" /* bti c, for a linker's veneer */
         "stp x29, x30, [sp, -160]!; .cfi_def_cfa_offset 160\n"
         ".cfi_offset 29, -160; .cfi_offset 30, -152\n"
         "mov x29, sp; .cfi_def_cfa_register 29\n"
