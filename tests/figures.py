@@ -1,4 +1,4 @@
-"""Prints the figures of docs/testing.md.
+"""Counts what the tests did.
 
 python tests/figures.py totals REPORT.xml   sums what the tests recorded, from pytest --junitxml
 python tests/figures.py coverage BUILD      line coverage of a build made with --coverage
