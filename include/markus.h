@@ -50,7 +50,10 @@ const char *markus_feature(const char *name);
     X(markers, "threads that shared the last parallel audit")                          \
     X(audit_us, "elapsed time that audits took, pauses included")                      \
     X(wait_max_us, "the longest that a thread waited for markus, or made an audit")    \
-    X(signals, "threads that stops have had to signal")
+    X(signals, "threads that stops have had to signal")                                \
+    X(contexts, "allocation contexts that --protect=pools has kept apart")             \
+    X(context_pools, "pools that those have opened")                                   \
+    X(shared_contexts, "groups in which contexts past a thread's limit share addresses")
 
 struct markus_stats {
 #define MARKUS_STATS_FIELD(name, meaning) uint64_t name;

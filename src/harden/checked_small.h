@@ -75,8 +75,9 @@ ALWAYS_INLINE void *checked_try_allocate(size_t size)
     size_t last = checked_least_bytes(checked_nonzero(size)) + checked_room_bytes(size) - 1;
     if (unlikely((size >= SMALL_MAX_BYTES) | (last >= classes.small_limit) | checks.serialised))
         return NULL;
-    struct bin *bin = &my_cache->bins[classes.of_last_byte[last >> GRANULE_SHIFT]];
-    if (unlikely(!bin->free_slots))
+    unsigned number = classes.of_last_byte[last >> GRANULE_SHIFT];
+    struct bin *bin = &my_cache->bins[number];
+    if (unlikely(!bin->free_slots) && !(bin = context_ready_bin(number)))
         return NULL;
     return checked_take(bin, size, classes.lead_bytes, bin->slot_bytes - checked_least_bytes(size));
 }

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "base/sys.h"
+#include "heap/segregation.h"
 #include "os/budget.h"
 #include "os/pages.h"
 #include "os/random.h"
@@ -30,16 +31,16 @@ enum { MOST_DONORS = 2 };
 
 static _Atomic size_t bytes_until_huge;
 
-/* `size` fresh bytes are about to be touched, because nothing idle would do. Gives back as many
- * idle ones, if there are plenty, so that the peak does not rise. */
-static void make_room(size_t size, bool large)
+void backing_make_room(size_t size, bool large)
 {
     store_relaxed(&heap_has_grown, true);
     size_t allowance = max_size(IDLE_ALLOWANCE_BYTES, usage_heap_bytes() / IDLE_ALLOWANCE_SHARE);
     if (large)
         allowance =
             max_size(allowance, min_size(size, MOST_SIZE_ALLOWED_FOR) * IDLE_BLOCKS_ALLOWED);
-    usage_purge(min_size(size, excess(usage_idle_bytes(), allowance)));
+    size_t purged = usage_purge(min_size(size, excess(usage_idle_bytes(), allowance)));
+    if (segregation && purged < size)
+        segregation->make_room(size - purged);
 }
 
 /* A huge page can take many milliseconds, if the kernel must compact memory or a hypervisor must
@@ -84,7 +85,7 @@ struct extent *backing_for_span(size_t size)
     if (!fresh || !extent)
         return extent;
 
-    make_room(extent->size, false);
+    backing_make_room(extent->size, false);
     if (extent->size == HUGE_PAGE_BYTES)
         populate_huge(extent->start);
     else if (heap_bytes >= POPULATE_FROM_BYTES)
@@ -102,13 +103,25 @@ struct extent *backing_for_span(size_t size)
     return extent;
 }
 
-struct extent *backing_take_fresh(size_t size, size_t alignment)
+static struct extent *take_unkept(size_t size, size_t alignment)
 {
     struct extent *extent = zone_take(&large_zone, EXTENT_CLEAN, size, alignment);
     if (!extent && size < LARGE_BATCH_BYTES / 2 &&
         (extent = zone_map(&large_zone, LARGE_BATCH_BYTES, alignment)))
         zone_trim(&large_zone, extent, size, EXTENT_CLEAN);
     return extent ? extent : zone_map(&large_zone, size, alignment);
+}
+
+struct extent *backing_take_fresh(struct keeper *keeper, size_t size, size_t alignment)
+{
+    struct extent *extent = NULL;
+    for (enum extent_kind kind = EXTENT_CLEAN; keeper && !extent && kind <= EXTENT_HOLE; kind++)
+        extent = zone_take_kept(&large_zone, keeper, kind, size, alignment);
+    if (!extent && (extent = take_unkept(size, alignment)) && (extent->keeper = keeper)) {
+        keeper->bytes += extent->size;
+        keeper->turn = extent->start + extent->size;
+    }
+    return extent;
 }
 
 bool backing_worth_moving(size_t size)
@@ -139,5 +152,5 @@ void backing_for_large(const struct extent *block, bool zeroed)
             break;
         }
     }
-    make_room(lacking, true);
+    backing_make_room(lacking, true);
 }

@@ -7,11 +7,16 @@
 /* NULL when out of memory. */
 struct extent *backing_for_span(size_t size);
 
-/* Addresses in the large zone that have no pages. NULL when out of memory. Locks: the zone's. */
-struct extent *backing_take_fresh(size_t size, size_t alignment);
+/* Addresses in the large zone that have no pages, and are from now on the keeper's, if there is
+ * one. NULL when out of memory. Locks: the zone's. */
+struct extent *backing_take_fresh(struct keeper *keeper, size_t size, size_t alignment);
 
 /* Finds pages for a block that has been made of such addresses, or room for them. */
 void backing_for_large(const struct extent *block, bool zeroed);
+
+/* `size` fresh bytes are about to be touched, because nothing idle would do. Gives back as many
+ * idle ones, if there are plenty, so that the peak does not rise. */
+void backing_make_room(size_t size, bool large);
 
 /* Whether moving so many bytes of pages is possible, and better than faulting them in. */
 bool backing_worth_moving(size_t size);

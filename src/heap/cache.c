@@ -2,13 +2,14 @@
 
 #include "base/sys.h"
 #include "heap/pool.h"
+#include "heap/segregation.h"
 #include "os/arena.h"
 
 #include <string.h>
 
 /* A thread may allocate after its last destructor, so a cache is reused only once its thread is
  * gone. Each new thread looks at this many, which keeps the orphans to a small share. */
-enum { CACHES_PROBED = 4, MOST_GENEROSITY = 4 };
+enum { CACHES_PROBED = 4 };
 
 enum { MOST_PREFETCHED_BYTES = 512 };
 #define PREFETCH_FROM_HEAP_BYTES (16 * MIB)
@@ -18,11 +19,6 @@ THREAD_LOCAL struct cache *my_cache = &no_cache;
 
 struct lock caches_lock = LOCK_OF_RANK(LOCK_CACHES);
 static struct cache *ring;
-
-static size_t bytes_in_bin(const struct bin *bin)
-{
-    return (size_t)count_bits(bin->free_slots) * bin->slot_bytes;
-}
 
 static void report_totals(struct cache *cache)
 {
@@ -90,34 +86,57 @@ static bool attach(void)
     return likely(my_cache != &no_cache) || attach_slow();
 }
 
+ALWAYS_INLINE bool load_slots(struct cache *cache, struct bin *bin, struct span *span,
+                              unsigned group, uint64_t among)
+{
+    uint64_t free_slots = span_slots_in(span, group, SLOT_FREE) & among;
+    if (!free_slots)
+        return false;
+    atomic_thread_fence(memory_order_acquire); /* pairs with the release of the slots */
+    span_mend_fences(span);
+    span_note_taken(span, group, free_slots);
+    *bin = (struct bin){free_slots, span_slot_start(span, (size_t)group * GROUP_SLOTS),
+                        &span->states[group * GROUP_SLOTS], span->slot_bytes, group};
+    cache->unreported_allocated += bytes_in_bin(bin);
+
+    /* In a large heap, a slot leaves the processor's caches while it is in quarantine. */
+    if (bin->slot_bytes <= MOST_PREFETCHED_BYTES &&
+        load_relaxed(&span_zone.top) >= PREFETCH_FROM_HEAP_BYTES)
+        slots_prefetch(bin->start, bin->slot_bytes, free_slots, MOST_PREFETCHED_BYTES);
+    return true;
+}
+
 static bool load_group(struct cache *cache, struct bin *bin, struct span *span, unsigned first)
 {
-    for (unsigned group = first; group < span->groups; group++) {
-        uint64_t free_slots = span_slots_in(span, group, SLOT_FREE);
-        if (!free_slots)
-            continue;
-        atomic_thread_fence(memory_order_acquire); /* pairs with the release of the slots */
-        span_mend_fences(span);
-        span_note_taken(span, group, free_slots);
-        *bin = (struct bin){free_slots, span_slot_start(span, (size_t)group * GROUP_SLOTS),
-                            &span->states[group * GROUP_SLOTS], span->slot_bytes, group};
-        cache->unreported_allocated += bytes_in_bin(bin);
-
-        /* In a large heap, a slot leaves the processor's caches while it is in quarantine. */
-        if (bin->slot_bytes <= MOST_PREFETCHED_BYTES &&
-            load_relaxed(&span_zone.top) >= PREFETCH_FROM_HEAP_BYTES)
-            slots_prefetch(bin->start, bin->slot_bytes, free_slots, MOST_PREFETCHED_BYTES);
-        return true;
-    }
+    for (unsigned group = first; group < span->groups; group++)
+        if (load_slots(cache, bin, span, group, UINT64_MAX))
+            return true;
     return false;
 }
 
-static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
+static void report_allocated(struct cache *cache)
 {
     if ((ptrdiff_t)cache->unreported_allocated >= (ptrdiff_t)REPORT_INTERVAL_BYTES) {
         add_relaxed(&usage.allocated, cache->unreported_allocated);
         cache->unreported_allocated = 0;
     }
+}
+
+bool cache_load(struct bin *bin, struct span *span, unsigned group, uint64_t among)
+{
+    report_allocated(my_cache);
+    return load_slots(my_cache, bin, span, group, among);
+}
+
+void cache_unload(struct bin *bin)
+{
+    my_cache->unreported_allocated -= bytes_in_bin(bin);
+    bin->free_slots = 0;
+}
+
+static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
+{
+    report_allocated(cache);
     /* A fork at any point must not find a span both here and in the pool. */
     struct span *old = cache->spans[bin];
     cache->spans[bin] = NULL;
@@ -133,6 +152,8 @@ struct bin *cache_refill(unsigned bin)
 {
     if (!attach())
         return NULL;
+    if (unlikely(segregation))
+        return segregation->refill(bin);
     struct cache *cache = my_cache;
     struct bin *slots = &cache->bins[bin];
     struct span *span = cache->spans[bin];

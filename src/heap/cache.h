@@ -17,6 +17,11 @@ struct bin {
     uint32_t slot_bytes, group;
 };
 
+static inline size_t bytes_in_bin(const struct bin *bin)
+{
+    return (size_t)count_bits(bin->free_slots) * bin->slot_bytes;
+}
+
 /* Only the owner writes to a cache. Statistics read it without a lock, and may be a little off. */
 struct cache {
     size_t bytes_until_report;
@@ -33,6 +38,11 @@ INTERNAL THREAD_LOCAL struct cache *my_cache;
 
 /* Puts free slots in one of the caller's bins. NULL when out of memory. */
 struct bin *cache_refill(unsigned bin);
+
+/* For a bin that is not one of the fixed ones. Loads those of a group's slots that are free and
+ * `among` the given, and returns whether there were any; or gives up the slots that it has. */
+bool cache_load(struct bin *bin, struct span *span, unsigned group, uint64_t among);
+void cache_unload(struct bin *bin);
 
 /* Counts a free. Returns whether the shared total has moved. */
 bool cache_count_free(size_t size);

@@ -118,6 +118,7 @@ void heap_describe(struct markus_stats *stats)
     size_t allocated = load_relaxed(&usage.allocated);
     size_t freed = load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
     caches_correct_totals(&allocated, &freed);
+    allocated -= segregation ? segregation->bytes_in_bins() : 0;
     stats->bytes_freed = freed;
     stats->bytes_released = load_relaxed(&usage.released);
     stats->bytes_quarantined = excess(freed, stats->bytes_released);
@@ -127,12 +128,14 @@ void heap_describe(struct markus_stats *stats)
 
 size_t heap_trim(void)
 {
-    size_t purged = pools_purge();
+    size_t purged = segregation ? segregation->purge(true) : pools_purge();
     return purged + usage_purge(SIZE_MAX);
 }
 
 void heap_purge_long_idle(void)
 {
+    if (segregation)
+        segregation->purge(false);
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
     zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
 }
@@ -146,6 +149,8 @@ void heap_unmap_free(void)
 void heap_for_each_lock(void (*action)(struct lock *))
 {
     action(&caches_lock);
+    if (segregation)
+        action(segregation->lock);
     pools_for_each_lock(action);
     action(&span_zone.lock);
     action(&large_zone.lock);

@@ -1,6 +1,7 @@
 #include "heap/large.h"
 
 #include "heap/backing.h"
+#include "heap/segregation.h"
 #include "heap/shadow.h"
 #include "heap/size_class.h"
 #include "os/budget.h"
@@ -31,10 +32,15 @@ void *large_allocate(struct request request, bool guarded)
     if (size > large_zone.capacity || alignment > large_zone.capacity)
         return NULL;
     size = align_up(size, page_bytes);
+    struct keeper *keeper = NULL;
+    if (segregation && !(keeper = segregation->keeper()))
+        return NULL;
     lock_acquire(&large_zone.lock);
-    struct extent *block = zone_take(&large_zone, EXTENT_IDLE, size, alignment);
+    struct extent *block = keeper
+                               ? zone_take_kept(&large_zone, keeper, EXTENT_IDLE, size, alignment)
+                               : zone_take(&large_zone, EXTENT_IDLE, size, alignment);
     bool resident = block;
-    if (block || (block = backing_take_fresh(size, alignment))) {
+    if (block || (block = backing_take_fresh(keeper, size, alignment))) {
         size = block->size;
         block->kind = EXTENT_LIVE;
         block->epoch = load_acquire(&heap_epoch);

@@ -81,12 +81,12 @@ void pool_reconsider(struct span *span)
         span_destroy(span);
 }
 
-static size_t purge_free_runs(struct span *span)
+size_t pool_purge_slots(struct span *span, size_t from, size_t to)
 {
     size_t purged = 0;
-    for (size_t first = 0, beyond; first < span->slots; first = beyond + 1) {
+    for (size_t first = from, beyond; first < to; first = beyond + 1) {
         beyond = first;
-        while (beyond < span->slots && load_relaxed(&span->states[beyond]) == SLOT_FREE)
+        while (beyond < to && load_relaxed(&span->states[beyond]) == SLOT_FREE)
             beyond++;
         uintptr_t start = align_up(span_slot_start(span, first), page_bytes);
         uintptr_t end = span_slot_start(span, beyond) - classes.gap_bytes; /* the next slot's too */
@@ -112,7 +112,7 @@ size_t pools_purge(void)
             pool_reconsider(span); /* emptied while a thread owned it */
         } else if (2 * free_slots >= span_usable_slots(span)) {
             lock_acquire(&shelves[span->bin].lock);
-            purged += span->place == SPAN_LISTED ? purge_free_runs(span) : 0;
+            purged += span->place == SPAN_LISTED ? pool_purge_slots(span, 0, span->slots) : 0;
             lock_release(&shelves[span->bin].lock);
         }
     }

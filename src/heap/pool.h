@@ -20,6 +20,9 @@ void pool_reconsider(struct span *span);
  * Locks: LOCK_AUDIT. */
 size_t pools_purge(void);
 
+/* The same for some slots of one span, none of which anybody may take meanwhile. */
+size_t pool_purge_slots(struct span *span, size_t from, size_t to);
+
 void pools_for_each_lock(void (*action)(struct lock *));
 
 #endif

@@ -64,7 +64,7 @@ static void recycle_pages(const struct extent *block)
     if (add_relaxed(&turn, 1) % DROPPED_ONE_IN == DROPPED_ONE_IN - 1)
         return;
     lock_acquire(&large_zone.lock);
-    struct extent *home = backing_take_fresh(block->size, 1);
+    struct extent *home = backing_take_fresh(block->keeper, block->size, 1);
     lock_release(&large_zone.lock);
     if (!home)
         return;

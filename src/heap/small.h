@@ -3,7 +3,7 @@
 #ifndef MARKUS_HEAP_SMALL_H
 #define MARKUS_HEAP_SMALL_H
 
-#include "heap/cache.h"
+#include "heap/segregation.h"
 
 #include <string.h>
 
@@ -28,9 +28,10 @@ ALWAYS_INLINE struct bin *small_ready_bin(size_t request)
 {
     if (unlikely(request >= classes.fast_limit))
         return NULL;
-    struct bin *bin = &my_cache->bins[classes.of_last_byte[request >> GRANULE_SHIFT]];
+    unsigned number = classes.of_last_byte[request >> GRANULE_SHIFT];
+    struct bin *bin = &my_cache->bins[number];
     __asm__("" : "+r"(bin)); /* or gcc works the address out twice */
-    return likely(bin->free_slots) ? bin : NULL;
+    return likely(bin->free_slots) ? bin : context_ready_bin(number);
 }
 
 /* Zeroes from one to four `part`s. They overlap as needed, so the size costs no branch. */

@@ -85,6 +85,8 @@ static inline unsigned span_usable_slots(const struct span *span)
     return span->slots - span->first_slot;
 }
 
+enum { MOST_GENEROSITY = 4 };
+
 /* Larger steps of `generosity` give longer spans. NULL when out of memory. Locks: none held. */
 struct span *span_create(unsigned bin, unsigned generosity);
 

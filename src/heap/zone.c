@@ -8,12 +8,13 @@
 
 #include <errno.h>
 
-enum { EXACT_BINS = 16, BINS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8 };
+enum { EXACT_BINS = 16, BINS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8, KEPT_TRIED = 128 };
 enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
 
 /* A rotating zone grows this far before it goes back to its start. */
 #define ROTATION_BYTES (64 * GIB)
 #define TIDIED_FROM_BYTES (32 * MIB)
+enum { KEPT_ROTATION_FACTOR = 16 };
 
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {
@@ -146,12 +147,46 @@ static unsigned bin_of(const struct zone *zone, size_t size)
     return EXACT_BINS + (doublings << BINS_PER_DOUBLING_LOG2) + step;
 }
 
+static void list_with_keeper(struct zone *zone, struct extent *extent, enum extent_kind kind)
+{
+    struct keeper *keeper = extent->keeper, *last = zone->keepers[kind];
+    extent_link(&keeper->free[kind], extent);
+    keeper->free_bytes[kind] += extent->size;
+    if (keeper->next[kind])
+        return;
+    keeper->next[kind] = last ? last->next[kind] : keeper;
+    if (last)
+        last->next[kind] = keeper;
+    zone->keepers[kind] = keeper;
+}
+
+/* A free extent of each keeper in turn, or NULL. */
+static struct extent *find_kept(struct zone *zone, enum extent_kind kind)
+{
+    for (struct keeper *last; (last = zone->keepers[kind]);) {
+        struct keeper *first = last->next[kind];
+        if (first->free[kind]) {
+            zone->keepers[kind] = first;
+            return first->free[kind];
+        }
+        last->next[kind] = first->next[kind];
+        first->next[kind] = NULL;
+        if (first == last)
+            zone->keepers[kind] = NULL;
+    }
+    return NULL;
+}
+
 static void enter_bin(struct zone *zone, struct extent *extent, enum extent_kind kind)
 {
     unsigned bin = bin_of(zone, extent->size);
     extent->kind = (uint8_t)kind;
-    extent_link(&zone->bins[kind][bin], extent);
-    zone->occupied[kind] |= (unsigned __int128)1 << bin;
+    if (extent->keeper) {
+        list_with_keeper(zone, extent, kind);
+    } else {
+        extent_link(&zone->bins[kind][bin], extent);
+        zone->occupied[kind] |= (unsigned __int128)1 << bin;
+    }
     if (kind == EXTENT_HOLE)
         budget_spend(ON_HOLES, 1);
     if (kind == EXTENT_IDLE)
@@ -162,6 +197,8 @@ static void leave_bin(struct zone *zone, struct extent *extent)
 {
     unsigned bin = bin_of(zone, extent->size);
     extent_unlink(extent);
+    if (extent->keeper)
+        extent->keeper->free_bytes[extent->kind] -= extent->size;
     if (!zone->bins[extent->kind][bin])
         zone->occupied[extent->kind] &= ~((unsigned __int128)1 << bin);
     if (extent->kind == EXTENT_HOLE)
@@ -182,7 +219,8 @@ static struct extent *neighbour_of_kind(const struct zone *zone, const struct ex
 {
     uintptr_t edges[] = {extent->start - 1, extent->start + extent->size};
     for (size_t side = 0; side < COUNT(edges); side++)
-        if (below_top(zone, edges[side]) && (*tag_of(zone, edges[side]))->kind == kind)
+        if (below_top(zone, edges[side]) && (*tag_of(zone, edges[side]))->kind == kind &&
+            (*tag_of(zone, edges[side]))->keeper == extent->keeper)
             return *tag_of(zone, edges[side]);
     return NULL;
 }
@@ -260,19 +298,27 @@ static struct extent *carve(struct zone *zone, struct extent *extent, size_t ski
     return extent;
 }
 
-struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment)
+/* Takes a part of a free extent that is large enough, if there is one. */
+static struct extent *take_from(struct zone *zone, struct extent *extent, size_t size,
+                                size_t alignment)
 {
-    size_t needed = with_alignment_slack(zone, size, alignment);
-    struct extent *extent = needed <= zone->capacity ? find_fit(zone, kind, needed) : NULL;
     if (!extent || !stock_descriptors(zone))
         return NULL;
+    enum extent_kind kind = extent->kind;
     leave_bin(zone, extent);
     size_t skipped = align_up(extent->start, alignment) - extent->start;
-    if (zone->scattered && needed == size && random_below(2))
+    if (zone->scattered && alignment <= zone_grain(zone) && random_below(2))
         skipped = extent->size - size;
     extent = carve(zone, extent, skipped, size, kind);
     note_idle_level(zone);
     return extent;
+}
+
+struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment)
+{
+    size_t needed = with_alignment_slack(zone, size, alignment);
+    struct extent *extent = needed <= zone->capacity ? find_fit(zone, kind, needed) : NULL;
+    return take_from(zone, extent, size, alignment);
 }
 
 /* Adds a hole at the top. */
@@ -300,6 +346,7 @@ static bool raise_top(struct zone *zone, size_t size)
         zone->on_growth(top, top + size);
     store_release(&zone->top, top + size);
     hole->kind = EXTENT_TAKEN;
+    hole->keeper = NULL;
     place(zone, hole, zone->start + top, size);
     zone_put(zone, hole, EXTENT_HOLE);
     return true;
@@ -320,6 +367,51 @@ static long map_hole(struct zone *zone, struct extent *hole)
     else if (error)
         zone_put(zone, hole, EXTENT_HOLE);
     return error;
+}
+
+/* Each keeper has a rotation of its own, through addresses of which it uses a small share. */
+static struct extent *take_kept_in_turn(struct zone *zone, struct keeper *keeper, size_t size,
+                                        size_t alignment)
+{
+    size_t spare = keeper->free_bytes[EXTENT_HOLE];
+    if (spare / KEPT_ROTATION_FACTOR < excess(keeper->bytes, spare) + size ||
+        !stock_descriptors(zone))
+        return NULL;
+    struct extent *best = NULL, *hole = keeper->free[EXTENT_HOLE];
+    uintptr_t best_start = 0;
+    for (int tried = 0; hole && tried < KEPT_TRIED; tried++, hole = hole->next) {
+        uintptr_t end = hole->start + hole->size;
+        uintptr_t start = align_up(max_size(hole->start, keeper->turn), alignment);
+        if (start + size > end)
+            start = align_up(hole->start, alignment);
+        if (start + size <= end && (!best || start - keeper->turn < best_start - keeper->turn)) {
+            best = hole;
+            best_start = start;
+        }
+    }
+    if (!best)
+        return NULL;
+    keeper->turn = best_start + size;
+    leave_bin(zone, best);
+    return carve(zone, best, best_start - best->start, size, EXTENT_HOLE);
+}
+
+static struct extent *find_kept_fit(struct extent *list, size_t size, size_t alignment)
+{
+    for (int tried = 0; list && tried < KEPT_TRIED; tried++, list = list->next)
+        if (align_up(list->start, alignment) + size <= list->start + list->size)
+            return list;
+    return NULL;
+}
+
+struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum extent_kind kind,
+                              size_t size, size_t alignment)
+{
+    struct extent *extent =
+        kind == EXTENT_HOLE && zone->rotating
+            ? take_kept_in_turn(zone, keeper, size, alignment)
+            : take_from(zone, find_kept_fit(keeper->free[kind], size, alignment), size, alignment);
+    return extent && kind == EXTENT_HOLE && map_hole(zone, extent) ? NULL : extent;
 }
 
 /* Our own variables point to the start of the zone, and would hold a block there for ever. */
@@ -364,7 +456,8 @@ static struct extent *take_hole_ahead(struct zone *zone, size_t size, size_t ali
     struct extent *hole = stock_descriptors(zone) ? extent_at_turn(zone) : NULL;
     for (; hole; hole = zone_extent_at(zone, hole->start + hole->size)) {
         uintptr_t start = align_up(max_size(hole->start, zone->start + zone->turn), alignment);
-        if (hole->kind != EXTENT_HOLE || excess(hole->start + hole->size, start) < size)
+        if (hole->kind != EXTENT_HOLE || hole->keeper ||
+            excess(hole->start + hole->size, start) < size)
             continue;
         zone->turn = start + size - zone->start;
         leave_bin(zone, hole);
@@ -398,11 +491,17 @@ struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
     }
 }
 
-/* How many of `wanted` bytes are free from `start` on. All that lies above the top is. */
-static size_t free_bytes_from(const struct zone *zone, uintptr_t start, size_t wanted)
+static bool is_free_for(const struct extent *extent, const struct keeper *keeper)
 {
-    uintptr_t at = start;
-    while (at - start < wanted && below_top(zone, at) && (*tag_of(zone, at))->kind < FREE_KINDS)
+    return extent->kind < FREE_KINDS && (!extent->keeper || extent->keeper == keeper);
+}
+
+/* How many of `wanted` bytes are free after `extent`. All that lies above the top is. */
+static size_t free_bytes_after(const struct zone *zone, const struct extent *extent, size_t wanted)
+{
+    uintptr_t start = extent->start + extent->size, at = start;
+    while (at - start < wanted && below_top(zone, at) &&
+           is_free_for(*tag_of(zone, at), extent->keeper))
         at += (*tag_of(zone, at))->size;
     return below_top(zone, at) ? min_size(at - start, wanted) : wanted;
 }
@@ -410,7 +509,7 @@ static size_t free_bytes_from(const struct zone *zone, uintptr_t start, size_t w
 bool zone_extend(struct zone *zone, struct extent *extent, size_t size)
 {
     uintptr_t end = extent->start + extent->size, new_end = end + size;
-    if (free_bytes_from(zone, end, size) < size)
+    if (free_bytes_after(zone, extent, size) < size)
         return false;
     size_t above_top = excess(new_end, zone->start + load_relaxed(&zone->top));
     if (above_top && !raise_top(zone, above_top))
@@ -433,10 +532,11 @@ bool zone_extend(struct zone *zone, struct extent *extent, size_t size)
 static struct extent *take_largest(struct zone *zone, enum extent_kind kind)
 {
     uint64_t low = (uint64_t)zone->occupied[kind], high = (uint64_t)(zone->occupied[kind] >> 64);
-    if (!low && !high)
-        return NULL;
-    struct extent *extent = zone->bins[kind][high ? 64 + floor_log2(high) : floor_log2(low)];
-    leave_bin(zone, extent);
+    struct extent *extent = low || high
+                                ? zone->bins[kind][high ? 64 + floor_log2(high) : floor_log2(low)]
+                                : find_kept(zone, kind);
+    if (extent)
+        leave_bin(zone, extent);
     return extent;
 }
 

@@ -24,10 +24,20 @@ struct extent {
     uintptr_t start;
     size_t size;
     struct extent *next, **link_to_me;
+    struct keeper *keeper;         /* NULL if anyone may have these addresses */
     uint32_t epoch;                /* this and the flags describe a large block */
     uint8_t kind, disposal, guard; /* the last is an enum guard, once the pages have gone */
     bool pointer_free, resident, guarded;
     uint8_t guards[2]; /* an enum guard for the first page, and one for the last */
+};
+
+/* One to whom addresses belong for ever. Its free extents are in its own lists, not in the bins,
+ * but lose their pages like any others. Starts as zeros. */
+struct keeper {
+    struct extent *free[FREE_KINDS];
+    struct keeper *next[FREE_KINDS]; /* in the zone's rings, or NULL */
+    size_t bytes, free_bytes[FREE_KINDS];
+    uintptr_t turn; /* where its rotation goes on, in a zone that rotates */
 };
 
 enum { ZONE_BINS = 128, ZONE_TABLES = 3 };
@@ -54,6 +64,7 @@ struct zone {
     struct extent *spare, *foreign;
     unsigned __int128 occupied[FREE_KINDS];
     struct extent *bins[FREE_KINDS][ZONE_BINS];
+    struct keeper *keepers[FREE_KINDS]; /* the last of a ring of those that may have such extents */
 };
 
 /* Locks: none. Fill in the other tables and on_growth afterwards. */
@@ -66,6 +77,10 @@ static inline size_t zone_grain(const struct zone *zone)
 
 /* Takes a free extent of one kind. NULL if none is large enough. */
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment);
+
+/* The same among a keeper's own. A hole is mapped. */
+struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum extent_kind kind,
+                              size_t size, size_t alignment);
 
 /* Takes up to `most` bytes from the longest idle extent. NULL if it is shorter than `least`. */
 struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t most);

@@ -1,12 +1,15 @@
 #include "runtime/runtime.h"
 
 #include "os/facts.h"
+#include "runtime/pools.h"
 #include "runtime/tags.h"
 
 void runtime_start(void)
 {
-    if (protects(pools))
+    if (protects(pools)) {
+        context_pools_start();
         facts_raise(FLAG_pools);
+    }
     if (protects(tags)) {
         tags_start();
         facts_raise(FLAG_tags);

@@ -108,8 +108,9 @@ ALWAYS_INLINE struct bin *tags_ready_bin(size_t request)
 {
     if (unlikely(request >= tags_fast.limit))
         return NULL;
-    struct bin *bin = &my_cache->bins[classes.of_last_byte[request >> GRANULE_SHIFT]];
-    return likely(bin->free_slots) ? bin : NULL;
+    unsigned number = classes.of_last_byte[request >> GRANULE_SHIFT];
+    struct bin *bin = &my_cache->bins[number];
+    return likely(bin->free_slots) ? bin : context_ready_bin(number);
 }
 
 ALWAYS_INLINE void *tags_take(struct bin *bin)

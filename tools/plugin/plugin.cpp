@@ -1,6 +1,8 @@
 // The entry point of the plugin: its options, the order of the passes, and the ELF note.
 #include "plugin.h"
 
+#include "pools.h"
+
 #include "accesses.h"
 #include "bounds.h"
 #include "tags.h"
@@ -55,9 +57,11 @@ void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settin
         redirectLibraryCalls(module, analyses, settings);
 }
 
-// Pools come last, since they rename the allocation calls that the others recognise.
+// Pools come last, so that they see the calls that the others add.
 const Stage stages[] = {
     {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, checkAccesses},
+
+    {PROTECT(pools), keepCallsApart, trackContexts},
 };
 
 constexpr StringLiteral noteSection = ".note.markus.protect";

@@ -7,6 +7,7 @@
 #include "os/own_thread.h"
 #include "process/exclusion.h"
 #include "process/startup.h"
+#include "runtime/pools.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -44,6 +45,7 @@ static struct start *describe_start(void *argument, const pthread_attr_t *attrib
 
 static struct start arrive(struct start *start)
 {
+    my_start_routine = start->body.posix;
     thread_arrives(start->stack_bytes);
     struct start copy = *start;
     dangling_overlook(start); /* glibc keeps pointing to it */

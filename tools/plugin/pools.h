@@ -1,0 +1,18 @@
+// --protect=pools: keeps markus_rt_context in step with the call stack.
+#ifndef MARKUS_PLUGIN_POOLS_H
+#define MARKUS_PLUGIN_POOLS_H
+
+#include "plugin.h"
+
+namespace markus
+{
+
+// Before the optimiser, which would otherwise fuse two calls that look alike.
+void keepCallsApart(llvm::Module &module, const Settings &settings);
+
+void trackContexts(llvm::Module &module, llvm::ModuleAnalysisManager &analyses,
+                   const Settings &settings);
+
+} // namespace markus
+
+#endif
