@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -29,10 +30,14 @@ struct own_thread {
     pthread_t handle;
     _Atomic uint32_t id; /* 0 if the place is empty */
     bool unfit;          /* it could not rise to the process's priority, and has ended */
+    _Atomic uint32_t following;
     const char *name;
     void (*body)(void *);
     void *argument;
 };
+
+enum { FOLLOWED, TO_FOLLOW, FAILED_TO_FOLLOW };
+static long prctl_to_follow[PRCTL_ARGUMENTS];
 
 static struct own_thread threads[OWN_THREAD_PLACES];
 static uintptr_t stacks[OWN_THREAD_PLACES];
@@ -184,6 +189,36 @@ void own_threads_forget(bool glibc_has_too)
             stacks[place] = 0;
         threads[place].id = 0;
     }
+}
+
+bool own_threads_follow(const long arguments[PRCTL_ARGUMENTS])
+{
+    memcpy(prctl_to_follow, arguments, sizeof prctl_to_follow);
+    uint64_t deadline_ns = now_ns() + NS_PER_S;
+    for (struct own_thread *thread = threads; thread < threads + OWN_THREAD_PLACES; thread++) {
+        if (!thread->id)
+            continue;
+        thread->following = TO_FOLLOW;
+        bool sent = sys(tgkill, process_id(), thread->id, SIGNAL_SETXID) == 0;
+        while (sent && thread->following == TO_FOLLOW && now_ns() < deadline_ns)
+            futex_wait(&thread->following, TO_FOLLOW, NS_PER_MS);
+        if (thread->following != FOLLOWED)
+            return false;
+    }
+    return true;
+}
+
+bool own_thread_follows(void)
+{
+    const long *a = prctl_to_follow;
+    for (struct own_thread *thread = threads; thread < threads + OWN_THREAD_PLACES; thread++) {
+        if (thread->following != TO_FOLLOW || thread->id != (uint32_t)sys_gettid())
+            continue;
+        thread->following = sys(prctl, a[0], a[1], a[2], a[3], a[4]) ? FAILED_TO_FOLLOW : FOLLOWED;
+        futex_wake(&thread->following, 1);
+        return true;
+    }
+    return false;
 }
 
 unsigned own_threads_running(void)

@@ -30,6 +30,12 @@ void own_threads_give_way(void);
 /* In a new process, where none of them exists. glibc forgets its threads only in its own fork. */
 void own_threads_forget(bool glibc_has_too);
 
+/* Has each of them make a prctl, in the handler of SIGNAL_SETXID, which must call the second
+ * function. That returns false if the signal was for something else. Locks: LOCK_STEP. */
+enum { PRCTL_ARGUMENTS = 5 };
+bool own_threads_follow(const long arguments[PRCTL_ARGUMENTS]);
+bool own_thread_follows(void);
+
 unsigned own_threads_running(void);
 pid_t own_thread_id(unsigned place); /* 0 if the place is empty */
 bool own_thread_has_id(pid_t id);

@@ -62,6 +62,8 @@ void parking_withdraw(void)
 
 static bool claim(const siginfo_t *info, ucontext_t *context)
 {
+    if (own_thread_is_caller() && own_thread_follows())
+        return true;
     struct thread *thread = thread_find(sys_gettid());
     bool stray = load_relaxed(&unqueued) && info->si_code == SI_USER;
     if (!thread || !(stray || (atomic_load(&thread->state) & THREAD_REQUESTED)))

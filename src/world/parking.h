@@ -8,7 +8,7 @@
 
 #include "world/threads.h"
 
-/* Must precede the requests of each stop. */
+/* Must precede the requests of each stop, and own_threads_follow. Locks: LOCK_STEP suffices. */
 bool parking_prepare(void);
 
 /* Asks a thread that is THREAD_HELD to park. Returns 0 or -errno. */

@@ -1,8 +1,12 @@
 #include "libc/wrap/confinement.h"
 
+#include "base/stats.h"
+#include "base/sys.h"
 #include "os/next.h"
+#include "os/own_thread.h"
 #include "os/sandbox.h"
 #include "process/exclusion.h"
+#include "world/parking.h"
 #include "world/written.h"
 
 #include <linux/seccomp.h>
@@ -15,14 +19,38 @@
 
 int capset(void *header, const void *data);
 
-bool prctl_confines(long option, long argument, long program)
+bool prctl_confines(const long *arguments)
 {
     /* Without a program, the call only asks whether filters exist, as Firefox's parent does. */
-    if (option == PR_SET_SECCOMP && (argument == SECCOMP_MODE_STRICT || program))
+    if (arguments[0] == PR_SET_SECCOMP && (arguments[1] == SECCOMP_MODE_STRICT || arguments[2]))
         sandbox_note_filter();
-    return option == PR_SET_SECCOMP || option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS ||
-           option == PR_CAPBSET_DROP || option == PR_SET_NO_NEW_PRIVS ||
-           (option == PR_CAP_AMBIENT && argument != PR_CAP_AMBIENT_IS_SET);
+    return arguments[0] == PR_SET_SECCOMP;
+}
+
+static bool others_follow(const long *arguments)
+{
+    EXCLUDE(EXCLUDE_STEPS);
+    if (!exclusion.kind || !own_threads_running())
+        return true;
+    uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS), began = stats_wait_begins();
+    bool followed = sandbox_allows_extras() && parking_prepare() && own_threads_follow(arguments);
+    stats_wait_ends(began);
+    sys_signal_mask(SIG_SETMASK, mask);
+    return followed;
+}
+
+/* Ending the auditor would disarm every page, which takes far longer than a stop. */
+long after_prctl(const long *arguments, long result)
+{
+    long option = arguments[0];
+    if (result == 0 &&
+        (option == PR_SET_KEEPCAPS || option == PR_SET_SECUREBITS || option == PR_CAPBSET_DROP ||
+         option == PR_SET_NO_NEW_PRIVS ||
+         (option == PR_CAP_AMBIENT && arguments[1] != PR_CAP_AMBIENT_IS_SET)) &&
+        !others_follow(arguments)) {
+        EXCLUDE(EXCLUDE_THREADS);
+    }
+    return result;
 }
 
 bool ioctl_confines(unsigned long request)
@@ -60,14 +88,14 @@ EXPORT int chroot(const char *path)
 
 EXPORT int prctl(int option, ...)
 {
-    long arguments[4];
+    long a[PRCTL_ARGUMENTS] = {option};
     va_list rest;
     va_start(rest, option);
-    for (size_t i = 0; i < COUNT(arguments); i++)
-        arguments[i] = va_arg(rest, long);
+    for (size_t i = 1; i < COUNT(a); i++)
+        a[i] = va_arg(rest, long);
     va_end(rest);
-    EXCLUDE(prctl_confines(option, arguments[0], arguments[1]) ? EXCLUDE_THREADS : EXCLUDE_NOTHING);
-    return NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]);
+    EXCLUDE(prctl_confines(a) ? EXCLUDE_THREADS : EXCLUDE_NOTHING);
+    return (int)after_prctl(a, NEXT(prctl)(option, a[1], a[2], a[3], a[4]));
 }
 
 EXPORT int ioctl(int fd, unsigned long request, ...)

@@ -6,7 +6,10 @@
 #include "base/base.h"
 
 /* Whether this prctl is such a call. Also takes note of a seccomp filter. */
-bool prctl_confines(long option, long argument, long program);
+bool prctl_confines(const long *arguments);
+
+/* Has our threads make any other prctl that changed the caller's rights. Returns `result`. */
+long after_prctl(const long *arguments, long result);
 
 /* Whether this ioctl gives a range to the program's own userfaultfd, so that ours must let go. */
 bool ioctl_confines(unsigned long request);

@@ -91,7 +91,7 @@ static NOINLINE long dispatch(long number, long *a)
             sandbox_note_filter();
         return make_alone(number, a);
     case SYS_prctl:
-        return prctl_confines(a[0], a[1], a[2]) ? make_alone(number, a) : pass_on(number, a);
+        return prctl_confines(a) ? make_alone(number, a) : after_prctl(a, pass_on(number, a));
     case SYS_ioctl:
         return ioctl_confines((unsigned long)a[1]) ? make_alone(number, a) : pass_on(number, a);
     case SYS_unshare:

@@ -1,6 +1,7 @@
 /* Calls that must keep clear of an audit do not wait for the whole of a concurrent one. */
 #include "markus.h"
 #include "victims.h"
+#include <dirent.h>
 #include <sys/prctl.h>
 
 enum { LIVE = 200 * MIB, TRIES = 200 };
@@ -67,7 +68,12 @@ static void do_exec(void)
 
 static void do_prctl(void)
 {
-    must(prctl(PR_SET_KEEPCAPS, 0) == 0);
+    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+}
+
+static void do_unshare(void)
+{
+    must(unshare(0) == 0);
 }
 
 CASE_WITH(fork_meanwhile, "audit=concurrent,young=0,skip_clean=0")
@@ -93,6 +99,23 @@ CASE_WITH(prctl_meanwhile, "audit=concurrent,young=0,skip_clean=0")
 {
     grow();
     expect_return_during_audit(do_prctl);
+    check(!now().abandoned_audits, "prctl ended the audit");
+
+    DIR *tasks = opendir("/proc/self/task");
+    size_t ours = 0;
+    for (struct dirent *task; (task = readdir(tasks));) {
+        char path[300], text[4096];
+        snprintf(path, sizeof path, "/proc/self/task/%s/status", task->d_name);
+        if (strstr(read_text(path, text, sizeof text), "markus-") && ++ours)
+            check(strstr(text, "NoNewPrivs:\t1"), "one of our threads has kept its rights");
+    }
+    check(ours, "our threads have ended");
+}
+
+CASE_WITH(unshare_meanwhile, "audit=concurrent,young=0,skip_clean=0")
+{
+    grow();
+    expect_return_during_audit(do_unshare);
 }
 
 static void *keep_calling(void *call)
@@ -102,10 +125,10 @@ static void *keep_calling(void *call)
     return NULL;
 }
 
-CASE_WITH(memory_comes_back_beside_endless_prctl, "audit=concurrent")
+CASE_WITH(memory_comes_back_beside_endless_unshare, "audit=concurrent")
 {
     grow();
-    start(keep_calling, (void *)do_prctl);
+    start(keep_calling, (void *)do_unshare);
     churn_bounded();
 }
 

@@ -49,6 +49,7 @@ static void fail_to_exec(void)
 static void change_rights(void)
 {
     prctl(PR_SET_KEEPCAPS, 0);
+    unshare(0);
 }
 
 CASE(out_of_mapping_calls)
