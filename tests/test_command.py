@@ -18,7 +18,8 @@ from support import COMMAND, EMULATOR, LIBRARY, ROOT, TIMEOUT_S, Process, compil
 pytestmark = pytest.mark.skipif(bool(EMULATOR), reason="the command starts native programs")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="changes user ids")
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
-SUBCOMMANDS = ["run", "check", "stats", "doctor", "report", "options"]
+SUBCOMMANDS = ["enable", "disable", "status", "bench"]
+SUBCOMMANDS += ["run", "check", "stats", "doctor", "report", "options"]
 
 
 def markus(*arguments, command=COMMAND, options="", env=None, **keywords):

@@ -50,7 +50,7 @@ def test_man_pages_format_cleanly(page):
 @pytest.mark.parametrize(
     "typed, offered",
     [
-        ("d", ["doctor"]),
+        ("doc", ["doctor"]),
         ("run --on-f", ["--on-free="]),
         ("run --cens", ["--census"]),
         ("run --on-free=", ["zero", "keep"]),
@@ -59,9 +59,19 @@ def test_man_pages_format_cleanly(page):
         ("run --stats --ratio=8 --floor 1M printen", ["printenv"]),
         ("run --stats markus che", ["check"]),
         ("check --j", ["--json"]),
+        ("stats --w", ["--watch"]),
+        ("bench --rounds 3 printen", ["printenv"]),
+        ("enable --dr", ["--dry-run"]),
+        ("enable --hardened scrib", ["scribbler.desktop", "scribe.desktop"]),
+        ("disable scrib", ["scribe.desktop"]),
     ],
 )
-def test_completion(typed, offered):
+def test_completion(typed, offered, tmp_path):
+    (tmp_path / "applications").mkdir()
+    for name in ["scribbler", "scribe"]:
+        (tmp_path / f"applications/{name}.desktop").write_text("[Desktop Entry]\nExec=true\n")
+    env = {"XDG_DATA_HOME": tmp_path}
+    run([COMMAND, "enable", "--user", "scribe.desktop"], library=None, env=env).check()
     line = f"markus {typed}"
     script = f"""
         source {COMPLETION}; source '{ROOT}/packaging/completion/markus'
@@ -69,5 +79,6 @@ def test_completion(typed, offered):
         COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
         _markus; printf '%s\\n' "${{COMPREPLY[@]}}"
     """
-    result = run(["bash", "-c", script, line, *re.findall(r"=|[^ =]+", line)], library=None)
+    words = re.findall(r"=|[^ =]+", line)
+    result = run(["bash", "-c", script, line, *words], library=None, env=env)
     assert list(dict.fromkeys(result.check().stdout.split())) == offered

@@ -16,6 +16,13 @@ markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
 	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
 
+markus_SOURCES += %D%/command/enable/block.c %D%/command/enable/change.c \
+	%D%/command/enable/enable.c %D%/command/enable/launcher.c %D%/command/enable/scope.c \
+	%D%/command/enable/session.c %D%/command/enable/status.c %D%/command/enable/target.c \
+	%D%/command/enable/unit.c
+
+markus_SOURCES += %D%/command/bench/bench.c %D%/command/bench/outcome.c %D%/command/bench/trial.c
+
 markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/response_file.c \
 	src/format/protections.c
 

@@ -31,6 +31,18 @@ void child_exec(char **arguments)
     fail("cannot run %s: %s", arguments[0], strerror(errno));
 }
 
+char *child_make_directory(void)
+{
+    /* The name must survive MARKUS_OPTIONS, a change of directory, and glob. */
+    const char *parent = getenv("TMPDIR");
+    if (!parent || parent[0] != '/' || strpbrk(parent, ",%*?[\\"))
+        parent = P_tmpdir;
+    char *directory = text_format("%s/markus-XXXXXX", parent);
+    if (!mkdtemp(directory))
+        fail("cannot make a directory in %s: %s", parent, strerror(errno));
+    return directory;
+}
+
 static bool should_forward(const siginfo_t *received, pid_t child)
 {
     /* The terminal signals the whole group, so the child has its own copy; but a hang-up goes to

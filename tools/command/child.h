@@ -5,6 +5,9 @@
 /* Becomes the program, or exits as a shell would: 127 if it is missing, and otherwise 126. */
 _Noreturn void child_exec(char **arguments);
 
+/* Makes a private directory for the files that a child's library writes. */
+char *child_make_directory(void);
+
 /* Runs the program to its end, passing on the signals that this process is sent, and returns its
  * wait status. */
 int child_supervise(char **arguments);

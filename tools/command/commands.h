@@ -3,8 +3,12 @@
 #define MARKUS_COMMAND_COMMANDS_H
 
 int command_run(char **arguments);
+int command_enable(char **arguments);
+int command_disable(char **arguments);
+int command_status(char **arguments);
 int command_check(char **arguments);
 int command_stats(char **arguments);
+int command_bench(char **arguments);
 int command_doctor(char **arguments);
 int command_report(char **arguments);
 int command_options(char **arguments);

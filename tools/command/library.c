@@ -104,6 +104,21 @@ void library_preload(const char *library)
     free(directory);
 }
 
+void library_unload(void)
+{
+    const char *earlier = getenv("LD_PRELOAD");
+    char *list = text_format("%s", earlier ? earlier : ""), *kept = NULL;
+    for (char *rest = list, *item; (item = strsep(&rest, ": "));)
+        if (*item && !library_is_markus(item))
+            text_append(&kept, "%s%s", kept ? ":" : "", item);
+    if (kept)
+        setenv("LD_PRELOAD", kept, 1);
+    else
+        unsetenv("LD_PRELOAD");
+    free(kept);
+    free(list);
+}
+
 bool library_is_markus(const char *path)
 {
     return text_starts_with(path_name(path), "libmarkus.so");

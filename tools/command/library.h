@@ -15,6 +15,9 @@ char *library_find_companion(const char *built_name, const char *installed_name)
 /* Puts the library first in LD_PRELOAD. */
 void library_preload(const char *library);
 
+/* Takes every libmarkus out of LD_PRELOAD, as a protected session would have it there. */
+void library_unload(void);
+
 /* Whether `path` has the name of a shared libmarkus. */
 bool library_is_markus(const char *path);
 

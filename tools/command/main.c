@@ -12,8 +12,12 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"run", command_run, "run a program with protection"},
+    {"enable", command_enable, "protect a launcher, a service or your session at every start"},
+    {"disable", command_disable, "undo that"},
+    {"status", command_status, "list what is enabled"},
     {"check", command_check, "say whether a process and its descendants are protected"},
     {"stats", command_stats, "show the memory, audits and options of a running process"},
+    {"bench", command_bench, "measure what protection costs for a command"},
     {"doctor", command_doctor, "show what this machine supports, and try a use-after-free"},
     {"report", command_report, "list the dangling pointers that a process recorded"},
     {"options", command_options, "list the library's options"},
@@ -41,6 +45,11 @@ int main(int argc, char **argv)
         return command_cxx(argv + 1);
     if (argc < 2)
         fail("no command given; see 'markus --help'");
+    if (strcmp(argv[1], "help") == 0 && argc == 3) {
+        static char help[] = "--help";
+        argv[1] = argv[2];
+        argv[2] = help;
+    }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strcmp(argv[1], commands[i].name) == 0)
             finish(commands[i].run(argv + 2));

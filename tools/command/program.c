@@ -126,11 +126,22 @@ static char *script_interpreter(const char *path)
     return text_format("%s", first);
 }
 
+const char *program_sandbox(const char *path)
+{
+    if (strcmp(path_name(path), "flatpak") == 0 || strstr(path, "/flatpak/exports/bin/"))
+        return "Flatpak";
+    return strcmp(path_name(path), "snap") == 0 || strstr(path, "/snap/bin/") ? "Snap" : NULL;
+}
+
 void program_warn(const char *name)
 {
     char *path = search_path(name);
     if (!path)
         return;
+    if (program_sandbox(path))
+        warning("what %s starts will not be protected: a %s's sandbox keeps the library out; see "
+                "'man markus'",
+                name, program_sandbox(path));
     char *subject = text_format("it");
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
         char *interpreter = script_interpreter(path);

@@ -9,4 +9,7 @@ void program_warn(const char *name);
  * linked"; or NULL. */
 const char *program_obstacle(const char *path);
 
+/* "Flatpak" or "Snap" if this program starts an application in such a sandbox; or NULL. */
+const char *program_sandbox(const char *path);
+
 #endif

@@ -33,18 +33,6 @@ static void print_help(void)
          "cannot be run, and 127 if it was not found.");
 }
 
-static char *make_record_directory(void)
-{
-    /* The name must survive MARKUS_OPTIONS, a change of directory, and glob. */
-    const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/' || strpbrk(parent, ",%*?[\\"))
-        parent = P_tmpdir;
-    char *directory = text_format("%s/markus-XXXXXX", parent);
-    if (!mkdtemp(directory))
-        fail("cannot make a directory in %s: %s", parent, strerror(errno));
-    return directory;
-}
-
 /* Returns the wait status of the program. */
 static int run_and_report(char **program, const char *library, const char *destination,
                           const struct report_style *style)
@@ -53,7 +41,7 @@ static int run_and_report(char **program, const char *library, const char *desti
     FILE *out = destination ? fopen(destination, "we") : stderr;
     if (!out)
         fail("cannot write %s: %s", destination, strerror(errno));
-    char *directory = make_record_directory();
+    char *directory = child_make_directory();
     char *record_name = text_format("%s/%%p.raw", directory);
     flags_export("dangling_file", record_name);
     library_preload(library);

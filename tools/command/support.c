@@ -52,6 +52,19 @@ char *text_make_printable(char *text)
     return text;
 }
 
+char *text_for_shell(const char *text)
+{
+    bool plain = *text;
+    char *quoted = text_format("'");
+    for (const char *at = text; *at; at++) {
+        plain &= isalnum((unsigned char)*at) || strchr("/._-+@:=,", *at);
+        text_append(&quoted, *at == '\'' ? "'\\%c'" : "%c", *at);
+    }
+    char *word = plain ? text_format("%s", text) : text_format("%s'", quoted);
+    free(quoted);
+    return word;
+}
+
 void warning(const char *format, ...)
 {
     va_list values;

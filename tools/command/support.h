@@ -25,6 +25,10 @@ __attribute__((format(printf, 2, 3))) void text_append(char **text, const char *
 
 /* Replaces control characters with '?', so that another program's text cannot forge a line. */
 char *text_make_printable(char *text);
+
+/* A new string that a shell would read as the one word `text`. */
+char *text_for_shell(const char *text);
+
 bool text_starts_with(const char *text, const char *prefix);
 
 /* A file's text up to any NUL, as a new string; or NULL, with errno set. */

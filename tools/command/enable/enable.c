@@ -1,0 +1,309 @@
+/* markus enable and disable: protect a launcher, a service or a session at every start. */
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "child.h"
+#include "commands.h"
+#include "flags.h"
+#include "format/spelling.h"
+#include "kinds.h"
+#include "library.h"
+#include "scope.h"
+#include "support.h"
+
+#define COMMON_HELP                                                                \
+    "  --session    everything that you start after logging in\n" SCOPE_FLAGS_HELP \
+    "  --dry-run    say what would be written, and write nothing\n"                \
+    "  --no-reload  do not have systemd read its units again\n"
+
+struct order {
+    struct scope scope;
+    bool session, all, dry_run, no_reload;
+    char **names;
+    size_t name_count;
+};
+
+static void print_enable_help(void)
+{
+    puts("Usage: markus enable [OPTION...] NAME...\n"
+         "       markus enable [OPTION...] --session\n"
+         "Protect a desktop launcher or a systemd service, from its next start on. NAME is\n"
+         "such as firefox-esr or nginx; add .desktop or .service where both exist.\n\n" COMMON_HELP
+         "\nOptions of the library, which markus.conf can also give:");
+    flags_print_help();
+}
+
+static void print_disable_help(void)
+{
+    puts("Usage: markus disable [OPTION...] NAME...\n"
+         "       markus disable [OPTION...] --session | --all\n"
+         "Undo 'markus enable', and keep whatever you have edited since.\n\n"
+         "  --all        all that is yours; with --system, all the system's units\n" COMMON_HELP);
+}
+
+static struct order read_order(char **arguments, bool enabling)
+{
+    const char *command = enabling ? "markus enable" : "markus disable";
+    struct order order = {0};
+    for (; *arguments; arguments++) {
+        if (**arguments != '-')
+            *ARRAY_APPEND(order.names, order.name_count) = *arguments;
+        else if (strcmp(*arguments, "--session") == 0)
+            order.session = true;
+        else if (strcmp(*arguments, "--dry-run") == 0)
+            order.dry_run = true;
+        else if (strcmp(*arguments, "--no-reload") == 0)
+            order.no_reload = true;
+        else if (!enabling && strcmp(*arguments, "--all") == 0)
+            order.all = true;
+        else if (!scope_take_flag(&arguments, &order.scope) &&
+                 !(enabling && flags_take(&arguments)))
+            flag_fallback(*arguments, command, enabling ? print_enable_help : print_disable_help);
+    }
+    if (order.session && order.scope.system)
+        fail("a session is one user's; markus never protects the whole system at once");
+    if (order.scope.system && !order.name_count && enabling)
+        fail("name a unit; markus never protects the whole system at once");
+    if (!order.name_count && !order.session && !order.all)
+        fail("no launcher or unit given, nor --session; see '%s --help'", command);
+    return order;
+}
+
+/* A name that is close to `typed`, or NULL. */
+static const char *similar_name(const struct targets *targets, const char *typed)
+{
+    struct guess guess = {.typed = typed, .length = strlen(typed)};
+    for (size_t i = 0; i < targets->count; i++) {
+        guess_consider(&guess, target_stem(&targets->each[i]));
+        guess_consider(&guess, targets->each[i].name);
+    }
+    return guess.best;
+}
+
+static bool is_same_file(const char *path, const char *other)
+{
+    char *real = realpath(path, NULL), *other_real = other ? realpath(other, NULL) : NULL;
+    bool same = real && other_real && strcmp(real, other_real) == 0;
+    free(real);
+    free(other_real);
+    return same;
+}
+
+static bool is_exactly(const struct target *target, const char *typed)
+{
+    return strchr(typed, '/') ? is_same_file(typed, target->source) : !strcmp(target->name, typed);
+}
+
+static const struct target *choose_by(bool (*matches)(const struct target *, const char *),
+                                      const struct targets *targets, const char *typed,
+                                      const char *verb)
+{
+    const struct target *chosen = NULL;
+    char *choices = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < targets->count; i++) {
+        if (!matches(&targets->each[i], typed))
+            continue;
+        chosen = &targets->each[i];
+        text_append(&choices, "\n  markus %s %s", verb, target_in_arguments(chosen));
+        count++;
+    }
+    if (count > 1)
+        fail("'%s' names several things; use one of%s", typed, choices);
+    return chosen;
+}
+
+/* The one target that `typed` means, or NULL if there is none. */
+static const struct target *choose(const struct targets *targets, const char *typed,
+                                   const char *verb)
+{
+    const struct target *exact = choose_by(is_exactly, targets, typed, verb);
+    return exact ? exact : choose_by(target_is_called, targets, typed, verb);
+}
+
+static struct target find_target(const struct order *order, const char *typed)
+{
+    struct targets targets = scope_targets(order->scope, typed);
+    const struct target *target = choose(&targets, typed, "enable");
+    if (target)
+        return target->kind == LAUNCHER ? *target : unit_resolve(*target);
+    const char *similar = similar_name(&targets, path_name(typed));
+    if (strchr(typed, '/') && text_ends_with(typed, ".desktop"))
+        fail("%s is not a launcher that your menu uses; copy it to %s/applications", typed,
+             folder_of_data());
+    if (similar)
+        fail("there is no launcher or service '%s'; did you mean %s?", typed, similar);
+    fail("there is no launcher or service '%s'; 'markus run' protects a single command, and "
+         "--session all that you start",
+         typed);
+}
+
+/* Three syntaxes would each need their own quoting, and markus.conf can hold anything. */
+static char *plain_or_fail(char *text, const char *allowed, const char *advice)
+{
+    for (const char *at = text; *at; at++)
+        if (isascii(*at) && !isalnum(*at) && !strchr("/._-+@", *at) && !strchr(allowed, *at))
+            fail("cannot write '%s', because of the '%c' in it; %s", text, *at, advice);
+    return text;
+}
+
+static struct request make_request(void)
+{
+    static const char move[] = "install markus in another folder";
+    const char *options = getenv("MARKUS_OPTIONS");
+    char *command = realpath("/proc/self/exe", NULL);
+    if (!command || strcmp(path_name(command), "markus") != 0)
+        fail("cannot find this command under its own name through /proc");
+    struct request request = {
+        .command = plain_or_fail(text_format("%s", command), "", move),
+        .library = plain_or_fail(library_find(NULL), "", move),
+        .options = plain_or_fail(text_format("%s", options ? options : ""), "=,:%",
+                                 "put that option in markus.conf"),
+    };
+    free(command);
+    unsetenv("MARKUS_OPTIONS");
+    return request;
+}
+
+static void reload_systemd(const struct order *order, enum kind kind)
+{
+    if (order->no_reload || order->dry_run || *target_root)
+        return;
+    const char *scope = kind == USER_UNIT ? "--user" : "--system";
+    int status;
+    const char *said =
+        child_capture_all((const char *[]){"systemctl", scope, "daemon-reload", NULL}, &status);
+    if (!said || status) {
+        said = said ? said : strerror(errno);
+        fflush(stdout);
+        warning("'systemctl %s daemon-reload' failed: %.*s", scope, (int)strcspn(said, "\n"), said);
+    }
+}
+
+/* Makes the changes, and says when they will be felt. */
+static void carry_out(const struct order *order, const struct target *target,
+                      const struct changes *changes, bool enabling)
+{
+    const char *name = target->kind == SESSION ? "Your session" : target->name;
+    if (!changes_make(changes, order->dry_run)) {
+        printf("%s is enabled already, with these options.\n", name);
+        return;
+    }
+    if (order->dry_run)
+        return;
+    bool is_unit = target->kind == USER_UNIT || target->kind == SYSTEM_UNIT;
+    if (is_unit)
+        reload_systemd(order, target->kind);
+    printf("%s %s from %s.\n", name, enabling ? "is protected" : "runs without markus",
+           target->kind == SESSION ? "your next login" : "its next start");
+    if (is_unit && !*target_root)
+        printf("To restart it now: systemctl %stry-restart %s\n",
+               target->kind == USER_UNIT ? "--user " : "",
+               text_for_shell(text_replace(name, "@.", "@*.")));
+    if (enabling && target->kind == LAUNCHER)
+        puts("If it is running, quit it first: a new window may join the old process.");
+    if (enabling)
+        printf("To undo this: markus disable %s\n", target_in_arguments(target));
+}
+
+int command_enable(char **arguments)
+{
+    unsetenv("MARKUS_OPTIONS"); /* so that only the flags are written */
+    struct order order = read_order(arguments, true);
+    struct request request = make_request();
+    struct targets targets = {0};
+    if (order.session)
+        targets_add(&targets, (struct target){SESSION, text_format("session"), NULL});
+    for (size_t i = 0; i < order.name_count; i++)
+        targets_add(&targets, find_target(&order, order.names[i]));
+
+    const char *caller = geteuid() == 0 && !order.scope.user ? getenv("SUDO_USER") : NULL;
+    for (size_t i = 0; i < targets.count && caller && *caller && strcmp(caller, "root") != 0; i++)
+        if (targets.each[i].kind != SYSTEM_UNIT)
+            fail("a %s is each user's own: leave out sudo, or add --user if root's is meant",
+                 kind_in_words(targets.each[i].kind));
+
+    for (size_t i = 0; i < targets.count; i++) {
+        const struct target *target = &targets.each[i];
+        struct changes changes = {0};
+        request.places = scope_places(order.scope);
+        if (target->kind == SESSION)
+            session_plan(&request, &changes);
+        else
+            (target->kind == LAUNCHER ? launcher_plan : unit_plan)(target, &request, &changes);
+        carry_out(&order, target, &changes, true);
+    }
+    return 0;
+}
+
+/* Returns false if `typed` exists, and is not enabled. */
+static bool find_enabled(const struct order *order, const struct targets *enabled,
+                         const char *typed, struct targets *chosen)
+{
+    const struct target *target = choose(enabled, path_name(typed), "disable");
+    if (target) {
+        targets_add(chosen, *target);
+        return true;
+    }
+    struct targets all = scope_targets(order->scope, typed);
+    bool exists = false;
+    for (size_t i = 0; i < all.count; i++) {
+        if (!target_is_called(&all.each[i], path_name(typed)))
+            continue;
+        exists = true;
+        const char *real = all.each[i].kind == LAUNCHER ? NULL : unit_resolve(all.each[i]).name;
+        if (real && (target = choose(enabled, real, "disable"))) {
+            targets_add(chosen, *target);
+            return true;
+        }
+    }
+    const char *similar = similar_name(enabled, typed);
+    if (!exists && similar)
+        fail("'%s' is not enabled; did you mean %s?", typed, similar);
+    if (!exists)
+        fail("there is no launcher or service '%s'; see 'markus status'", typed);
+    return false;
+}
+
+static void disable(const struct order *order, const struct target *target,
+                    const struct places *places)
+{
+    struct changes changes = {0};
+    const char *kept = NULL;
+    for (const struct place *place = places->each; place < places->each + places->count; place++) {
+        if (place->target.kind != target->kind || strcmp(place->target.name, target->name) != 0)
+            continue;
+        *ARRAY_APPEND(changes.each, changes.count) =
+            (struct change){place->path, place->without, NULL, place->mark.made};
+        if (place->mark.made && place->without)
+            kept = place->path;
+    }
+    carry_out(order, target, &changes, false);
+    if (kept)
+        printf("%s stays, because it has edits of your own.\n", kept);
+}
+
+int command_disable(char **arguments)
+{
+    struct order order = read_order(arguments, false);
+    order.scope.user |= order.all && !order.scope.system;
+    struct places places = scope_places(order.scope);
+    struct targets enabled = {0}, chosen = {0};
+    for (size_t i = 0; i < places.count; i++) {
+        targets_add(&enabled, places.each[i].target);
+        if (order.all || (order.session && places.each[i].target.kind == SESSION))
+            targets_add(&chosen, places.each[i].target);
+    }
+    if ((order.all || order.session) && !chosen.count)
+        puts(order.all ? "Nothing is enabled." : "Your session is not enabled.");
+    for (size_t i = 0; i < order.name_count; i++)
+        if (!find_enabled(&order, &enabled, order.names[i], &chosen))
+            printf("%s is not enabled.\n", order.names[i]);
+    for (size_t i = 0; i < chosen.count; i++)
+        disable(&order, &chosen.each[i], &places);
+    return 0;
+}
