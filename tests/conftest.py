@@ -18,6 +18,12 @@ OPTIONAL = {
 def pytest_addoption(parser):
     for name, meaning in OPTIONAL.items():
         parser.addoption(f"--{name}", action="store_true", help=meaning)
+    parser.addoption(
+        "--most-skips",
+        type=float,
+        metavar="PERCENT",
+        help="fail if more of the tests than this are skipped, or all those of one file",
+    )
 
 
 def pytest_configure():
@@ -30,6 +36,22 @@ def pytest_collection_modifyitems(config, items):
     left_out = [item for item in items if any(map(item.get_closest_marker, unwanted))]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if not any(map(item.get_closest_marker, unwanted))]
+
+
+def pytest_sessionfinish(session):
+    limit = session.config.getoption("most_skips")
+    if limit is None or hasattr(session.config, "workerinput"):
+        return
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    ran = [*reporter.stats.get("passed", []), *reporter.stats.get("failed", [])]
+    skipped = reporter.stats.get("skipped", [])
+    idle_files = {report.fspath for report in skipped} - {report.fspath for report in ran}
+    faults = [f"every test of {name} was skipped" for name in sorted(idle_files)]
+    if len(skipped) > (total := len(ran) + len(skipped)) * limit / 100:
+        faults.append(f"{len(skipped)} of {total} tests were skipped, which is over {limit:g}%")
+    for fault in faults:
+        reporter.write_line(f"\n--most-skips: {fault}", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ MARKUS_TEST_EMULATOR  a qemu-user command line that runs what those compilers ma
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -82,6 +84,7 @@ class Result:
 
     def total(self, name):
         """One statistic, summed over the process and its descendants."""
+        assert self.all_stats, f"no process wrote a stats_file\n{self}"
         return sum(stats[name] for stats in self.all_stats)
 
     def check(self):
@@ -166,4 +169,24 @@ class Process:
 def run(argv, options="", *, timeout=TIMEOUT_S, **keywords):
     """Runs a program to its end, with `options` as MARKUS_OPTIONS. Keywords are Process's."""
     with Process(argv, options, **keywords) as process:
-        return process.wait(timeout)
+        result = process.wait(timeout)
+    library = keywords.get("library", LIBRARY)
+    if result.status == CANNOT_SET_UP and library and names_a_wrapper(result.stderr):
+        # A broken wrapper must not skip its own test: glibc has to be refused too.
+        env = {**(keywords.get("env") or {}), "CASE_SHOW_NEEDS": 1}
+        control = run(argv, options, timeout=timeout, **{**keywords, "library": None, "env": env})
+        refused = result.stderr.splitlines()[-1].rpartition(": ")[0]
+        granted = control.status != CANNOT_SET_UP and f"granted: {refused}\n" in control.stderr
+        assert not granted, f"only markus makes this fail: {result.stderr}"
+    return result
+
+
+@functools.cache
+def exports(library):
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    symbols = (line.split()[1:] for line in listing.splitlines())
+    return frozenset(name.partition("@")[0] for kind, name in symbols if kind != "A")
+
+
+def names_a_wrapper(message):
+    return not exports(LIBRARY).isdisjoint(re.findall(r"(\w+)\(", message))

@@ -46,6 +46,8 @@ def test_mode(case, mode):
         assert result.total("audits") > 0
     elif not is_among(case, WITHOUT_STATS + FEW_AUDITS):
         assert result.total(mode.counter) > 0
+    if is_among(case, WITHOUT_STATS):
+        return
     if mode.options.startswith("audit=inline"):
         assert result.total("parallel_audits") == 0
     if mode.options.startswith("tracker=none"):

@@ -14,7 +14,7 @@ import pytest
 
 from catalog import Mode, case, selection
 from model_runs import INLINE, run_model, tallies
-from support import CC, ROOT
+from support import CC, ROOT, compile_program, run
 from variants import Edit, build_variant, native
 
 pytestmark = native
@@ -37,14 +37,14 @@ IN_OTHER_CASES = {
 
 # Fallbacks, and the calls whose failure leads to each.
 REACHED_AFTER = {
-    "mprotect": ["mremap"],
+    "mprotect": ["madvise"],
     "pread64": ["ioctl"],
     "mincore": ["ioctl", "pread64"],
     "sysinfo": ["ioctl", "pread64"],
 }
 
 # A short run of the model does not always move the pages of a block.
-NEED_A_MOVE = {"msync", "mremap", "mprotect"}
+NEED_A_MOVE = {"msync", "mremap"}
 
 # The library retries these, as it should: the kernel would not interrupt them for ever.
 RETRIED_AFTER_EINTR = {"openat", "read", "write"}
@@ -93,8 +93,6 @@ def check_survival(call, error, one_in, tmp_path, record_property):
         options = f"stats_file={tmp_path}/stats"
         operations = 5000 if call in NEED_A_MOVE else 1000
         result = run_scarce(EVERYTHING_ON, *rules, options=options, operations=operations)
-        if call == "mprotect" and "will not map it again" in result.stderr:
-            return  # After a failed move, only mprotect can tell whether the heap is still there.
         tallies(result)
     injected = int(re.findall(r"faults injected: (\d+)", result.stderr)[-1])
     assert injected > 0, f"nothing made the library call {call}"
@@ -112,6 +110,14 @@ def test_call_fails_now_and_then(call, error, tmp_path, record_property):
 def test_call_always_fails(call, error, tmp_path, record_property):
     one_in = 2 if error == "EINTR" and call in RETRIED_AFTER_EINTR else 1
     check_survival(call, error, one_in, tmp_path, record_property)
+
+
+def test_a_heap_that_may_be_lost_gets_a_clear_message():
+    """After a failed move, only mprotect can tell whether the target is still mapped."""
+    faults = with_faults(rule("mremap", "ENOMEM"), rule("mprotect", "ENOMEM"))
+    result = run([compile_program("programs/workloads.c"), "cycle_large_blocks"], **faults)
+    assert result.status == -signal.SIGABRT
+    assert re.match("markus: the kernel unmapped .* and will not map it again", result.stderr)
 
 
 def test_no_heap_at_all_gets_a_clear_message():

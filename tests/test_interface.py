@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support import CC, LIBRARY, LINK_MARKUS, ROOT, compile_program, run
+from support import CC, LIBRARY, LINK_MARKUS, ROOT, compile_program, exports, run
 
 ALLOCATION = """
     malloc calloc realloc reallocarray free free_sized free_aligned_sized posix_memalign
@@ -18,12 +18,6 @@ ALLOCATION = """
 OPERATOR = re.compile(r"_Z(nw|na|dl|da)")
 OTHER_ALLOCATORS = re.compile(r"(m|r|x|s|d|sd|n)allocx$|tc_|mi_|MallocExtension_GetAllocatedSize$")
 SIZES = [48, 5000, 300_000, 4 << 20]
-
-
-def exports(library):
-    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
-    symbols = (line.split()[1:] for line in listing.splitlines())
-    return {name.partition("@")[0] for kind, name in symbols if kind != "A"}
 
 
 def test_exports_only_the_interface_and_calls_of_glibc():

@@ -34,13 +34,11 @@ def test_little_address_space(mib, mode):
     assert result.stats["bytes_released"] > result.stats["bytes_freed"] / 2
 
 
-# The model itself needs nine: the standard three, and a pipe for each worker.
-@pytest.mark.parametrize(("descriptors", "mode"), selection([9, 10, 11], MODES))
+# The model itself needs ten: the standard three, a file, and a pipe for each worker.
+@pytest.mark.parametrize(("descriptors", "mode"), selection([10, 11, 12], MODES))
 def test_few_descriptors(descriptors, mode):
     result = run_limited(mode, resource.RLIMIT_NOFILE, descriptors)
-    # With none to spare, the thread that glibc started may never be found.
-    gave_up = descriptors == 9 and "markus: audits keep failing" in result.stderr
-    assert 0 <= tallies(result)["stragglers"] <= 8 or gave_up
+    assert 0 <= tallies(result)["stragglers"] <= 8
 
 
 # The model itself needs five: main, glibc's timer thread and the workers.

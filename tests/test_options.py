@@ -127,7 +127,8 @@ def test_statistics_name_the_tracker(workload, tracker):
     assert workload("churn", f"tracker={tracker},young=1").stats["tracker"] == tracker
 
 
-@pytest.mark.parametrize("switch", SWITCHES)
+# These act only in some programs, so their own tests check the guarantee.
+@pytest.mark.parametrize("switch", sorted({*SWITCHES} - {"skip_clean", "move_pages", "huge_pages"}))
 @pytest.mark.parametrize("name", ["dangling/places/global", "reclaim/memory/freed_lists"])
 def test_guarantee_holds_without_an_optimisation(switch, name):
     case(name).run(f"{switch}=0", env={"CASE_CHURN_DIVISOR": 8}).check()
@@ -135,6 +136,12 @@ def test_guarantee_holds_without_an_optimisation(switch, name):
 
 def on_and_off(workload, name, switch, options="early=0"):
     return (workload(name, f"{options},{switch}={state}") for state in (1, 0))
+
+
+def on_and_off_holding(name, switch, options="early=0"):
+    """The same, while pointers to freed blocks must hold them."""
+    argv = [compile_program("programs/workloads.c"), "holding", name]
+    return (run(argv, f"{options},{switch}={state}").check() for state in (1, 0))
 
 
 def test_discount_saves_audits(workload):
@@ -163,24 +170,24 @@ def test_early_audits_come_sooner(workload):
     assert on.stats["audits"] > off.stats["audits"]
 
 
-def test_clean_pages_are_skipped(workload):
+def test_clean_pages_are_skipped():
     require_tracker()
     options = "audit=concurrent,young=0"
-    on, off = on_and_off(workload, "churn_beside_pointer_free_blocks", "skip_clean", options)
+    on, off = on_and_off_holding("churn_beside_pointer_free_blocks", "skip_clean", options)
     assert on.stats["bytes_skipped"] > off.stats["bytes_skipped"] == 0
 
 
 @pytest.mark.skipif(bool(EMULATOR), reason="the faults would be the emulator's")
-def test_moving_pages_saves_faults(workload):
-    on, off = on_and_off(workload, "cycle_large_blocks", "move_pages", "huge_pages=0")
+def test_moving_pages_saves_faults():
+    on, off = on_and_off_holding("cycle_large_blocks", "move_pages", "huge_pages=0,unmap_min=256K")
     assert 2 * int(on.stdout) < int(off.stdout)
 
 
-def test_huge_pages_are_asked_for(workload):
+def test_huge_pages_are_asked_for():
     setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     if EMULATOR or not setting.exists() or "[madvise]" not in setting.read_text():
         pytest.skip("this kernel does not give huge pages on request alone")
-    on, off = on_and_off(workload, "print_mappings_of_large_heap", "huge_pages")
+    on, off = on_and_off_holding("print_mappings_of_large_heap", "huge_pages")
     huge = re.compile(r"^AnonHugePages: +[1-9]", re.MULTILINE)
     assert [bool(huge.search(result.stdout)) for result in (on, off)] == [True, False]
 
@@ -210,8 +217,8 @@ def test_excluded_program_runs_on_glibc(names):
 
 @pytest.mark.parametrize("name", ["alignment", "cxx_new", "edge_sizes", "malloc_extras"])
 def test_excluded_program_keeps_the_whole_interface(name):
-    result = case(f"compat/{name}").run(f"exclude={name}").check()
-    assert result.total("bytes_freed") == 0
+    stats = case(f"compat/{name}").run(f"exclude={name}").check().stats
+    assert not stats["active"] and stats["bytes_freed"] == 0
 
 
 @pytest.mark.parametrize("names", ["place", "placesx", "laces", "other:"])

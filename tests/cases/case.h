@@ -2,7 +2,8 @@
  * when it fails, and 77 when the machine does not allow its situation to be set up.
  *
  * CASE_CHURN_DIVISOR  frees that many times less, for runs whose audits are that much more frequent
- * CASE_LIVE_MIB       keeps that many MiB of blocks alive, and audits them, before main starts */
+ * CASE_LIVE_MIB       keeps that many MiB of blocks alive, and audits them, before main starts
+ * CASE_SHOW_NEEDS     names each `need` that is granted, on standard error */
 #ifndef CASE_H
 #define CASE_H
 
@@ -46,10 +47,12 @@ enum { PATIENCE_S = 40 };
 /* For calls where the expression and errno say all there is to say. */
 #define must(condition) check(condition, "line %d: %s: %m", __LINE__, #condition)
 /* For set-up that a kernel or a container may refuse. */
-#define need(condition) ((condition) ? (void)0 : skip("%s: %m", #condition))
+#define need(condition) \
+    ((condition) ? note_granted("granted: " #condition "\n") : skip("%s: %m", #condition))
 
 static char last_words[512];
 static size_t churn_divisor = 1;
+static bool show_needs;
 
 /* Avoids stdio streams: the heap may be what is broken. */
 __attribute__((noreturn)) static inline void leave(int status, int length)
@@ -58,6 +61,12 @@ __attribute__((noreturn)) static inline void leave(int status, int length)
         length = sizeof last_words - 2;
     last_words[length] = '\n';
     _exit(write(STDERR_FILENO, last_words, length + 1) < 0 ? FAILED : status);
+}
+
+static inline void note_granted(const char *line)
+{
+    if (show_needs && write(STDERR_FILENO, line, strlen(line)) < 0)
+        _exit(FAILED);
 }
 
 /* Makes the compiler treat the block as used and the address as unknown. */
@@ -249,6 +258,7 @@ static inline void keep_alive(size_t total)
 __attribute__((constructor)) static void follow_environment(void)
 {
     const char *divisor = getenv("CASE_CHURN_DIVISOR"), *live_mib = getenv("CASE_LIVE_MIB");
+    show_needs = getenv("CASE_SHOW_NEEDS") != NULL;
     if (live_mib) {
         keep_alive(strtoul(live_mib, NULL, 10) * MIB);
         churn(strtoul(live_mib, NULL, 10) * MIB);

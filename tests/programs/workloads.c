@@ -121,6 +121,22 @@ CASE(print_mappings_of_large_heap)
     print_file("/proc/self/smaps");
 }
 
+/* Runs the workload that its argument names, while pointers hold freed blocks. */
+CASE(holding)
+{
+    static word pointers[VICTIMS];
+    struct test_case *workload = all_cases;
+    while (workload && strcmp(workload->name, case_argument) != 0)
+        workload = workload->next;
+    must(workload);
+    plant(pointers);
+    free_victims();
+    workload->body();
+    churn_divisor = 8;
+    expect_no_reuse();
+    must(pointers[0]);
+}
+
 CASE(malloc_info)
 {
     keep_alive(MIB);
