@@ -50,6 +50,8 @@ void *handlers_wrap(int number, void *handler)
 
 void *handlers_unwrap(void *installed)
 {
+    if (is_function(installed) && !is_stub(installed) && !next_is_glibc(installed))
+        gate_distrust();
     if (!is_stub(installed))
         return installed;
     return load_acquire(&bound[((char *)installed - handler_stubs) / ARCH_STUB_BYTES]);
@@ -130,6 +132,14 @@ void handlers_verify(void)
         if (bare || spent)
             gate_distrust();
     }
+}
+
+void handlers_note_glibcs(void)
+{
+    struct kernel_action action = {0};
+    if (!glibc_setxid && sys_signal_action(SIGNAL_SETXID, NULL, &action) == 0 &&
+        next_is_glibc(action.handler))
+        glibc_setxid = action.handler;
 }
 
 /* glibc installs its handler when the first thread starts, and some programs reset all of them. */

@@ -14,7 +14,7 @@ enum manner {
     UNLISTED,
     BRIEF,        /* blocks only on the kernel's own locks */
     SLEEPS,       /* can simply be made again: any timeout is absolute, or is counted down */
-    KEEPS_TIME,   /* the kernel keeps its deadline, for restart_syscall, until a handler returns */
+    KEEPS_TIME,   /* the kernel keeps the deadline of `argument`, until a handler returns */
     COUNTS_MS,    /* `argument` is a relative timeout */
     COUNTS_TIME,  /* the same, as a timespec */
     AWAITS_PEER,  /* can be made again, but may have a timeout of the descriptor's */
@@ -49,9 +49,9 @@ static const struct known_call {
     CALL(msgsnd, SLEEPS, 0),
     CALL(mq_timedsend, SLEEPS, 0),
     CALL(mq_timedreceive, SLEEPS, 0),
-    CALL(futex, KEEPS_TIME, 0),
+    CALL(futex, KEEPS_TIME, 3),
     CALL(nanosleep, KEEPS_TIME, 0),
-    CALL(clock_nanosleep, KEEPS_TIME, 0),
+    CALL(clock_nanosleep, KEEPS_TIME, 2),
     CALL(restart_syscall, KEEPS_TIME, 0),
     CALL(epoll_pwait, COUNTS_MS, 3),
     CALL(epoll_pwait2, COUNTS_TIME, 3),
@@ -82,7 +82,7 @@ static const struct known_call {
     CALL(pwritev2, MOVES_PARTS, 0),
     CALL(sendmsg, MOVES_MESSAGE, 0),
 #ifdef SYS_poll /* the older forms, which not every processor has */
-    CALL(poll, KEEPS_TIME, 0),
+    CALL(poll, KEEPS_TIME, 2),
     CALL(select, SLEEPS, 0),
     CALL(pause, SLEEPS, 0),
     CALL(epoll_wait, COUNTS_MS, 3),
@@ -121,7 +121,8 @@ enum disturbance interruption_foresee(const struct system_call *call)
     long timeout = call->arguments[known.argument];
     if (call->number < 0 || known.manner == BRIEF || is_own_wait(call))
         return DISTURBS_NOTHING;
-    bool exact = known.manner == SLEEPS || known.manner == KEEPS_TIME ||
+    bool exact = known.manner == SLEEPS ||
+                 (known.manner == KEEPS_TIME && (!timeout || sandbox_allows_extras())) ||
                  (known.manner == COUNTS_MS && (int)timeout < 0) ||
                  (known.manner == COUNTS_TIME && !timeout);
     return exact ? DISTURBS_SLEEP : DISTURBS_CALL;
@@ -133,20 +134,22 @@ static long make(const struct system_call *call)
     return arch_syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
-static long finish_parts(const struct remainder *rest, const struct iovec *parts, size_t count)
+/* Part by part, with the program's own call, which a seccomp filter is sure to allow. */
+static long finish_parts(struct remainder *rest, const struct iovec *parts, size_t count)
 {
-    const long *a = rest->call.arguments;
+    struct iovec left;
+    struct msghdr message = {.msg_iov = &left, .msg_iovlen = 1};
+    rest->call.arguments[1] = rest->known.manner == MOVES_MESSAGE ? (long)&message : (long)&left;
+    if (rest->known.manner == MOVES_PARTS)
+        rest->call.arguments[2] = 1;
     size_t skip = rest->moved, total = rest->moved;
     for (const struct iovec *part = parts; part < parts + count; part++) {
-        size_t skipped = min_size(skip, part->iov_len), size = part->iov_len - skipped;
-        const char *from = (const char *)part->iov_base + skipped;
+        size_t skipped = min_size(skip, part->iov_len);
+        left = (struct iovec){(char *)part->iov_base + skipped, part->iov_len - skipped};
         skip -= skipped;
-        if (!size)
-            continue;
-        long moved = rest->known.manner == MOVES_MESSAGE ? sys(sendto, a[0], from, size, a[2])
-                                                         : sys(write, a[0], from, size);
+        long moved = left.iov_len ? make(&rest->call) : 0;
         total += moved > 0 ? (size_t)moved : 0;
-        if (moved != (long)size)
+        if (moved != (long)left.iov_len)
             break;
     }
     return (long)total;
@@ -260,10 +263,27 @@ static bool recognise(struct remainder *rest, struct watch *watch)
     return true;
 }
 
+/* For when a filter may not allow restart_syscall. A sleep may have been told what was left. */
+static bool keep_time_ourselves(struct remainder *rest)
+{
+    long number = rest->call.number, *timeout = &rest->call.arguments[rest->known.argument];
+    bool sleeps = number == SYS_nanosleep || number == SYS_clock_nanosleep;
+    if (sleeps && timeout[1])
+        timeout[0] = timeout[1];
+    else if (sleeps ||
+             (number == SYS_futex && (rest->call.arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT))
+        rest->known.manner = COUNTS_TIME;
+    else if (number != SYS_futex && number != SYS_restart_syscall)
+        rest->known.manner = COUNTS_MS;
+    return !rest->call.lost_first || (number == SYS_nanosleep && timeout[1]);
+}
+
 /* For a call that has returned. */
 static bool was_cut_short(struct remainder *rest, long result, bool recognised)
 {
     if (result == -EINTR && rest->known.manner == KEEPS_TIME && has_kept_time(&rest->call)) {
+        if (!sandbox_allows_extras())
+            return keep_time_ourselves(rest);
         rest->call.number = SYS_restart_syscall;
         return true;
     }

@@ -30,7 +30,8 @@ static bool change_begins(int number)
 EXPORT int sigaction(int number, const struct sigaction *restrict action,
                      struct sigaction *restrict old)
 {
-    struct sigaction wrapped;
+    struct sigaction wrapped, unwanted;
+    old = old ? old : &unwanted;
     if (action) {
         wrapped = *action;
         wrapped.sa_handler = to_install(number, action->sa_handler);
@@ -38,7 +39,7 @@ EXPORT int sigaction(int number, const struct sigaction *restrict action,
     bool stepped_back = change_begins(number);
     int result = NEXT(sigaction)(number, action ? &wrapped : NULL, old);
     fault_report_step_in(stepped_back);
-    if (result == 0 && old)
+    if (result == 0)
         old->sa_handler = handlers_unwrap(old->sa_handler);
     return result;
 }
@@ -74,7 +75,8 @@ long raw_sigaction(int number, const struct kernel_action *action, struct kernel
                    size_t mask_bytes)
 {
     /* The kernel reads the action before it refuses to change SIGKILL's. */
-    struct kernel_action wrapped;
+    struct kernel_action wrapped, unwanted;
+    old = old ? old : &unwanted;
     if (action && mask_bytes == sizeof action->mask &&
         sys_signal_action(SIGKILL, action, NULL) != -EFAULT) {
         wrapped = *action;
@@ -84,7 +86,7 @@ long raw_sigaction(int number, const struct kernel_action *action, struct kernel
     bool stepped_back = change_begins(number);
     long result = NEXT(syscall)(SYS_rt_sigaction, number, action, old, mask_bytes);
     fault_report_step_in(stepped_back);
-    if (result == 0 && old)
+    if (result == 0)
         old->handler = handlers_unwrap(old->handler);
     return result;
 }

@@ -8,6 +8,7 @@
 #include "process/exclusion.h"
 #include "process/startup.h"
 #include "runtime/pools.h"
+#include "world/handlers.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -88,6 +89,7 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
         error = NEXT(pthread_create)(thread, attributes, run_posix, start);
     if (error)
         own_free(start);
+    handlers_note_glibcs();
     return error;
 }
 
@@ -102,5 +104,6 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t body, void *argument)
         result = NEXT(thrd_create)(thread, run_c11, start);
     if (result != thrd_success)
         own_free(start);
+    handlers_note_glibcs();
     return result;
 }
