@@ -22,7 +22,7 @@ class Case:
         return "/".join(filter(None, [self.source.parent.name, self.source.stem, self.name]))
 
     def run(self, options="", **keywords):
-        flags = LINK_MARKUS if self.source.parent.name == "api" else ()
+        flags = LINK_MARKUS if self.source.parent.name in ("api", "stops") else ()
         argv = [compile_program(self.source, *flags), *filter(None, [self.name])]
         return run(argv, ",".join(filter(None, [options, self.options])), **keywords)
 

@@ -111,6 +111,8 @@ SMALL_ARGUMENTS = {
     "stress/churn": ["1000", "2"],
     "stress/pause": ["1", "1000"],
     "stress/sleepers": ["1000", "4"],
+    "stress/waiters": ["1000", "4", "2"],
+    "stress/libraries": ["1000", "libm.so.6"],
     "stress/startup": ["1", "/bin/true"],
     "stress/scan": ["random", "4"],
 }

@@ -14,7 +14,9 @@ REUSED = "a freed block that is pointed to from"
 def assert_sound(mode, options, record_property, **settings):
     result = run_model(mode, options, settings=settings)
     done = tallies(result)
-    assert done["dangling"] > 0 and done["moves"] > 0 and done["refusals"] == 0
+    assert (
+        done["dangling"] > 0 and done["moves"] > 0 and done["waits"] > 0 and done["refusals"] == 0
+    )
     assert result.total(mode.counter) > 0
     assert "markus: " not in result.stderr
     for name in ("operations", "allocations", "dangling", "moves", "forks"):

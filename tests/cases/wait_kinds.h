@@ -222,7 +222,7 @@ static inline int failing_with(int error)
     X(unmasking_raw_ppoll, syscall(SYS_ppoll, NULL, 0, NULL, &no_signals, 8))
 
 #define DEFINE_WAIT(name, call)                                                  \
-    static int wait_in_##name(long ms)                                           \
+    static __attribute__((unused)) int wait_in_##name(long ms)                   \
     {                                                                            \
         (void)ms;                                                                \
         return (call) >= 0 || errno == ETIMEDOUT || errno == EAGAIN ? 0 : errno; \

@@ -3,6 +3,7 @@
 #define PLACES_H
 
 #include "extents.h"
+#include "waits.h"
 
 #define PLACE_KINDS(X)                                                  \
     X(GLOBAL, "a global")                                               \
@@ -225,6 +226,8 @@ static inline void carry(struct place old, struct place new)
     if (one_in(8))
         must(write(own_pipe[1], (void *)from, sizeof *from) == sizeof *from &&
              read(own_pipe[0], (void *)to, sizeof *to) == sizeof *to);
+    else if (one_in(25))
+        carry_through_wait(from, to);
     else if (!one_in(100) || !carry_by_new_thread(from, to))
         carry_in_register(from, to, one_in(2), one_in(20) ? 20000 : 1);
     place_protect(new, PROT_READ);

@@ -24,7 +24,7 @@ static struct {
 #define FALLBACK(name, fallback, meaning) fallback,
     SETTINGS(FALLBACK)};
 
-#define TALLIES(X) X(operations) X(allocations) X(dangling) X(moves) X(forks) X(refusals)
+#define TALLIES(X) X(operations) X(allocations) X(dangling) X(moves) X(waits) X(forks) X(refusals)
 
 static struct {
 #define COUNTER(name) _Atomic unsigned long name;

@@ -1,109 +1,231 @@
-/* The stop of src/world/stop.c. Thread 0 is known. At any time it may start thread 1 behind the
- * library's back, either may exit, and glibc may send the same signal for setuid. The auditor may
- * lose patience at any time.
+/* The stop of src/world/: gate.c, handlers.c, blocked.c, parking.c and stop.c, with audit/elders.c.
  *
- * Checked: no thread runs the program's code during a scan; every signal of glibc's reaches its
- * handler, and no other does; no thread stays parked. */
+ * Thread 0 is known. At any time it may run, make a gated call, block outside the gate, or exit; a
+ * handler of the program's may run on it in a gated call, and jump out; and it may start thread 1
+ * behind the library's back, which runs, blocks outside the gate or exits. glibc may send our signal
+ * for setuid. The auditor may signal a blocked thread or leave it alone, may lose patience, and may
+ * take a thread that is merely off its processor for blocked.
+ *
+ * One block is followed. It may be allocated at any time, and thread 0 may take the only pointer to
+ * it into a register whenever it runs. The block, thread 1 and setuid are searched one at a time.
+ *
+ * Checked: an audit that succeeds saw no thread run during its scan, and does not release the block
+ * while a register points to it; our signal never interrupts a gated call; every signal of glibc's
+ * reaches its handler, and no other does; no thread stays held. */
 
 #define THREADS 2
-#define STOPS 3
-#define each(t) for (t : 0 .. THREADS - 1)
+#define STOPS 2
+#define each(t) for (t : 0 .. (subject == STRANGER))
 
-byte generation;
-bool alive[THREADS], known[THREADS], requested[THREADS];
-byte parked_in[THREADS], queued[THREADS];
-bool scanning, setuid_owed, finished;
+mtype = { BLOCK, STRANGER, SETUID };
+mtype subject;
 
-#ifdef MUTANT_PARKED_IN_ANY_STOP
-#define parked(t) (parked_in[t] != 0)
-#else
-#define parked(t) (parked_in[t] == generation)
-#endif
-#define must_park(t) (known[t] && !parked(t))
+bool alive[THREADS], known[THREADS], waiting[THREADS], parked[THREADS], held[THREADS];
+bool requested[THREADS], left_alone[THREADS];
+bool moved[THREADS]; /* its clock has, since the auditor last read it */
+byte queued[THREADS];
+bool scanning, disturbed, setuid_owed, has_started, finished;
 
-proctype thread(byte me)
+bool allocated, in_register, in_frame, in_context;
+bool has_roll, on_roll;
+
+#define at_rest(t) (waiting[t] || parked[t])
+#define is_other(t) (known[t] && alive[t])
+
+inline run_program()
 {
-    byte stop;
-    bool ours, has_started;
-end:
-    do
-    :: !finished -> assert(!scanning)
-    :: atomic { me == 0 && !has_started && !finished ->
-                has_started = true; alive[1] = true; run thread(1) }
-    :: atomic { !(me == 0 && setuid_owed) && !finished -> alive[me] = false; queued[me] = 0; break }
-    :: atomic { queued[me] -> queued[me]-- }
-       atomic {
-           ours = requested[me];
+    atomic {
+        moved[me] = true;
+        disturbed = disturbed || scanning;
+        if
+        :: me == 0 && allocated -> in_register = true
+        :: me == 0 -> in_register = false
+        :: me != 0
+        fi
+    }
+}
+
+inline take_signal()
+{
+    atomic { queued[me]--; moved[me] = true }
+    if
+    :: atomic { requested[me] ->
+           parked[me] = true;
+           in_context = (me == 0 -> in_register : in_context);
 #ifndef MUTANT_REQUEST_NOT_CONSUMED
            requested[me] = false
 #endif
        }
+       atomic { !held[me] -> parked[me] = false; in_context = in_context && me != 0 }
+    :: atomic { !requested[me] -> assert(me == 0 && setuid_owed); setuid_owed = false }
+    fi
+}
+
+/* The return from any system call delivers what is queued. */
+inline take_signals()
+{
+    do
+    :: queued[me] -> take_signal()
+    :: else -> break
+    od
+}
+
+inline pass_gate()
+{
+#ifdef MUTANT_GATE_NEVER_SHUT
+    waiting[me] = false
+#else
+    atomic { !held[me] -> waiting[me] = false; in_frame = false }
+#endif
+}
+
+proctype thread(byte me)
+{
+    bool late;
+end:
+    do
+    :: !finished && !queued[me] -> run_program()
+    :: queued[me] -> take_signal()
+    :: atomic { subject == STRANGER && me == 0 && !has_started && !finished ->
+                has_started = true; moved[me] = true; alive[1] = true; moved[1] = true; run thread(1) }
+    :: atomic { !(me == 0 && setuid_owed) && !finished ->
+                alive[me] = false; moved[me] = true; queued[me] = 0;
+                in_register = in_register && me != 0; break }
+    :: atomic { me == 0 && !finished ->
+                moved[me] = true; in_frame = in_register; waiting[me] = true;
+                late = held[me] || requested[me] }
+#ifndef MUTANT_ENTRY_IGNORES_REQUEST
        if
-       :: ours ->
-          stop = generation;
-          if
-          :: stop % 2 -> parked_in[me] = stop; generation != stop
-          :: else
-          fi;
-          stop = 0
-       :: else -> atomic { assert(me == 0 && setuid_owed); setuid_owed = false }
-       fi
+       :: late -> !held[me]; take_signals()
+       :: else
+       fi;
+#endif
+       late = false;
+       do
+       :: atomic { queued[me] -> assert(!requested[me]) } take_signal()
+       :: pass_gate(); break
+       :: !finished -> /* a handler of the program's, which returns into the call or jumps out */
+#ifndef MUTANT_HANDLER_ON_GATED_THREAD
+          pass_gate();
+#endif
+          run_program();
+          break
+       od
     od
 }
 
 proctype setuid()
 {
 end:
-    atomic { alive[0] && !finished -> setuid_owed = true; queued[0]++ }
+    atomic { subject == SETUID && alive[0] && !finished -> setuid_owed = true; queued[0]++ }
+}
+
+proctype allocator()
+{
+end:
+    atomic { subject == BLOCK && !finished -> allocated = true }
+}
+
+/* Reads the clock of each thread that is outside the gate, and may leave it alone. */
+inline judge()
+{
+    each(t) {
+        atomic {
+            if
+            :: is_other(t) && !held[t] && !at_rest(t) ->
+               anew[t] = anew[t] || moved[t];
+               moved[t] = false;
+               if
+               :: left_alone[t] = true
+               :: left_alone[t] = false
+               fi
+            :: else
+            fi
+        }
+    }
 }
 
 proctype auditor()
 {
-    byte stops, t, counted, accounted;
+    byte stops, t, counted;
+    bool anew[THREADS], candidate, unknown, spoilt, struck;
     for (stops : 1 .. STOPS) {
-        generation++;
+        candidate = allocated;
+round:  skip;
+        judge();
         each(t) {
+            atomic {
+                if
+                :: known[t] && !held[t] ->
+                   held[t] = true;
+                   left_alone[t] = left_alone[t] && !at_rest(t);
+                   counted = !at_rest(t) && !left_alone[t] && !requested[t]
+                :: else -> counted = 0
+                fi
+            }
             if
-            :: must_park(t) && requested[t] && alive[t] -> goto resume
+            :: counted -> requested[t] = true; queued[t] = queued[t] + alive[t]
             :: else
             fi
         }
-round:
         each(t) {
             if
-            :: atomic { must_park(t) && !requested[t] -> requested[t] = true }
-               atomic { queued[t] = queued[t] + alive[t] }
-            :: else
-            fi
-        }
-        each(t) {
-            if
-            :: !must_park(t)
-            :: atomic { must_park(t) && !alive[t] -> known[t] = false }
-            :: must_park(t) -> goto resume
+            :: !known[t] || at_rest(t) || left_alone[t]
+            :: atomic { known[t] && !alive[t] && !left_alone[t] -> known[t] = false }
+            :: known[t] && !at_rest(t) && !left_alone[t] -> goto resume
             fi
         }
 #ifndef MUTANT_NO_COUNT_IN_PROC
-        counted = alive[0] + alive[1];
-        accounted = (known[0] && parked(0)) + (known[1] && parked(1));
         if
-        :: counted != accounted ->
-           each(t) { known[t] = known[t] || alive[t] }
+        :: atomic { alive[0] + alive[1] != known[0] + known[1] ->
+                    each(t) { known[t] = alive[t]; left_alone[t] = left_alone[t] && alive[t] } }
            goto round
         :: else
         fi;
 #endif
-        scanning = true;
-        scanning = false;
-resume:
-        atomic { generation++; counted = 0; accounted = 0 }
+        atomic {
+            unknown = left_alone[0] || left_alone[1];
+            spoilt = (left_alone[0] && anew[0]) || (left_alone[1] && anew[1]);
+#ifdef MUTANT_OLD_BLOCK_TAKEN_FOR_YOUNG
+            if :: unknown && !has_roll -> on_roll = allocated :: else fi;
+#else
+            if :: unknown && (spoilt || !has_roll) -> on_roll = allocated :: else fi;
+#endif
+            has_roll = unknown;
+            on_roll = on_roll && unknown;
+            anew[0] = false; anew[1] = false;
+            struck = on_roll || (known[0] && !left_alone[0] && (parked[0] -> in_context : in_frame));
+            scanning = true
+        }
+        atomic {
+            scanning = false;
+#ifndef MUTANT_WAKES_DURING_SCAN
+            unknown = (left_alone[0] && moved[0]) || (left_alone[1] && moved[1]);
+#else
+            unknown = false;
+#endif
+            /* If a thread had only just gone to sleep, the audit is not verified. */
+            if
+            :: spoilt -> assert(!candidate || struck)
+            :: !spoilt && !unknown -> assert(!disturbed && (!candidate || struck || !in_register))
+            :: else
+            fi
+        }
+resume: skip;
+        each(t) { atomic { held[t] = false; left_alone[t] = false } }
+        atomic { disturbed = false; counted = 0; unknown = false; spoilt = false; struck = false;
+                 candidate = false; t = 0 }
     }
     finished = true
 }
 
 init
 {
-    atomic { alive[0] = true; known[0] = true; run thread(0); run auditor(); run setuid() }
+    atomic {
+        if :: subject = BLOCK :: subject = STRANGER :: subject = SETUID fi;
+        alive[0] = true; known[0] = true; moved[0] = true;
+        run thread(0); run auditor(); run setuid(); run allocator()
+    }
     timeout;
     assert(finished && !setuid_owed)
 }
