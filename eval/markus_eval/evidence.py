@@ -74,6 +74,13 @@ def read_statistics(run: Run, allocator: Allocator, folder: Path) -> None:
         run.metrics["pause_p50_ms"] = quantile(pauses, 0.5)
         run.metrics["pause_p99_ms"] = quantile(pauses, 0.99)
         run.series["pause_ms"] = [quantile(pauses, (i + 1) / QUANTILES) for i in range(QUANTILES)]
+        if "wakeups" in run.metrics:
+            run.metrics["wakeups_per_audit"] = run.metrics["wakeups"] / len(audits)
+        bare = [
+            each["pause_us"] - each["scan_us"] for each in audits if each["mode"] != "concurrent"
+        ]
+        if bare:
+            run.metrics["bare_stop_ms"] = quantile(sorted(bare), 0.5) / 1e3
         unreferenced = [audit["bytes_unreferenced"] for audit in audits]
         live = sum(audit["bytes_live"] for audit in audits)
         if live and "census=1" in allocator.options:

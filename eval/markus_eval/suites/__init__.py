@@ -30,6 +30,9 @@ PAUSE_P50 = Metric("pause_p50_ms", "median pause", "ms", "value", in_terminal=Fa
 PAUSE_P99 = Metric("pause_p99_ms", "99th percentile pause", "ms", "value")
 STALL = Metric("longest_stall_ms", "longest stall", "ms", "value")
 STEP = Metric("ns_per_step", "time per step", "ns", "value")
+SIGNALS = Metric("wakeups_per_audit", "waiting threads woken, per audit", "", "value")
+CROWD = Metric("crowd_cost", "CPU time beside 1,000 threads over that beside 10", "", "value")
+BARE_STOP = Metric("bare_stop_ms", "median pause without its scan", "ms", "value")
 SPEEDUP = Metric("speedup", "speed-up on two threads", "", "value")
 START_TIME = Metric("start_ms", "time to start and exit", "ms", "difference")
 START_MEMORY = Metric("start_kib", "peak memory of the largest process", "KiB", "difference")
@@ -80,6 +83,7 @@ SUITES = [
         [STALL, STEP, PEAK, PAUSE_P50, PAUSE_P99, PAUSE_MAX, AUDITS],
         "stress",
     ),
+    Suite("stops", "Stops", stress.stops, [PAUSE_P99, BARE_STOP, SIGNALS, CROWD, STALL], "stress"),
     Suite("servers", "Servers", services.servers, [THROUGHPUT, TAIL, PEAK, AUDITS, PAUSE_MAX]),
     Suite("firefox", "Firefox", services.firefox, [PAGE_TIME, CPU, PEAK, MEAN, *EACH_PAGE]),
     Suite("scan", "Scan kernels", stress.scan, [SCAN, READ, SCAN_SHARE], "studies", True),

@@ -105,6 +105,24 @@ def pauses(settings: Settings) -> list[Command]:
     return commands
 
 
+def stops(settings: Settings) -> list[Command]:
+    steps = _scaled(10_000_000, settings)
+    commands = [
+        Command(name="200-waiting", source="stress/waiters", argv=[steps, "200"]),
+        Command(name="1000-waiting", source="stress/waiters", argv=[steps, "1000", "10"]),
+        Command(name="gtk-loaded", source="stress/libraries", argv=[steps, "libgtk-3.so.0"]),
+        Pause(
+            name="forking",
+            source="stress/pause",
+            argv=["256" if settings.quick else "1024", steps, "100"],
+        ),
+    ]
+    for command in commands:
+        command.allocators = [GLIBC, *settings.all_markus]
+        command.log_audits, command.sample_interval_s = True, None
+    return commands
+
+
 def _kernels() -> list[str]:
     if MACHINE == "aarch64":
         return ["scalar", "neon"]

@@ -1,9 +1,12 @@
-/* pause [LIVE_MIB [STEPS]]: stalls and cost per step while short-lived blocks churn beside a large
- * live heap.
+/* pause [LIVE_MIB [STEPS [FORK_MS]]]: stalls and cost per step while short-lived blocks churn
+ * beside a large live heap. With FORK_MS, it also forks that often.
  *
  * The live heap is a randomly linked graph of 56-byte nodes. One step in 256 replaces a node in
  * its first tenth; the others free a block that lived for 1024 steps. */
 #include "../bench.h"
+
+#include <signal.h>
+#include <unistd.h>
 
 enum { STEPS_PER_SAMPLE = 256, YOUNG = 1024, NODE_FOOTPRINT_BYTES = 64 };
 
@@ -18,7 +21,7 @@ static char *young[YOUNG];
 int main(int argc, char **argv)
 {
     size_t count = argument(argc, argv, 1, 1024) * MIB / NODE_FOOTPRINT_BYTES, hot = count / 10;
-    size_t steps = argument(argc, argv, 2, 30000000);
+    size_t steps = argument(argc, argv, 2, 30000000), fork_ms = argument(argc, argv, 3, 0);
     uint64_t random = 1, sum = 0;
     nodes = allocate(count * sizeof(struct node *));
     for (size_t i = 0; i < count; i++) {
@@ -29,7 +32,8 @@ int main(int argc, char **argv)
         for (int k = 0; k < 2; k++)
             nodes[i]->links[k] = nodes[hot + next_random(&random) % (count - hot)];
 
-    double start = now_ms(), last = start, longest = 0, stalled = 0;
+    signal(SIGCHLD, SIG_IGN);
+    double start = now_ms(), last = start, forked = start, longest = 0, stalled = 0;
     for (size_t step = 1; step <= steps; step++) {
         free(young[step % YOUNG]);
         young[step % YOUNG] = allocate(24 + next_random(&random) % 200);
@@ -44,6 +48,11 @@ int main(int argc, char **argv)
         nodes[i] = replacement;
         sum += replacement->payload[0];
 
+        if (fork_ms && last - forked > (double)fork_ms) {
+            if (fork() == 0)
+                _exit(0);
+            forked = now_ms();
+        }
         double now = now_ms();
         if (now - last > longest)
             longest = now - last;
