@@ -9,6 +9,7 @@
 #include "heap/block.h"
 #include "heap/size_class.h"
 #include "heap/usage.h"
+#include "os/aliases.h"
 
 typedef _Atomic uint8_t slot_byte; /* an enum slot_state */
 
@@ -176,6 +177,7 @@ ALWAYS_INLINE void slots_prefetch(uintptr_t group_start, size_t slot_bytes, uint
                                   size_t most_bytes)
 {
     size_t last = min_size(slot_bytes, most_bytes) - 1;
+    group_start = in_current_alias(group_start);
     for_each_bit (slot, slots) {
         const char *start = (const char *)(group_start + slot * slot_bytes);
         for (size_t at = 0; at < last; at += CACHE_LINE)

@@ -109,7 +109,7 @@ static void start_watch(void)
                              .sigev_signo = SIGSEGV,
                              .sigev_value.sival_ptr = &the,
                              ._sigev_un._tid = sys_gettid()};
-    if (!the.stopping || !the.stop.parked || !sandbox_allows_extras() ||
+    if (!the.stopping || !(the.stop.parked + the.stop.held) || !sandbox_allows_extras() ||
         sys(timer_create, CLOCK_MONOTONIC, &event, &the.timer) < 0)
         return;
     the.watch_ns = FIRST_WATCH_NS;
@@ -138,6 +138,9 @@ void heap_copy_before_fork(bool may_stop)
 {
     if (!protects(tags))
         return;
+    if (is_aliased((uintptr_t)__builtin_frame_address(0)))
+        report_once("with tags, the child of a fork cannot run on a stack that malloc gave, unless "
+                    "it is over 32 KiB");
     uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
     while (atomic_exchange(&the.busy, true))
         sys_nap(NS_PER_MS);
@@ -190,6 +193,12 @@ void heap_copy_after_fork_in_parent(void)
     if (atomic_exchange(&the.sent_meanwhile, false))
         sys(kill, sys_getpid(), SIGSEGV);
     finish();
+}
+
+void *heap_copy_first_stack(void)
+{
+    static OWN_LINE char stack[32 * KIB];
+    return stack + sizeof stack;
 }
 
 void heap_copy_after_fork_in_child(void)

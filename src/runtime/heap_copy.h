@@ -10,4 +10,7 @@ void heap_copy_before_fork(bool may_stop);
 void heap_copy_after_fork_in_parent(void);
 void heap_copy_after_fork_in_child(void);
 
+/* The top of a stack on which a child can make that last call. */
+void *heap_copy_first_stack(void);
+
 #endif

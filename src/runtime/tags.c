@@ -9,7 +9,6 @@
 #include "heap/heap.h"
 #include "os/pages.h"
 #include "os/random.h"
-#include "runtime/check.h"
 
 enum { ALL_TAGS = (1 << TAG_COUNT) - 1 };
 
@@ -159,13 +158,6 @@ void tags_report(struct access access)
     if (!ever_used)
         report_access("access outside any block", 0, 0, access);
     report_access("use after free", block.start, block.size, access);
-}
-
-/* What a failed inline check calls. */
-EXPORT _Noreturn void markus_rt_tag_mismatch(uintptr_t address, size_t size, bool write)
-{
-    check_range((const void *)address, size, write); /* an overflow is named as one */
-    tags_report((struct access){address, size, write});
 }
 
 void tags_check_large(struct access access)

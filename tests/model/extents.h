@@ -14,6 +14,19 @@ static struct extent extents[2 * RECORDS]; /* sorted: a block and a carrier for 
 static size_t extent_count;
 static pthread_mutex_t extents_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* With `markus cc --protect=tags`, sixteen addresses lead to each place. */
+static inline disguise place_of(disguise address)
+{
+#ifdef TAGGED
+    extern uintptr_t markus_rt_tag_base;
+    const disguise alias = (disguise)1 << 32,
+                   below_base = markus_rt_tag_base / GRANULE - 1 - address;
+    if (below_base < 16 * alias)
+        return address + below_base / alias * alias;
+#endif
+    return address;
+}
+
 static inline size_t first_extent_after(disguise address)
 {
     size_t low = 0, high = extent_count;
@@ -36,6 +49,7 @@ static inline disguise end_of(disguise start, size_t size)
 static inline void extents_admit(disguise start, size_t size, int record,
                                  const char *const volatile *why)
 {
+    start = place_of(start);
     disguise end = end_of(start, size);
     pthread_mutex_lock(&extents_lock);
     size_t at = first_extent_after(start);
@@ -56,6 +70,7 @@ static inline void extents_remove_at(size_t at)
 
 static inline void extents_forget(disguise start)
 {
+    start = place_of(start);
     pthread_mutex_lock(&extents_lock);
     size_t at = first_extent_after(start);
     must(at < extent_count && extents[at].start == start);
@@ -65,6 +80,7 @@ static inline void extents_forget(disguise start)
 
 static inline void extents_shorten(disguise start, size_t size)
 {
+    start = place_of(start);
     pthread_mutex_lock(&extents_lock);
     extents[first_extent_after(start)].end = end_of(start, size);
     pthread_mutex_unlock(&extents_lock);

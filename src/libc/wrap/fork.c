@@ -2,6 +2,7 @@
 
 #include "audit/handover.h"
 #include "base/sys.h"
+#include "os/aliases.h"
 #include "os/next.h"
 #include "process/startup.h"
 #include "runtime/heap_copy.h"
@@ -138,13 +139,25 @@ struct child_start {
     int (*body)(void *);
     void *argument;
     bool prepared;
+    void *stack; /* if not NULL, the one to move to */
+    int status;
 };
 
-/* The child has a copy of the parent's stack, so it can read `start` there. */
-static int start_child(void *start)
+static void run_body(void *argument)
 {
-    raw_fork_ends(((struct child_start *)start)->prepared, 0);
-    return ((struct child_start *)start)->body(((struct child_start *)start)->argument);
+    struct child_start *start = argument;
+    start->status = start->body(start->argument);
+}
+
+/* The child has a copy of the parent's stack, so it can read `start` there. */
+static int start_child(void *argument)
+{
+    struct child_start *start = argument;
+    raw_fork_ends(start->prepared, 0);
+    if (!start->stack)
+        return start->body(start->argument);
+    arch_call_on_stack(run_body, start, (void *)align_down((uintptr_t)start->stack, 16));
+    return start->status;
 }
 
 EXPORT int clone(int (*body)(void *), void *stack, int flags, void *argument, ...)
@@ -160,7 +173,11 @@ EXPORT int clone(int (*body)(void *), void *stack, int flags, void *argument, ..
         gate_share_storage(!(flags & CLONE_VFORK));
     if (!body || (flags & (CLONE_VM | CLONE_SETTLS)))
         return NEXT(clone)(body, stack, flags, argument, parent_id, tls, child_id);
-    struct child_start start = {body, argument, raw_fork_begins()};
+    struct child_start start = {body, argument, raw_fork_begins(), NULL, 0};
+    if (is_aliased((uintptr_t)stack)) { /* the child is born without the spans */
+        start.stack = stack;
+        stack = heap_copy_first_stack();
+    }
     int child = NEXT(clone)(start_child, stack, flags, &start, parent_id, tls, child_id);
     raw_fork_ends(start.prepared, child);
     return child;
