@@ -16,6 +16,8 @@ typedef bool scan_kernel(const struct shadow *shadow, const scanned_word *words,
 
 scan_kernel kernel_scalar, kernel_avx2, kernel_avx512, kernel_neon;
 
+scan_kernel kernel_avx2_tagged, kernel_avx512_tagged;
+
 /* Returns a kernel that strips the tags of aliases, and then runs this one. Locks: LOCK_AUDIT. */
 scan_kernel *kernel_untagging(scan_kernel *kernel);
 

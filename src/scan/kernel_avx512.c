@@ -1,5 +1,6 @@
 /* The AVX-512 kernel. It leaves the few blocks in which it finds a hit to the AVX2 one. */
 #include "scan/kernel_packed.h"
+#include "os/aliases.h"
 
 #include <immintrin.h>
 
@@ -9,6 +10,7 @@ enum { LANES = 16 };
 
 struct bounds {
     __m512i origin, span_chunks, large_first_chunk, large_chunks;
+    bool tagged; /* a constant, so that only the kernel for tags pays for them */
 };
 
 struct lanes {
@@ -31,6 +33,8 @@ AVX512 ALWAYS_INLINE struct lanes classify(const struct bounds *bounds, const sc
     __m512i high = _mm512_permutex2var_epi32(first, even | _mm512_set1_epi32(1), second);
     __m512i chunk = _mm512_srli_epi32(_mm512_shrdi_epi32(low, high, 16), CHUNK_SHIFT - 16);
     __m512i large_chunk = _mm512_sub_epi32(chunk, bounds->large_first_chunk);
+    if (bounds->tagged) /* a bit's number is too short to hold the tag */
+        chunk &= _mm512_set1_epi32((int)~(TAG_BITS >> CHUNK_SHIFT));
     return (struct lanes){low, high, large_chunk,
                           _mm512_mask_cmplt_epu32_mask(present, chunk, bounds->span_chunks),
                           _mm512_mask_cmplt_epu32_mask(present, large_chunk, bounds->large_chunks)};
@@ -75,16 +79,18 @@ AVX512 ALWAYS_INLINE bool any_large_hit(const struct shadow *shadow, const struc
     return hits;
 }
 
-AVX512 bool kernel_avx512(const struct shadow *shadow, const scanned_word *words, size_t count,
-                          uintptr_t holder)
+AVX512 ALWAYS_INLINE bool scan(const struct shadow *shadow, const scanned_word *words, size_t count,
+                          uintptr_t holder, bool tagged)
 {
+    scan_kernel *exact = tagged ? kernel_avx2_tagged : kernel_avx2;
     if (shadow->span_chunks > MOST_PACKED_CHUNKS)
-        return kernel_avx2(shadow, words, count, holder);
+        return exact(shadow, words, count, holder);
     const struct bounds bounds = {
         _mm512_set1_epi64((long long)shadow->origin),
         _mm512_set1_epi32((int)shadow->span_chunks),
         _mm512_set1_epi32((int)shadow->large_first_chunk),
         _mm512_set1_epi32((int)shadow->large_chunks),
+        tagged,
     };
     bool any_pointer = false;
     for (size_t done = 0; done < count; done += BLOCK_WORDS) {
@@ -103,7 +109,19 @@ AVX512 bool kernel_avx512(const struct shadow *shadow, const scanned_word *words
         if (any_painted(shadow->span_bits, bits, packed.count) ||
             (packed.in_large && shadow->large_painted &&
              any_large_hit(shadow, &bounds, block, length)))
-            kernel_avx2(shadow, block, length, holder + done * sizeof *words);
+            exact(shadow, block, length, holder + done * sizeof *words);
     }
     return any_pointer;
+}
+
+AVX512 bool kernel_avx512(const struct shadow *shadow, const scanned_word *words, size_t count,
+                          uintptr_t holder)
+{
+    return scan(shadow, words, count, holder, false);
+}
+
+AVX512 bool kernel_avx512_tagged(const struct shadow *shadow, const scanned_word *words,
+                                 size_t count, uintptr_t holder)
+{
+    return scan(shadow, (const scanned_word *)in_current_alias((uintptr_t)words), count, holder, true);
 }

@@ -1,14 +1,12 @@
 /* With --protect=tags, a pointer holds its block whatever its tag. The tags come off in a copy of
- * the words, so that the other kernels need not know of them. */
+ * the words, so that a kernel need not know of them. The AVX-512 one does, and is spared the copy. */
 #include "os/aliases.h"
 #include "scan/kernel.h"
 
 enum { BLOCK_WORDS = 256, PREFETCH_WORDS = 1024 };
 
-typedef uintptr_t __attribute__((vector_size(64), aligned(8), may_alias)) word_line;
-enum { LINE_WORDS = sizeof(word_line) / sizeof(uintptr_t) };
-
-static scan_kernel *inner;
+typedef uintptr_t __attribute__((vector_size(32), aligned(8), may_alias)) word_vector;
+enum { VECTOR_WORDS = sizeof(word_vector) / sizeof(uintptr_t) };
 
 /* For one word or many. An offset within the aliases is the only kind that borrows. */
 #define UNTAGGED(word, origin)                                                   \
@@ -19,7 +17,7 @@ static scan_kernel *inner;
 _Static_assert(((0 - (ADDRESS_MASK + 1)) >> 24 & TAG_BITS) == TAG_BITS,
                "the borrow must cover tags");
 
-ALWAYS_INLINE bool scan_untagged(const struct shadow *shadow, const scanned_word *words,
+ALWAYS_INLINE bool scan_untagged(scan_kernel *inner, const struct shadow *shadow, const scanned_word *words,
                                  size_t count, uintptr_t holder)
 {
     const uintptr_t origin = shadow->origin;
@@ -28,10 +26,10 @@ ALWAYS_INLINE bool scan_untagged(const struct shadow *shadow, const scanned_word
     for (size_t done = 0; done < count; done += BLOCK_WORDS) {
         OWN_LINE scanned_word copy[BLOCK_WORDS];
         size_t length = min_size(count - done, BLOCK_WORDS), i = 0;
-        for (; i + LINE_WORDS <= length; i += LINE_WORDS) {
+        for (; i + VECTOR_WORDS <= length; i += VECTOR_WORDS) {
             __builtin_prefetch(words + done + i + PREFETCH_WORDS);
-            word_line line = *(const word_line *)(words + done + i);
-            *(word_line *)(copy + i) = UNTAGGED(line, origin);
+            word_vector some = *(const word_vector *)(words + done + i);
+            *(word_vector *)(copy + i) = UNTAGGED(some, origin);
         }
         for (; i < length; i++) {
             uintptr_t word = words[done + i];
@@ -42,25 +40,28 @@ ALWAYS_INLINE bool scan_untagged(const struct shadow *shadow, const scanned_word
     return any_pointer;
 }
 
-#define DEFINE_KERNEL(name, ...)                                                         \
-    __VA_ARGS__ static bool name(const struct shadow *shadow, const scanned_word *words, \
-                                 size_t count, uintptr_t holder)                         \
-    {                                                                                    \
-        return scan_untagged(shadow, words, count, holder);                              \
-    }
+static scan_kernel *chosen;
 
-DEFINE_KERNEL(untag_plainly, )
+static bool untag_for_chosen(const struct shadow *shadow, const scanned_word *words, size_t count,
+                             uintptr_t holder)
+{
+    return scan_untagged(chosen, shadow, words, count, holder);
+}
+
 #ifdef __x86_64__
-DEFINE_KERNEL(untag_with_avx2, __attribute__((target("avx2"))))
-DEFINE_KERNEL(untag_with_avx512, __attribute__((target("avx512f"))))
+__attribute__((target("avx2"))) bool kernel_avx2_tagged(const struct shadow *shadow, const scanned_word *words, size_t count,
+                             uintptr_t holder)
+{
+    return scan_untagged(kernel_avx2, shadow, words, count, holder);
+}
 #endif
 
 scan_kernel *kernel_untagging(scan_kernel *kernel)
 {
-    inner = kernel;
 #ifdef __x86_64__
     if (kernel == kernel_avx512 || kernel == kernel_avx2)
-        return kernel == kernel_avx2 ? untag_with_avx2 : untag_with_avx512;
+        return kernel == kernel_avx2 ? kernel_avx2_tagged : kernel_avx512_tagged;
 #endif
-    return untag_plainly;
+    chosen = kernel;
+    return untag_for_chosen;
 }
