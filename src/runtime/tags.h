@@ -36,9 +36,7 @@ ALWAYS_INLINE uint8_t tag_expected_by(uintptr_t address)
 /* Whether the address, which may be any, has a tag that is not its block's. */
 ALWAYS_INLINE bool tag_is_stale(uintptr_t address)
 {
-    return is_aliased(address) &&
-           ((address - aliases.start) % ALIAS_BYTES >= load_relaxed(&aliases.mapped) ||
-            *tag_shadow_of(address) != tag_expected_by(address));
+    return is_aliased(address) && *tag_shadow_of(address) != tag_expected_by(address);
 }
 
 ALWAYS_INLINE void tag_paint(uint8_t *shadow, size_t count, uint8_t byte)

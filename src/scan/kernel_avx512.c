@@ -1,6 +1,6 @@
 /* The AVX-512 kernel. It leaves the few blocks in which it finds a hit to the AVX2 one. */
-#include "scan/kernel_packed.h"
 #include "os/aliases.h"
+#include "scan/kernel_packed.h"
 
 #include <immintrin.h>
 
@@ -80,7 +80,7 @@ AVX512 ALWAYS_INLINE bool any_large_hit(const struct shadow *shadow, const struc
 }
 
 AVX512 ALWAYS_INLINE bool scan(const struct shadow *shadow, const scanned_word *words, size_t count,
-                          uintptr_t holder, bool tagged)
+                               uintptr_t holder, bool tagged)
 {
     scan_kernel *exact = tagged ? kernel_avx2_tagged : kernel_avx2;
     if (shadow->span_chunks > MOST_PACKED_CHUNKS)
@@ -123,5 +123,6 @@ AVX512 bool kernel_avx512(const struct shadow *shadow, const scanned_word *words
 AVX512 bool kernel_avx512_tagged(const struct shadow *shadow, const scanned_word *words,
                                  size_t count, uintptr_t holder)
 {
-    return scan(shadow, (const scanned_word *)in_current_alias((uintptr_t)words), count, holder, true);
+    return scan(shadow, (const scanned_word *)in_current_alias((uintptr_t)words), count, holder,
+                true);
 }

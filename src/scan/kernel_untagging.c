@@ -1,5 +1,6 @@
 /* With --protect=tags, a pointer holds its block whatever its tag. The tags come off in a copy of
- * the words, so that a kernel need not know of them. The AVX-512 one does, and is spared the copy. */
+ * the words, so that a kernel need not know of them. The AVX-512 one does, and is spared the copy.
+ */
 #include "os/aliases.h"
 #include "scan/kernel.h"
 
@@ -17,8 +18,8 @@ enum { VECTOR_WORDS = sizeof(word_vector) / sizeof(uintptr_t) };
 _Static_assert(((0 - (ADDRESS_MASK + 1)) >> 24 & TAG_BITS) == TAG_BITS,
                "the borrow must cover tags");
 
-ALWAYS_INLINE bool scan_untagged(scan_kernel *inner, const struct shadow *shadow, const scanned_word *words,
-                                 size_t count, uintptr_t holder)
+ALWAYS_INLINE bool scan_untagged(scan_kernel *inner, const struct shadow *shadow,
+                                 const scanned_word *words, size_t count, uintptr_t holder)
 {
     const uintptr_t origin = shadow->origin;
     words = (const scanned_word *)in_current_alias((uintptr_t)words);
@@ -49,8 +50,9 @@ static bool untag_for_chosen(const struct shadow *shadow, const scanned_word *wo
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) bool kernel_avx2_tagged(const struct shadow *shadow, const scanned_word *words, size_t count,
-                             uintptr_t holder)
+__attribute__((target("avx2"))) bool kernel_avx2_tagged(const struct shadow *shadow,
+                                                        const scanned_word *words, size_t count,
+                                                        uintptr_t holder)
 {
     return scan_untagged(kernel_avx2, shadow, words, count, holder);
 }

@@ -76,12 +76,6 @@ static NOINLINE void *allocate_tagged_slow(size_t size, const void *caller)
     return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
 }
 
-static NOINLINE void *allocate_tagged(size_t size, const void *caller)
-{
-    struct bin *bin = tags_ready_bin(size);
-    return likely(bin) ? tags_take(bin) : allocate_tagged_slow(size, caller);
-}
-
 NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller)
 {
     struct bin *bin = tags_ready_bin(size);
@@ -92,14 +86,20 @@ NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller)
     return block;
 }
 
-NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
+static NOINLINE void *allocate_untagged(size_t size, const void *caller)
 {
-    if (protects(tags))
-        return allocate_tagged(size, caller);
     void *block = checks.on && !mte_is_on() ? checked_try_allocate(size) : NULL;
     if (block)
         return block;
     return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
+}
+
+NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
+{
+    if (!protects(tags))
+        return allocate_untagged(size, caller);
+    struct bin *bin = tags_ready_bin(size);
+    return likely(bin) ? tags_take(bin) : allocate_tagged_slow(size, caller);
 }
 
 /* Whether a live block starts at `address`. */
@@ -215,6 +215,9 @@ NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
 
 size_t usable_size(const void *address)
 {
+    struct slot slot;
+    if (tags_find_live(address, &slot))
+        return slot.size - PADDING_BYTES;
     struct placed block;
     if (unlikely(!startup_unless_excluded()))
         return NEXT(malloc_usable_size)((void *)address);
@@ -225,6 +228,9 @@ size_t usable_size(const void *address)
 
 void check_size(const void *address, size_t size, bool exact)
 {
+    struct slot slot;
+    if (!exact && tags_find_live(address, &slot) && size < slot.size)
+        return;
     struct placed block;
     if (!address || !startup_unless_excluded() || !find_live(address, &block))
         return;

@@ -29,14 +29,15 @@ static bool same_slot(disguised a, disguised b)
     return (uint32_t)a == (uint32_t)b;
 }
 
-/* Frees the block, and returns the next owner of its slot. */
+/* Frees the block, and returns the next owner of its slot. For 0, any block but the first. */
 static NOINLINE disguised next_owner(disguised block, size_t size)
 {
-    release(block);
+    if (block)
+        release(block);
     scrub_stack();
     for (size_t spent = 0; spent < 256 * MIB; spent += size) {
         disguised other = allocate(size);
-        if (same_slot(other, block))
+        if (block ? same_slot(other, block) : spent > 0)
             return other;
         release(other);
     }
@@ -68,8 +69,10 @@ static NOINLINE bool is_reported(void (*misuse)(disguised), disguised block)
 
 static void misuse_after_one_new_owner(void (*misuse)(disguised))
 {
-    disguised stale = allocate(56);
-    next_owner(stale, 56);
+    /* One call makes both, or pools would keep them apart. */
+    disguised stale = 0, current = 0;
+    for (volatile int i = 0; i < 2; i++)
+        current = next_owner(stale = current, 56);
     misuse(stale);
 }
 
