@@ -2,10 +2,11 @@
  * Their top bits are set, so no text matches them and no audit takes them for a pointer.
  *
  * The eighth is zero. The last byte of a slot therefore always is, and so is the byte before any
- * block, which makes that one a canary too. */
+ * block, which makes that one a canary too. Where a red zone lies between, audits check that. */
 #ifndef MARKUS_HARDEN_CANARY_H
 #define MARKUS_HARDEN_CANARY_H
 
+#include "heap/size_class.h"
 #include "os/random.h"
 
 enum { CANARY_BYTES = 8 };
@@ -27,7 +28,7 @@ ALWAYS_INLINE bool canary_is_intact(uintptr_t start, size_t size)
     /* What lies before a page may not be readable. */
     enum { SMALLEST_PAGE_BYTES = 4096 };
     return likely(*(const canary_word *)(start + size) == canary_for(start + size)) &&
-           likely(start % SMALLEST_PAGE_BYTES == 0 || !((const char *)start)[-1]);
+           likely(start % SMALLEST_PAGE_BYTES == 0 || classes.gap_bytes || !((const char *)start)[-1]);
 }
 
 #endif

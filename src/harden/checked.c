@@ -54,13 +54,6 @@ static size_t choose_place(size_t size, size_t alignment)
     return align_down((checks.guards ? -(size + shift) : shift) % page_bytes, alignment);
 }
 
-/* The pages of a large block serve it alone, so its red zones do too. */
-static void paint_after_large(uintptr_t start, size_t size)
-{
-    memset((void *)(start + size + classes.trail_bytes - classes.gap_bytes), RED_ZONE_VALUE,
-           classes.gap_bytes);
-}
-
 /* If `like` is not 0, the block starts at the same place in a page as that address does. */
 static void *place_large(struct request request, size_t headroom, uintptr_t like)
 {
@@ -79,11 +72,9 @@ static void *place_large(struct request request, size_t headroom, uintptr_t like
     if (checks.free_check && block.reused)
         free_check_reused_pages(start + guard_bytes(), block.size - 2 * guard_bytes());
     *note_of_large(block.record) = (struct large_note){lead, request.size};
-    if (checks.canary)
-        canary_write(start + lead + request.size);
     size_t red_lead = min_size(lead - guard_bytes(), classes.gap_bytes);
     memset((void *)(start + lead - red_lead), RED_ZONE_VALUE, red_lead);
-    paint_after_large(start + lead, request.size);
+    checked_mark_end(start + lead + request.size, SIZE_MAX);
     return (void *)(start + lead);
 }
 
@@ -164,12 +155,7 @@ static void *resize_in_place(const struct placed *block, size_t size, bool has_c
             note_make(block->start - block->around.start, capacity_of(block) - size);
     if (has_canary)
         *(canary_word *)(block->start + block->size) = 0;
-    if (checks.canary)
-        canary_write(block->start + size);
-    if (block->around.large)
-        paint_after_large(block->start, size);
-    else if (checks.red_padding)
-        checked_paint_padding(block->start + size, capacity_of(block) - size);
+    checked_mark_end(block->start + size, block->around.large ? SIZE_MAX : capacity_of(block) - size);
     return (void *)block->start;
 }
 

@@ -20,9 +20,16 @@ ALWAYS_INLINE size_t checked_least_bytes(size_t size)
     return classes.lead_bytes + size + classes.trail_bytes;
 }
 
-/* Brings the slot's red zone up to the end of the block, which `tail_bytes` of the slot follow. */
-ALWAYS_INLINE void checked_paint_padding(uintptr_t end, size_t tail_bytes)
+/* Writes what follows a block, in the `tail_bytes` that are left of its slot or pages: the canary,
+ * and then whatever the red zone at the slot's end does not cover. */
+ALWAYS_INLINE void checked_mark_end(uintptr_t end, size_t tail_bytes)
 {
+    if (checks.canary) {
+        canary_write(end);
+        end += CANARY_BYTES;
+    }
+    if (!classes.gap_bytes)
+        return;
     if (likely(tail_bytes <= RED_ZONE_BYTES + GRANULE_BYTES))
         __builtin_memset((void *)end, RED_ZONE_VALUE, GRANULE_BYTES);
     else
@@ -62,10 +69,7 @@ ALWAYS_INLINE void *checked_take(struct bin *bin, size_t size, size_t lead, size
         unlikely(!granules_are_zero(start, bin->slot_bytes - classes.gap_bytes)))
         free_check_report(start, bin->slot_bytes);
     *note_of_slot((void *)&bin->states[slot]) = note_make(lead, bin->slot_bytes - lead - size);
-    if (checks.canary)
-        canary_write(start + lead + size);
-    else if (checks.red_padding)
-        checked_paint_padding(start + lead + size, bin->slot_bytes - lead - size);
+    checked_mark_end(start + lead + size, bin->slot_bytes - lead - size);
     return (void *)(start + lead);
 }
 

@@ -32,7 +32,6 @@ void checks_settle(void)
         .random_slot = defence(random_slot),
         .random_offset = defence(random_offset) && !fences, /* which it would keep at a distance */
         .guards = defence(guards) || fences,
-        .red_padding = classes.gap_bytes && !defence(canary),
     };
     checks.on = checks.serialised || checks.canary || checks.free_check || checks.random_slot ||
                 checks.random_offset || checks.guards;

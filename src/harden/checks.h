@@ -11,7 +11,6 @@ struct checks {
     bool sites;      /* where blocks are allocated and freed is recorded */
     bool quick_free; /* neither of those, nor on_free=keep, rules the short path out */
     bool canary, free_check, random_slot, random_offset, guards;
-    bool red_padding; /* a red zone begins right after each block, and no canary is there */
 } OWN_LINE;
 
 INTERNAL struct checks checks;

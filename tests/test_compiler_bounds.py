@@ -1,0 +1,223 @@
+"""--protect=bounds with red zones. test_mte.py has the other form."""
+
+import platform
+import re
+import signal
+
+import pytest
+
+from compiler import LEVELS, build, file_check, needs_compiler, run_built
+from compiler.bounds_cases import PLACES, parts
+from compiler.bug_matrix import DIRECT, LIBRARY, Case, failures
+from support import LIBRARY as PRELOAD
+from support import compile_program, run
+from support import TESTS
+
+pytestmark = [
+    needs_compiler,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="elsewhere it uses MTE"),
+]
+
+GUARD = 64
+EVERYTHING = "pools,tags,bounds"
+PROTECTIONS = ["bounds", pytest.param(EVERYTHING, marks=pytest.mark.full)]
+
+MAIN_PLACES = ["malloc", "local", "global"]
+TOUCH = {touch.name: touch for touch in DIRECT}
+
+# Prepares an operand where checked code may not write.
+PREAMBLE = """
+__attribute__((noinline, disable_sanitizer_instrumentation))
+static void put(char *to, const void *from, size_t size) {
+    for (size_t i = 0; i < size; i++) ((volatile char *)to)[i] = ((const char *)from)[i];
+}"""
+
+
+def case(place, size, touch, offset, twin_offset, fill=223):
+    """The object is full of the red zones' value, which must trouble no twin."""
+    kind, declaration = PLACES[place]
+    body = f"""{declaration.format(size=size)} memset(object, {fill}, {size});
+        char *p = opaque(object + (bug ? {offset} : {twin_offset}));
+        {touch.prepare.replace("memcpy", "put")} {touch.code}"""
+    # Far into a red zone, a report may blame the neighbour.
+    way = "over" if 0 < offset < size + 32 else "under" if -16 <= offset < 0 else "(over|under)"
+    expected = f"{kind} {way}flow of 0x[0-9a-f]+ \\(\\d+ bytes\\): "
+    return Case(f"{touch.name} at {offset} of {place} {size}", body, expected)
+
+
+def past_either_end(place, size, touch):
+    """It just leaves the object. Below it, an aligned load must end outside to be noticed."""
+    step = touch.bytes if touch in DIRECT else 4 if touch.aligned else 1
+    last = size - touch.bytes
+    return [case(place, size, touch, last + step, last), case(place, size, touch, -step, 0)]
+
+
+@pytest.mark.parametrize("protect", PROTECTIONS)
+@pytest.mark.parametrize("level", LEVELS)
+def test_each_kind_of_access(protect, level):
+    cases = [
+        each for place in MAIN_PLACES for t in DIRECT for each in past_either_end(place, 48, t)
+    ]
+    assert failures(cases, protect, level, preamble=PREAMBLE) == []
+
+
+@pytest.mark.parametrize("protect", PROTECTIONS)
+@pytest.mark.parametrize("level", [pytest.param("-O0", marks=pytest.mark.full), "-O2"])
+def test_each_library_call(protect, level):
+    cases = [
+        each for place in MAIN_PLACES for t in LIBRARY for each in past_either_end(place, 48, t)
+    ]
+    assert failures(cases, protect, level, preamble=PREAMBLE) == []
+
+
+@pytest.mark.parametrize("protect", PROTECTIONS)
+def test_each_distance_within_the_guard(protect):
+    touches = [TOUCH["load char"], TOUCH["store char"]]
+    cases = [
+        each
+        for place in MAIN_PLACES
+        for touch in touches
+        for distance in range(GUARD)
+        for each in [
+            case(place, 48, touch, 48 + distance, 47 - distance % 48),
+            case(place, 48, touch, -1 - distance, distance % 48),
+        ]
+    ]
+    assert failures(cases, protect, "-O2") == []
+
+
+@pytest.mark.parametrize("options", ["", "hardened=1", "on_free=keep"])
+def test_each_place_and_size(options):
+    """Only a local's alignment, or a canary, lies between an object and its guard."""
+    store = TOUCH["store char"]
+    sizes = [16, 128, 1024, 32768, 1 << 21]
+    cases = [case(p, size, store, -1, 0) for p in PLACES for size in sizes]
+    for place, (kind, _) in PLACES.items():
+        for size in sizes + [2, 100, 1000, 5000, 100001]:
+            slack = 15 if kind == "stack" else 8 if kind == "heap" and "hard" in options else 0
+            cases.append(case(place, size, store, size + slack, size - 1))
+    assert failures(cases, "bounds", "-O2", options=options) == []
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_accesses_that_straddle_or_leap(level):
+    store, load = TOUCH["store long"], TOUCH["load vector"]
+    cases = [
+        case(place, 48, touch, offset, twin)
+        for place in MAIN_PLACES
+        for touch, offset, twin in [
+            (store, 41, 39),
+            (store, -1, 1),
+            (TOUCH["load long"], 41, 39),
+            (load, 33, 31),
+            (load, -1, 1),
+        ]
+    ]
+    for place in MAIN_PLACES:
+        kind, declaration = PLACES[place]
+        neighbours = "".join(
+            f"{{ {declaration.format(size=48)} objects[{i}] = object;" for i in range(4)
+        )
+        for name, code in [
+            ("copy", "memcpy(opaque(malloc(200)), p, bug ? 140 : 48);"),
+            ("fields", "if (bug) { p[0] = 1; p[80] = 2; p[120] = 3; } else { p[0] = p[47] = 1; }"),
+            ("known", "keep(p[0]); if (bug) keep(*(volatile char *)(p + 50)); else keep(p[47]);"),
+        ]:
+            body = f"char *objects[4]; {neighbours} char *p = objects[1]; {code} keep(p); }}}}}}}}"
+            cases.append(Case(f"{name} in {place}", body, f"{kind} overflow"))
+    assert failures(cases, "bounds", level) == []
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_variables_by_name(level):
+    """The compiler knows the object, and must not take an index for safe."""
+    index = "(size_t)opaque((void *)(size_t)(bug ? 12 : 11))"
+    declarations = {
+        "int array[12] = {0};": "stack",
+        "static int array[12];": "global",
+        "static const int array[12] = {1};": "global",
+        'static const char *const array[12] = {"a", "b"};': "global",
+        'const char *array = "hello world";': "global",
+    }
+    cases = [
+        Case(text, f"{text} keep(array); keep(array[{index}{mask}]);", f"{kind} overflow")
+        for text, kind in declarations.items()
+        for mask in ["", " & 15"]
+    ]
+    cases.append(Case("by value", "by_value((struct big){0}, bug ? 48 : 47);", "stack overflow"))
+    preamble = """struct big { char bytes[48]; };
+        NOINLINE void by_value(struct big big, int at) { keep(big.bytes[at]); }"""
+    assert failures(cases, "bounds", level, preamble=preamble) == []
+
+
+def test_reports():
+    block = "char *p = opaque(malloc({}));"
+    expected = {
+        f"{block.format(64)} p[63 + bug] = 1;": r"\(64 bytes\): write of 1 at offset 64$",
+        f"{block.format(10)} keep(*(int *)(p + 4 + 4 * bug));": r"\(10 bytes\): read of 4 at offset 8$",
+        f"{block.format(1 << 20)} p[bug * 1050000] = 1;": r"\(1048576 bytes\): access at offset 1050000$",
+    }
+    cases = [Case(b, f"{b} keep(p);", f"heap overflow of 0x\\w+ {e}") for b, e in expected.items()]
+    assert failures(cases, "bounds", "-O2") == []
+
+
+def test_what_is_left_out_goes_unreported():
+    """This also shows that the matrix can fail."""
+    cases = [case(place, 48, TOUCH["load char"], 48, 47) for place in MAIN_PLACES]
+    assert failures(cases, "bounds", "-O2", "--no-stack") == [f"{cases[1].name}: status 0 "]
+    exempt = "".join(
+        f"static void case_{i}(int) __attribute__((disable_sanitizer_instrumentation));"
+        for i in range(len(cases))
+    )
+    assert len(failures(cases, "bounds", "-O2", preamble=exempt)) == len(cases)
+
+
+@pytest.mark.parametrize("protect", PROTECTIONS)
+@pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g", "-O2 -flto -fexceptions"])
+@pytest.mark.parametrize(("source", "part"), parts("frames.c", "contexts.c", "unwinding.cpp"))
+def test_class_stacks(source, part, flags, protect):
+    program = build(f"bounds/{source}", protect, *flags.split())
+    assert run_built(program, part).check().stderr == ""
+
+
+def test_class_stacks_in_an_excluded_program():
+    program = build("bounds/frames.c", "bounds", "-O2", "-g")
+    run_built(program, "deep_recursion", options="exclude=frames").check()
+
+
+@pytest.mark.parametrize("protect", PROTECTIONS)
+@pytest.mark.parametrize("options", ["", "hardened=1", "on_free=keep"])
+@pytest.mark.parametrize(
+    "part", ["use_every_size", "red_zones_outlast_pages", "end_pointers_hold_blocks"]
+)
+def test_heap(part, options, protect):
+    if part == "red_zones_outlast_pages" and options == "hardened=1":
+        options += ",canary=0"
+    result = run_built(build("bounds/heap.c", protect, "-O2"), part, options=options)
+    assert result.check().stderr == ""
+
+
+@pytest.mark.parametrize("way", ["overflow", "underflow"])
+def test_audits_report_damage_by_unchecked_code(way):
+    result = run_built(build("bounds/heap.c", "bounds", "-O2"), f"unchecked_{way}")
+    assert result.status == -signal.SIGABRT
+    assert re.match(rf"markus: heap {way} of 0x\w+ \(48 bytes\): an audit found", result.stderr)
+
+
+@pytest.mark.parametrize("flags", ["-O0", "-O2 -flto=thin"])
+def test_globals_of_a_library(flags):
+    library = build("bounds/library.c", "bounds", "-shared", "-fPIC", *flags.split())
+    program = build("bounds/modules.c", "bounds", "-O2")
+    assert run_built(program, "close_and_reuse", library).check().stderr == ""
+    assert run_built(program, "overflow", library).stderr.startswith("markus: global overflow")
+
+
+def test_library_opened_by_a_plain_program():
+    library = build("bounds/library.c", "bounds", "-shared", "-fPIC", "-O0")
+    program = compile_program(TESTS / "compiler/bounds/modules.c")
+    result = run([program, "close_and_reuse", library], library=PRELOAD).check()
+    assert result.stderr.count("--protect=bounds runs without it") == 1
+
+
+def test_instrumentation():
+    file_check("ir/bounds.ll", "bounds")
