@@ -10,8 +10,7 @@ from compiler import LEVELS, build, file_check, needs_compiler, run_built
 from compiler.bounds_cases import PLACES, parts
 from compiler.bug_matrix import DIRECT, LIBRARY, Case, failures
 from support import LIBRARY as PRELOAD
-from support import compile_program, run
-from support import TESTS
+from support import TESTS, compile_program, run
 
 pytestmark = [
     needs_compiler,
@@ -25,11 +24,12 @@ PROTECTIONS = ["bounds", pytest.param(EVERYTHING, marks=pytest.mark.full)]
 MAIN_PLACES = ["malloc", "local", "global"]
 TOUCH = {touch.name: touch for touch in DIRECT}
 
-# Prepares an operand where checked code may not write.
+# Prepares as much of an operand as lies in the object.
 PREAMBLE = """
-__attribute__((noinline, disable_sanitizer_instrumentation))
-static void put(char *to, const void *from, size_t size) {
-    for (size_t i = 0; i < size; i++) ((volatile char *)to)[i] = ((const char *)from)[i];
+NOINLINE static void put(char *object, size_t size, char *to, const void *from, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)(to + i - object) < size)
+            ((volatile char *)to)[i] = ((const char *)from)[i];
 }"""
 
 
@@ -38,7 +38,7 @@ def case(place, size, touch, offset, twin_offset, fill=223):
     kind, declaration = PLACES[place]
     body = f"""{declaration.format(size=size)} memset(object, {fill}, {size});
         char *p = opaque(object + (bug ? {offset} : {twin_offset}));
-        {touch.prepare.replace("memcpy", "put")} {touch.code}"""
+        {touch.prepare.replace("memcpy(", f"put(object, {size}, ")} {touch.code}"""
     # Far into a red zone, a report may blame the neighbour.
     way = "over" if 0 < offset < size + 32 else "under" if -16 <= offset < 0 else "(over|under)"
     expected = f"{kind} {way}flow of 0x[0-9a-f]+ \\(\\d+ bytes\\): "
@@ -93,7 +93,7 @@ def test_each_place_and_size(options):
     sizes = [16, 128, 1024, 32768, 1 << 21]
     cases = [case(p, size, store, -1, 0) for p in PLACES for size in sizes]
     for place, (kind, _) in PLACES.items():
-        for size in sizes + [2, 100, 1000, 5000, 100001]:
+        for size in [*sizes, 2, 100, 1000, 5000, 100001]:
             slack = 15 if kind == "stack" else 8 if kind == "heap" and "hard" in options else 0
             cases.append(case(place, size, store, size + slack, size - 1))
     assert failures(cases, "bounds", "-O2", options=options) == []
@@ -151,13 +151,19 @@ def test_variables_by_name(level):
 
 
 def test_reports():
-    block = "char *p = opaque(malloc({}));"
-    expected = {
-        f"{block.format(64)} p[63 + bug] = 1;": r"\(64 bytes\): write of 1 at offset 64$",
-        f"{block.format(10)} keep(*(int *)(p + 4 + 4 * bug));": r"\(10 bytes\): read of 4 at offset 8$",
-        f"{block.format(1 << 20)} p[bug * 1050000] = 1;": r"\(1048576 bytes\): access at offset 1050000$",
-    }
-    cases = [Case(b, f"{b} keep(p);", f"heap overflow of 0x\\w+ {e}") for b, e in expected.items()]
+    cases = [
+        Case(
+            code,
+            f"char *p = opaque(malloc({size})); {code}; keep(p);",
+            rf"heap overflow of 0x\w+ \({size} bytes\): {access}$",
+        )
+        for size, code, access in [
+            (64, "p[63 + bug] = 1", "write of 1 at offset 64"),
+            (10, "keep(*(int *)(p + 4 + 4 * bug))", "read of 4 at offset 8"),
+            (1048576, "p[bug * 1050000] = 1", "access at offset 1050000"),
+            (16, "keep(mbstowcs((void *)p, text, 4 + bug))", "write of 20 at offset 0"),
+        ]
+    ]
     assert failures(cases, "bounds", "-O2") == []
 
 

@@ -59,7 +59,10 @@ def test_each_distance_within_the_guard(target, level):
 
 
 def test_libraries_and_large_blocks(target):
-    """No wrapper is involved: the processor checks the C library too."""
+    """No wrapper is involved: the processor checks the C library too.
+
+    qemu-user 7.2 checks no tag for the SVE instructions that glibc would use.
+    """
     calls = [("memcpy(p, text, n)", True), ("keep(memchr(p, 'z', n))", False)]
     cases = [
         Case(each.name, each.body, re.sub("read|write", r"\\w+", each.expected))
@@ -69,25 +72,30 @@ def test_libraries_and_large_blocks(target):
     ]
     cases += [case("malloc", 100000, offset, "*p = 1", True) for offset in (100016, -4096)]
     cases += [case("malloc", 30000, offset, "*p = 1", True) for offset in (-1, 15 * 30736)]
-    assert failures(cases, "bounds", "-O2", *target, emulator=qemu()) == []
+    assert failures(cases, "bounds", "-O2", *target, emulator=qemu("max,sve=off")) == []
 
 
 def test_reports_and_the_end_of_the_guard(target):
     neighbours = "char *all[40]; for (int i = 0; i < 40; i++) all[i] = opaque(malloc(200));"
     expected = r"heap overflow of 0x\w+ \(200 bytes\): write at offset 208$"
     cases = [
-        Case(f"{slots} slots", f"{neighbours} all[8][bug * {slots} * 208] = 1; keep(all);", expected)
+        Case(
+            f"{slots} slots", f"{neighbours} all[8][bug * {slots} * 208] = 1; keep(all);", expected
+        )
         for slots in (1, 16)
     ]
     assert failures(cases, "bounds", "-O2", *target, emulator=qemu()) == ["16 slots: status 0 "]
 
 
-def test_red_zones_beside_tags(target):
-    cases = [
-        Case(place, f"{declaration.format(size=48)} object[47 + bug] = 1; keep(object);", kind)
-        for place, (kind, declaration) in PLACES.items()
-    ]
-    assert failures(cases, "tags,bounds", "-O2", *target, emulator=qemu("cortex-a72")) == []
+@pytest.mark.parametrize("place", ["malloc", "local", "array", "global"])
+def test_red_zones_beside_tags(target, place, tmp_path):
+    """They need no MTE, and stay when tags cannot start, as under qemu-user."""
+    kind, declaration = PLACES[place]
+    source = tmp_path / "beside_tags.c"
+    source.write_text(f"""#include "bounds/case.h"
+        int main(void) {{ {declaration.format(size=48)} opaque(object)[48] = 1; }}""")
+    result = emulate(build(source, "tags,bounds", "-O2", *target), cpu="cortex-a72")
+    assert re.search(f"markus: {kind} overflow of .*: write of 1 at offset 48", result.stderr)
 
 
 @pytest.mark.parametrize("level", [pytest.param(LEVELS[0], marks=pytest.mark.full), LEVELS[1]])
@@ -97,7 +105,9 @@ def test_class_stacks(target, source, part, level):
 
 
 @pytest.mark.parametrize("options", ["", "hardened=1", "on_free=keep"])
-@pytest.mark.parametrize("part", ["use_every_size", "tags_outlast_pages", "end_pointers_hold_blocks"])
+@pytest.mark.parametrize(
+    "part", ["use_every_size", "tags_outlast_pages", "end_pointers_hold_blocks"]
+)
 def test_heap_and_audits(target, part, options):
     program = build("bounds/heap.c", "bounds", "-O2", *target)
     assert emulate(program, part, options=options).check().stderr == ""
@@ -105,7 +115,9 @@ def test_heap_and_audits(target, part, options):
 
 def test_older_processor(target):
     result = emulate(build("bounds/frames.c", "bounds", "-O2", *target), "calls", cpu="cortex-a72")
-    warning = "code built with --protect=bounds runs without it: this processor or kernel has no MTE"
+    warning = (
+        "code built with --protect=bounds runs without it: this processor or kernel has no MTE"
+    )
     assert result.check().stderr == f"markus: {warning}\n"
 
 
@@ -118,6 +130,8 @@ def test_option_for_programs_that_were_not_rebuilt(library, tmp_path):
     emulate(program, preload=library).check()
     result = emulate(program, options="mte=1", preload=library)
     assert result.status == -signal.SIGABRT
-    assert re.match(r"markus: heap overflow of 0x\w+ \(40 bytes\): write at offset 48", result.stderr)
+    assert re.match(
+        r"markus: heap overflow of 0x\w+ \(40 bytes\): write at offset 48", result.stderr
+    )
     result = emulate(program, options="mte=1", preload=library, cpu="cortex-a72").check()
     assert result.stderr == "markus: mte=1 ignored: this processor or kernel has no MTE\n"

@@ -155,7 +155,8 @@ static void *resize_in_place(const struct placed *block, size_t size, bool has_c
             note_make(block->start - block->around.start, capacity_of(block) - size);
     if (has_canary)
         *(canary_word *)(block->start + block->size) = 0;
-    checked_mark_end(block->start + size, block->around.large ? SIZE_MAX : capacity_of(block) - size);
+    checked_mark_end(block->start + size,
+                     block->around.large ? SIZE_MAX : capacity_of(block) - size);
     return (void *)block->start;
 }
 

@@ -20,20 +20,24 @@ ALWAYS_INLINE size_t checked_least_bytes(size_t size)
     return classes.lead_bytes + size + classes.trail_bytes;
 }
 
-/* Writes what follows a block, in the `tail_bytes` that are left of its slot or pages: the canary,
- * and then whatever the red zone at the slot's end does not cover. */
+/* Brings the red zone at a slot's end up to its block, which `tail_bytes` of the slot follow. */
+ALWAYS_INLINE void checked_paint_padding(uintptr_t end, size_t tail_bytes)
+{
+    if (likely(tail_bytes <= RED_ZONE_BYTES + GRANULE_BYTES))
+        __builtin_memset((void *)end, RED_ZONE_VALUE, GRANULE_BYTES);
+    else
+        __builtin_memset((void *)end, RED_ZONE_VALUE, RED_ZONE_BYTES);
+}
+
+/* Writes what follows a block: the canary, and then the red zone. */
 ALWAYS_INLINE void checked_mark_end(uintptr_t end, size_t tail_bytes)
 {
     if (checks.canary) {
         canary_write(end);
         end += CANARY_BYTES;
     }
-    if (!classes.gap_bytes)
-        return;
-    if (likely(tail_bytes <= RED_ZONE_BYTES + GRANULE_BYTES))
-        __builtin_memset((void *)end, RED_ZONE_VALUE, GRANULE_BYTES);
-    else
-        __builtin_memset((void *)end, RED_ZONE_VALUE, RED_ZONE_BYTES);
+    if (classes.gap_bytes)
+        checked_paint_padding(end, tail_bytes);
 }
 
 /* An eighth more than the block leaves room to move it about. The smallest get none, as in

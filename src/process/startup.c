@@ -29,9 +29,9 @@ void startup_slow(void)
     } else {
         protections_choose();
         layout_init();
+        bounds_choose(); /* while it can still tell whether the code was built with tags */
         tags_choose();
         process_init();
-        bounds_choose();
         diagnose_start_heap();
         runtime_start();
         remembered_init();

@@ -2,13 +2,13 @@
 
 __attribute__((used)) void check_for_compiled_code(const void *start, size_t size, bool write)
 {
-    check_range(start, size, write);
+    check_unseen(start, size, write);
 }
 
 /* What a failed inline check of a tag calls. */
 EXPORT _Noreturn void markus_rt_tag_mismatch(uintptr_t address, size_t size, bool write)
 {
-    check_range((const void *)address, size, write); /* an overflow is named as one */
+    check_unseen((const void *)address, size, write); /* an overflow is named as one */
     tags_report((struct access){address, size, write});
 }
 

@@ -15,14 +15,21 @@ ALWAYS_INLINE bool check_is_needed(const void *start)
     return (protects(bounds) && start) || tag_is_stale((uintptr_t)start);
 }
 
-/* Reports an access that a protection forbids. */
-ALWAYS_INLINE void check_range(const void *start, size_t size, bool write)
+/* Reports an access that a protection forbids, without touching the memory. */
+ALWAYS_INLINE void check_unseen(const void *start, size_t size, bool write)
 {
     uintptr_t address = (uintptr_t)start;
     if (protects(bounds))
         bounds_check(untagged(address), size, write);
     if (size && unlikely(tag_is_stale(address))) /* a block is freed whole */
         tags_report((struct access){address, size, write});
+}
+
+/* The same, for memory whose first byte is about to be touched. */
+ALWAYS_INLINE void check_range(const void *start, size_t size, bool write)
+{
+    if (!protects(bounds) || tag_is_stale((uintptr_t)start) || !bounds_looks_clear(start, size))
+        check_unseen(start, size, write);
 }
 
 /* How many bytes from `start` on lie in its object, or SIZE_MAX if no protection knows. */
@@ -35,7 +42,7 @@ static inline size_t check_room(const void *start)
 static inline void check_transfer(const void *start, size_t size, bool write)
 {
     if (check_is_needed(start))
-        check_range(start, size, write);
+        check_unseen(start, size, write);
     if (protects(tags) && size)
         tags_check_large((struct access){(uintptr_t)start, size, write});
 }

@@ -23,6 +23,7 @@
 #define COPIES(to, from, size) (READS(from, size), WRITES(to, size))
 #define SENDS(from, size) check_transfer(from, size, false)
 #define RECEIVES(to, size) check_transfer(to, size, true)
+#define WROTE(to, size) check_transfer(to, size, true) /* a red zone no longer shows */
 #define USES(file) READS(file, 1)
 
 /* Sizes in bytes, of narrow or wide text with its terminator. */

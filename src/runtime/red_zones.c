@@ -2,10 +2,20 @@
 
 #include "base/report.h"
 #include "os/ranges.h"
+#include "runtime/red_zones_fast.h"
 
 /* An audit looks at the red zones of this much of the heap, and the next goes on from there. */
 #define LEAST_INSPECTED_BYTES (1 * MIB)
 enum { INSPECTED_SHARE = 16 };
+
+size_t red_zones_fast_limit;
+
+void red_zones_start(void)
+{
+    if (classes.gap_bytes && checks.quick_free && !checks.canary && !checks.free_check &&
+        !checks.random_slot)
+        red_zones_fast_limit = excess(classes.small_limit, RED_ZONE_BYTES);
+}
 
 static uintptr_t zone_before(const struct span *span, size_t slot)
 {
@@ -34,7 +44,8 @@ static struct object block_number(const struct span *span, size_t slot)
     if (slot < span->first_slot || slot >= span->slots)
         return (struct object){0};
     struct placed block = placed_around(span_slot_start(span, slot));
-    return (struct object){block.start, block.size, block.around.state == SLOT_LIVE};
+    return (struct object){block.start, min_size(block.size, span->slot_bytes - RED_ZONE_BYTES),
+                           block.around.state == SLOT_LIVE};
 }
 
 /* Whatever runs into a red zone changes one of its ends first. */

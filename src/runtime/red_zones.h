@@ -10,6 +10,9 @@
 
 INTERNAL const struct fences red_zone_fences;
 
+/* Call once the heap exists. */
+void red_zones_start(void);
+
 /* See UNGUARDED. The first takes any address below the top of the span zone. */
 size_t red_zones_room_in_span_slow(struct access access);
 size_t red_zones_room_in_large(struct access access);

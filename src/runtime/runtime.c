@@ -2,10 +2,12 @@
 
 #include "os/facts.h"
 #include "runtime/pools.h"
+#include "runtime/red_zones.h"
 #include "runtime/tags.h"
 
 void runtime_start(void)
 {
+    red_zones_start();
     if (protects(pools)) {
         context_pools_start();
         facts_raise(FLAG_pools);

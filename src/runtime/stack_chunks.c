@@ -136,7 +136,7 @@ size_t chunk_room(const struct chunk *chunk, struct access access)
 {
     size_t stride = chunk_stride(chunk), offset = access.address - chunk->first_slot;
     size_t slot = offset / stride;
-    size_t room = slot < chunk->slots ? excess(stride - RED_ZONE_BYTES, offset % stride) : 0;
+    size_t room = slot < chunk->slots ? excess(stride - RED_ZONE_BYTES, offset - slot * stride) : 0;
     if (likely(access.size <= room))
         return room;
     size_t above = access.address < chunk->first_slot ? 0 : min_size(slot + 1, chunk->slots);

@@ -10,6 +10,7 @@
 #include "os/mte.h"
 #include "os/next.h"
 #include "process/startup.h"
+#include "runtime/red_zones_fast.h"
 #include "runtime/tags.h"
 
 #include <errno.h>
@@ -76,8 +77,24 @@ static NOINLINE void *allocate_tagged_slow(size_t size, const void *caller)
     return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
 }
 
+/* Each combination gets code of its own, since a branch or a saved register is a tenth of it. */
+#define ALLOCATE_FENCED(name, zeroed, tagged)                                  \
+    static NOINLINE void *name(size_t size, const void *caller)                \
+    {                                                                          \
+        void *block = red_zones_try_allocate(size, zeroed, tagged);            \
+        struct request request = {size, GRANULE_BYTES, POOL_ORDINARY, zeroed}; \
+        return likely(block) ? block : allocate_slow(request, caller);         \
+    }
+ALLOCATE_FENCED(allocate_fenced, false, false)
+ALLOCATE_FENCED(allocate_fenced_zeroed, true, false)
+ALLOCATE_FENCED(allocate_fenced_tagged, false, true)
+ALLOCATE_FENCED(allocate_fenced_zeroed_tagged, true, true)
+
 NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller)
 {
+    if (red_zones_fast_limit)
+        return protects(tags) ? allocate_fenced_zeroed_tagged(size, caller)
+                              : allocate_fenced_zeroed(size, caller);
     struct bin *bin = tags_ready_bin(size);
     if (!bin)
         return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, true}, caller);
@@ -96,6 +113,9 @@ static NOINLINE void *allocate_untagged(size_t size, const void *caller)
 
 NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
 {
+    if (red_zones_fast_limit)
+        return protects(tags) ? allocate_fenced_tagged(size, caller)
+                              : allocate_fenced(size, caller);
     if (!protects(tags))
         return allocate_untagged(size, caller);
     struct bin *bin = tags_ready_bin(size);
@@ -161,9 +181,18 @@ static NOINLINE void free_tagged(void *address, const void *caller)
         free_slowest(address, caller);
 }
 
+static NOINLINE void free_fenced(void *address, const void *caller)
+{
+    if (unlikely(!(protects(tags) ? red_zones_try_free(address, true)
+                                  : red_zones_try_free(address, false))))
+        free_slowest(address, caller);
+}
+
 NOINLINE void free_slow(void *address, const void *caller)
 {
-    if (protects(tags))
+    if (red_zones_fast_limit)
+        free_fenced(address, caller);
+    else if (protects(tags))
         free_tagged(address, caller);
     else if (!checks.quick_free || !checked_try_free(address))
         free_slowest(address, caller);
@@ -232,7 +261,8 @@ void check_size(const void *address, size_t size, bool exact)
     if (!exact && tags_find_live(address, &slot) && size < slot.size)
         return;
     struct placed block;
-    if (!address || !startup_unless_excluded() || !find_live(address, &block))
+    if (!address || red_zones_try_size(address) == size || !startup_unless_excluded() ||
+        !find_live(address, &block))
         return;
     if (checks.on ? size > block.size || (exact && size != block.size)
                   : !heap_size_is_possible(block.around, size, exact))

@@ -11,7 +11,10 @@ volatile size_t hundred = 100;
 
 struct Cleanup {
     char text[100];
-    Cleanup() { fill(text, 1, sizeof text); }
+    Cleanup()
+    {
+        fill(text, 1, sizeof text);
+    }
     ~Cleanup()
     {
         char scratch[100];
