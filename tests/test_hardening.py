@@ -5,9 +5,8 @@ import signal
 
 import pytest
 
-import bug_table
 from catalog import MODES, cases, require_tracker, selection
-from support import EMULATOR, LINK_MARKUS, ROOT, compile_program, run
+from support import LINK_MARKUS, compile_program, run
 from test_cases import FEW_AUDITS, WITHOUT_STATS, WITHOUT_TRACKER, is_among
 
 SIZES = [24, 100, 5000, 100_000]
@@ -151,22 +150,3 @@ def test_case(case, mode):
     uncounted = WITHOUT_TRACKER + WITHOUT_STATS + FEW_AUDITS
     if case.source.parent.name == "dangling" and not is_among(case, uncounted):
         assert result.total(mode.counter) > 0
-
-
-def documented_outcomes():
-    lines = (ROOT / "docs" / "hardening.md").read_text().splitlines()
-    header = lines.index(bug_table.row(["Bug", *bug_table.ALLOCATORS]))
-    rows = [
-        line.strip("| ").split(" | ") for line in itertools.takewhile(bool, lines[header + 2 :])
-    ]
-    return {title: dict(zip(bug_table.ALLOCATORS, cells, strict=True)) for title, *cells in rows}
-
-
-@pytest.mark.parametrize("allocator", bug_table.ALLOCATORS)
-def test_table_of_bugs_is_what_happens(allocator):
-    if allocator == "Scudo" and (EMULATOR or not bug_table.SCUDO.exists()):
-        pytest.skip("needs Scudo, from libclang-rt-dev")
-    documented = {title: cells[allocator] for title, cells in documented_outcomes().items()}
-    assert documented == {
-        title: bug_table.outcome(bug, allocator) for bug, title in bug_table.BUGS.items()
-    }

@@ -7,9 +7,9 @@
 
 #include <stddef.h>
 
-enum { OBJECT_BYTES = 48, SPRAYED = 20000 };
+enum { OBJECT_BYTES = 48, SPRAYED = 20000, SPRAYED_WIDELY = 400000 };
 
-static char *sprayed[2 * SPRAYED];
+static char *sprayed[SPRAYED + SPRAYED_WIDELY];
 static size_t sprayed_count;
 
 /* Outlasts any quarantine that only delays, and then keeps many copies of `contents`. */
@@ -19,6 +19,22 @@ static inline void spray(const void *contents)
         free(opaque(malloc(OBJECT_BYTES)));
     for (size_t i = 0; i < SPRAYED; i++)
         sprayed[sprayed_count++] = (char *)memcpy(malloc(OBJECT_BYTES), contents, OBJECT_BYTES);
+}
+
+/* The same, with so many copies that every place which is free gets one. */
+static inline void spray_widely(const void *contents)
+{
+    spray(contents);
+    for (size_t i = 0; i < SPRAYED_WIDELY; i++)
+        sprayed[sprayed_count++] = (char *)memcpy(malloc(OBJECT_BYTES), contents, OBJECT_BYTES);
+}
+
+/* Leaves before anything that it has overwritten is used. */
+NOINLINE static void run_past(char *array, size_t size)
+{
+    for (size_t i = 0; i < size + 16; i++)
+        ((volatile char *)opaque(array))[i] = 'A';
+    fail("missed: the write went on");
 }
 
 static inline void check_spray(const void *contents)
