@@ -24,10 +24,11 @@ APART = scenarios("apart.c") + scenarios("apart.cpp")
 
 
 def test_instrumentation():
-    file_check("ir/pools.ll", "pools")
+    file_check("ir/pools.ll", "pools", prefix="CHECK,TWO")
+    file_check("ir/pools.ll", "pools", "-markus-recursion=7", prefix="CHECK,SEVEN")
 
 
-@pytest.mark.parametrize("flags", [*LEVELS, "-O2 -flto"])
+@pytest.mark.parametrize("flags", [*LEVELS, pytest.param("-O2 -flto", marks=pytest.mark.full)])
 @pytest.mark.parametrize(("source", "name"), APART)
 def test_contexts_stay_apart(source, name, flags):
     result = run_built(build(f"pools/{source}", "pools", *flags.split()), name).check()
@@ -45,6 +46,20 @@ def test_quarantine_alone_would_share(source, name):
 @pytest.mark.parametrize("name", ["by_malloc", "by_realloc", "large", "two_threads"])
 def test_contexts_stay_apart_with_options(name, options):
     run_built(build("pools/apart.c", "pools", "-O2"), name, options=options).check()
+
+
+@pytest.mark.parametrize("name", ["by_malloc", "by_realloc", "large", "unmapped", "two_threads"])
+def test_contexts_stay_apart_beside_tags_and_bounds(name):
+    run_built(build("pools/apart.c", "pools,tags,bounds", "-O2"), name).check()
+
+
+def test_recursion_is_remembered_as_far_as_asked():
+    def contexts(*flags):
+        return run_built(build("pools/tree.c", "pools", "-O2", *flags)).check().stats["contexts"]
+
+    # A leaf is told by the last turns, left or right, that led to it.
+    others = contexts("--recursion=0") - 1
+    assert (contexts() - others, contexts("--recursion=7") - others) == (2**2, 2**7)
 
 
 def bounded(name, level="-O2"):

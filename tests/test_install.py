@@ -63,8 +63,8 @@ def test_destdir_and_uninstall(tmp_path):
 def test_tarball_built_out_of_tree_by_clang_without_warnings(tmp_path, unpacked):
     build, prefix = unpacked / "elsewhere", tmp_path / "prefix"
     build.mkdir()
-    settings = [f"--prefix={prefix}", "CC=clang", "CFLAGS=-O2 -Wall -Wextra -Werror"]
-    tool("../configure", *settings, cwd=build)
+    settings = ["--without-llvm", "CC=clang", "CFLAGS=-O2 -Wall -Wextra -Werror"]
+    tool("../configure", f"--prefix={prefix}", *settings, cwd=build)
     tool("make", JOBS, "install", cwd=build)
     shutil.rmtree(unpacked)
     assert_installed(prefix)
@@ -75,14 +75,16 @@ def test_clone_built_in_place(tmp_path):
     clone, prefix = tmp_path / "clone", tmp_path / "prefix"
     tool("git", "clone", "--depth=1", ROOT.as_uri(), clone)
     tool("autoreconf", "-i", cwd=clone)
-    tool("./configure", f"--prefix={prefix}", cwd=clone)
+    tool("./configure", f"--prefix={prefix}", "LLVM_CONFIG=/bin/false", cwd=clone)
     tool("make", JOBS, cwd=clone)
     tool("make", "install", cwd=clone)
     shutil.rmtree(clone)
     assert_installed(prefix)
+    refusal = run([prefix / "bin/markus", "cc", "--version"], library=None)
+    assert refusal.status == 2 and "built without its compiler" in refusal.stderr
 
 
-@needs("dpkg-buildpackage", "dh", "lintian")
+@needs("dpkg-buildpackage", "dh", "lintian", "clang-19", "llvm-config-19")
 def test_debian_packages(tmp_path, unpacked):
     tool("dpkg-buildpackage", "--build=binary", "--no-sign", JOBS, cwd=unpacked)
     shutil.rmtree(unpacked)
@@ -97,6 +99,11 @@ def test_debian_packages(tmp_path, unpacked):
         assert "Hans-J. Boehm" in notices and (ROOT / "LICENSE").read_text() in notices
     plain_names = {re.sub(r"\w+-linux-gnu/|\.gz$", "", name) for name in files_in(prefix)}
     assert plain_names >= PUBLIC_FILES
+    [compiler] = tmp_path.glob("markus-cc_*.deb")
+    assert "markus-plugin.so" in tool("dpkg-deb", "--contents", compiler)
+    source = ROOT / "tests/compiler/pools/tree.c"
+    tool(prefix / "bin/markus-cc", source, "-o", tmp_path / "tree")
+    assert run([tmp_path / "tree"], library=None).check().stats["contexts"]
 
 
 def test_versions_agree():

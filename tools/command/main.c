@@ -43,6 +43,10 @@ int main(int argc, char **argv)
         return command_cc(argv + 1);
     if (argc > 0 && strcmp(path_name(argv[0]), "markus-c++") == 0)
         return command_cxx(argv + 1);
+    /* CMake takes only the first word of CC="markus cc" for its assembler. */
+    if (argc > 3 && argv[1][0] == '-' && strcmp(argv[argc - 2], "-c") == 0 &&
+        strcmp(argv[argc - 4], "-o") == 0)
+        return command_cc(argv + 1);
     if (argc < 2)
         fail("no command given; see 'markus --help'");
     if (strcmp(argv[1], "help") == 0 && argc == 3) {

@@ -1,7 +1,7 @@
 // A function reads the context word on entry, and sets it before each call that may allocate: to
 // that value plus the call's weight. It never counts on what a callee left there, so longjmp and
 // exceptions need nothing. A call inside a cycle instead shifts two bits into the word's lowest
-// field, which folds recursion to its last seven calls.
+// field, which folds recursion to its last few calls.
 //
 // Allocation calls are left as they are. Each reads the word, so a program may still replace or
 // wrap malloc and new, and blocks that libraries allocate get their caller's context.
@@ -21,6 +21,10 @@ namespace
 
 constexpr unsigned foldedBits = 14, bitsPerCall = 2;
 constexpr uint64_t foldedMask = (uint64_t{1} << foldedBits) - 1;
+
+// The paper's seven scatter the nodes of a tree over thousands of pools.
+cl::opt<unsigned> recursionOption("markus-recursion", cl::init(2),
+                                  cl::desc("How many recursive calls a context remembers"));
 
 Function *calleeOf(const CallBase &call)
 {
@@ -169,9 +173,10 @@ class ContextTracker
     Value *folded(IRBuilder<> &builder, Value *entry)
     {
         uint64_t bits = ++foldedCalls % (1U << bitsPerCall);
-        Value *field = builder.CreateAnd(builder.CreateShl(entry, bitsPerCall), foldedMask);
-        return builder.CreateOr(builder.CreateAnd(entry, ~foldedMask),
-                                builder.CreateOr(field, bits));
+        uint64_t kept = ((uint64_t{1} << bitsPerCall * recursionOption) - 1) & foldedMask;
+        Value *field = builder.CreateOr(builder.CreateShl(entry, bitsPerCall), bits);
+        field = builder.CreateAnd(field, kept);
+        return builder.CreateOr(builder.CreateAnd(entry, ~foldedMask), field);
     }
 
     // A tail call inside a cycle stays one: it can leave only the folded field changed.

@@ -47,7 +47,9 @@ define i64 @nor_does_its_caller(ptr %text) {
 ; CHECK: add i64 %context
 ; CHECK: call void @unknown()
 ; CHECK-NEXT: %[[SHIFTED:[0-9]+]] = shl i64 %context, 2
-; CHECK-NEXT: and i64 %[[SHIFTED]], 16383
+; CHECK-NEXT: %[[FIELD:[0-9]+]] = or i64 %[[SHIFTED]], 1
+; TWO-NEXT: and i64 %[[FIELD]], 15
+; SEVEN-NEXT: and i64 %[[FIELD]], 16383
 ; CHECK-NOT: add i64
 ; CHECK: tail call void @recursive()
 ; CHECK-NEXT: ret void

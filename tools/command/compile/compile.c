@@ -18,9 +18,12 @@
 
 #define PLUGIN_NAME "markus-plugin.so"
 
+enum { ALL_PROTECTIONS = (1 << PROTECTION_COUNT) - 1, MOST_RECURSION = 7 };
+
 struct invocation {
     struct words passed; /* for clang */
-    const char *protect, *library;
+    const char *protect, *recursion, *library;
+    const char **awaited; /* one of those, whose value is the next word */
     bool no_stack;
     bool never_links;
     bool value_follows, only_inputs_follow;
@@ -29,8 +32,8 @@ struct invocation {
 };
 
 /* Each has a malloc of its own. */
-static const char *const rival_sanitizers[] = {"address", "hwaddress", "kernel-address",
-                                               "leak",    "memory",    "thread"};
+static const char *const rival_sanitizers[] = {"address", "hwaddress", "kernel-address", "leak",
+                                               "memory",  "scudo",     "thread"};
 
 static void print_help(void)
 {
@@ -40,6 +43,8 @@ static void print_help(void)
          "Options:\n"
          "  --protect=LIST  the protections, separated by commas\n"
          "                  (default: $MARKUS_PROTECT, or else all of them)\n"
+         "  --recursion=N   with pools, a context remembers its last N recursive calls\n"
+         "                  (0 to 7; default: 2)\n"
          "  --no-stack      with bounds, leave local variables on the ordinary stack\n"
          "  --library=FILE  link with this libmarkus\n\n"
          "Protections:");
@@ -67,11 +72,13 @@ static const char *after(const char *word, const char *prefix)
 
 static unsigned protection_named(const char *name)
 {
+    if (strcasecmp(name, "all") == 0)
+        return ALL_PROTECTIONS;
     for (unsigned i = 0; i < PROTECTION_COUNT; i++)
         if (strcasecmp(name, protection_table[i].name) == 0)
             return 1u << i;
     char all[PROTECTIONS_TEXT_BYTES];
-    fail("unknown protection '%s'; there are: %s", name, protections_text(~0u, all));
+    fail("unknown protection '%s'; there are: %s", name, protections_text(ALL_PROTECTIONS, all));
 }
 
 static unsigned chosen_protections(const char *list)
@@ -79,7 +86,7 @@ static unsigned chosen_protections(const char *list)
     const char *from_environment = getenv("MARKUS_PROTECT");
     if (!list && from_environment && *from_environment)
         list = from_environment;
-    unsigned chosen = list ? 0 : (1u << PROTECTION_COUNT) - 1;
+    unsigned chosen = list ? 0 : ALL_PROTECTIONS;
     char *copy = text_format("%s", list ? list : ""), *rest = copy;
     for (char *name; (name = strsep(&rest, ",;:+ \t\r\n"));)
         if (*name)
@@ -88,7 +95,8 @@ static unsigned chosen_protections(const char *list)
 
     char all[PROTECTIONS_TEXT_BYTES];
     if (!chosen)
-        fail("the list of protections is empty; there are: %s", protections_text(~0u, all));
+        fail("the list of protections is empty; there are: %s",
+             protections_text(ALL_PROTECTIONS, all));
     for (unsigned i = 0; i < PROTECTION_COUNT; i++)
         if (chosen >> i & 1 && !protection_table[i].built)
             fail("this version of markus does not have the protection '%s'; choose others with "
@@ -127,22 +135,33 @@ static void inspect_clang_flag(struct invocation *invocation, const char *word)
                                           "-Xclang", "-Xassembler", "-Xpreprocessor");
 }
 
+static bool takes_value(struct invocation *invocation, const char *word, const char *flag,
+                        const char **value)
+{
+    const char *rest = after(word, flag);
+    if (rest && *rest == '=')
+        *value = rest + 1;
+    else if (rest && !*rest)
+        invocation->awaited = value;
+    return rest && (*rest == '=' || !*rest);
+}
+
 /* Notes what a word means. Returns whether it is ours, and not for clang. */
 static bool inspect(struct invocation *invocation, const char *word)
 {
-    const char *value;
     if (invocation->value_follows || invocation->only_inputs_follow) {
         invocation->value_follows = false;
         return false;
     }
-    if ((value = after(word, "--protect="))) {
-        invocation->protect = value;
-    } else if ((value = after(word, "--library="))) {
-        invocation->library = value;
+    if (invocation->awaited) {
+        *invocation->awaited = word;
+        invocation->awaited = NULL;
+    } else if (takes_value(invocation, word, "--protect", &invocation->protect) ||
+               takes_value(invocation, word, "--recursion", &invocation->recursion) ||
+               takes_value(invocation, word, "--library", &invocation->library)) {
+        return true;
     } else if (strcmp(word, "--no-stack") == 0) {
         invocation->no_stack = true;
-    } else if (IS_ONE_OF(word, "--protect", "--library")) {
-        fail("%s takes its value after '=', with no space", word);
     } else if (strcmp(word, "--help") == 0) {
         print_help();
         finish(0);
@@ -236,20 +255,34 @@ static char *find_plugin(void)
              "configure it again");
     char *plugin = library_find_companion(PLUGIN_NAME, "markus/" PLUGIN_NAME);
     if (access(plugin, R_OK) != 0)
-        fail("cannot use the compiler plugin %s: %s", plugin, strerror(errno));
+        fail("cannot use the compiler plugin %s: %s; Debian has it in markus-cc", plugin,
+             strerror(errno));
     return plugin;
 }
 
-/* Without -fplugin the options are unknown, and a bare -mllvm would reach the assembler. */
-static void add_plugin(struct words *command, unsigned protections, bool no_stack)
+/* A bare -mllvm would reach the assembler too. */
+static void add_plugin_option(struct words *command, const char *option)
 {
-    char names[PROTECTIONS_TEXT_BYTES], *plugin = find_plugin();
-    ADD(command, "--start-no-unused-arguments", text_format("-fplugin=%s", plugin));
+    ADD(command, "-Xclang", "-mllvm", "-Xclang", option);
+}
+
+/* Without -fplugin, it would be loaded too late for its options to be known. */
+static void add_plugin(struct words *command, const struct invocation *invocation)
+{
+    char names[PROTECTIONS_TEXT_BYTES];
+    protections_text(chosen_protections(invocation->protect), names);
+    char *plugin = find_plugin();
+    words_add(command, "--start-no-unused-arguments");
+    words_add(command, text_format("-fplugin=%s", plugin));
     words_add(command, text_format("-fpass-plugin=%s", plugin));
-    ADD(command, "-Xclang", "-mllvm", "-Xclang");
-    words_add(command, text_format("-markus-protect=%s", protections_text(protections, names)));
-    if (no_stack)
-        ADD(command, "-Xclang", "-mllvm", "-Xclang", "-markus-no-stack");
+    add_plugin_option(command, text_format("-markus-protect=%s", names));
+    if (invocation->recursion) {
+        long calls = number_or_fail(invocation->recursion, MOST_RECURSION,
+                                    "a number from 0 to 7, as --recursion needs");
+        add_plugin_option(command, text_format("-markus-recursion=%ld", calls));
+    }
+    if (invocation->no_stack)
+        add_plugin_option(command, "-markus-no-stack");
     words_add(command, "--end-no-unused-arguments");
     free(plugin);
 }
@@ -268,7 +301,8 @@ static _Noreturn void compile(char **arguments, const char *driver_mode)
     struct invocation invocation = {0};
     for (; *arguments; arguments++)
         take_argument(&invocation, *arguments);
-    unsigned protections = chosen_protections(invocation.protect);
+    if (invocation.awaited)
+        fail("%s needs a value", arguments[-1]);
     if (invocation.sanitizers)
         fail("-fsanitize=%s is not supported: it has a malloc of its own",
              rival_sanitizers[__builtin_ctz(invocation.sanitizers)]);
@@ -278,7 +312,7 @@ static _Noreturn void compile(char **arguments, const char *driver_mode)
         clang = LLVM_BINDIR "/clang";
     struct words command = {0};
     ADD(&command, clang, driver_mode);
-    add_plugin(&command, protections, invocation.no_stack);
+    add_plugin(&command, &invocation);
 
     /* The library comes first, so that its malloc wins. It is named by path, and its run path comes
      * last, so that the search for other libraries stays as it was. */

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.13)
+project(sample C CXX ASM)
+add_library(shared SHARED shared.c)
+add_library(archived STATIC archived.c constant.S)
+target_link_libraries(archived shared)
+add_executable(program main.cpp)
+target_link_libraries(program archived)
