@@ -85,12 +85,11 @@ static void read_call(struct thread *thread)
     struct watch *watch = &thread->watch;
     char path[64], text[256], *at = text;
     snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread->id);
-    if (sys_read_file(path, text, sizeof text) <= 0) {
-        if (thread_check_on(thread))
-            blind_until = stop_number + RECENT_STOPS;
+    if (sys_read_file(path, text, sizeof text) <= 0 && blocked_is_unmoved(thread)) {
+        blind_until = stop_number + RECENT_STOPS;
         return;
     }
-    if (text[0] == 'r' || !blocked_is_unmoved(thread)) {
+    if (!text[0] || text[0] == 'r' || !blocked_is_unmoved(thread)) {
         note_running(watch);
         return;
     }
@@ -106,14 +105,17 @@ static void read_call(struct thread *thread)
 
 struct inquiry {
     bool (*wanted)(const struct thread *);
-    bool discreet; /* a thread that may be about to run must not see a descriptor being taken */
+    bool signalled; /* so what was seen before may no longer hold, though the clock has not moved */
+    bool in_place;  /* a thread that may be about to run would see a descriptor being taken */
 };
 
 static bool is_doubtful(const struct thread *thread, const struct inquiry *inquiry)
 {
-    return inquiry->wanted(thread) && thread->watch.seen == SEEN_STILL &&
-           thread->watch.since == stop_number &&
-           !(inquiry->discreet && load_relaxed(&thread->watch.restless));
+    const struct watch *watch = &thread->watch;
+    if (!inquiry->wanted(thread) || watch->seen == SEEN_RUNNING)
+        return false;
+    return inquiry->signalled || (watch->seen == SEEN_STILL && watch->since == stop_number &&
+                                  !(inquiry->in_place && load_relaxed(&watch->restless)));
 }
 
 static void read_calls(void *inquiry)
@@ -126,20 +128,23 @@ static void read_calls(void *inquiry)
 }
 
 /* A clock that stands still does not tell a blocked thread from one that waits for a processor. */
-static void look(bool (*wanted)(const struct thread *), bool discreet)
+static void look(bool (*wanted)(const struct thread *), bool signalled)
 {
-    struct inquiry inquiry = {wanted, false};
+    struct inquiry inquiry = {wanted, signalled, false};
     bool doubt = false;
     for_each_thread (thread) {
         if (!wanted(thread))
             continue;
         read_clock(thread);
-        if (thread->watch.since == stop_number && thread_check_on(thread))
-            doubt |= is_doubtful(thread, &inquiry);
+        if (thread->watch.since == stop_number)
+            thread_check_on(thread);
+        doubt |= is_doubtful(thread, &inquiry);
+        if (signalled && thread->watch.seen == SEEN_IN_CALL)
+            thread->watch.seen = SEEN_STILL;
     }
     if (!doubt || stop_number < blind_until || sandbox_is_brokered())
         return;
-    inquiry.discreet = discreet && !unseen_is_possible();
+    inquiry.in_place = !unseen_is_possible();
     int saved_errno = errno;
     unseen_run(read_calls, &inquiry);
     errno = saved_errno;
@@ -170,7 +175,7 @@ static bool is_worth_a_signal(const struct thread *thread)
         return curiosity >= (anew ? CURIOUS_OF_NEW : CURIOUS_OF_OLD) ||
                (anew && (restless || expected));
     default:
-        return anew && (pressed || watch->wakes >= MOST_WAKES_IN_CALL);
+        return anew && (pressed || watch->wakes >= MOST_WAKES_IN_CALL || (restless && curiosity >= CURIOUS_OF_NEW));
     }
 }
 
@@ -183,7 +188,7 @@ uint64_t blocked_next_stop(enum curiosity wanted)
 
 void blocked_judge(bool (*wanted)(const struct thread *))
 {
-    look(wanted, true);
+    look(wanted, false);
     bool spoilt = false;
     for_each_thread (thread) {
         if (!wanted(thread))
@@ -195,11 +200,17 @@ void blocked_judge(bool (*wanted)(const struct thread *))
         expect_wakers_until = stop_number + RECENT_STOPS;
 }
 
-void blocked_excuse(bool (*wanted)(const struct thread *), bool resigned)
+static bool is_excused(const struct watch *watch, enum excuse excuse)
 {
-    look(wanted, false);
+    if (watch->seen == SEEN_IN_CALL)
+        return excuse >= EXCUSE_BLOCKED || interruption_foresee(&watch->call) != DISTURBS_NOTHING;
+    return watch->seen == SEEN_STILL && excuse == EXCUSE_STILL;
+}
+
+void blocked_excuse(bool (*wanted)(const struct thread *), enum excuse excuse)
+{
+    look(wanted, true);
     for_each_thread (thread)
         if (wanted(thread))
-            thread->watch.left_alone = thread->watch.seen == SEEN_IN_CALL ||
-                                       (resigned && thread->watch.seen == SEEN_STILL);
+            thread->watch.left_alone = is_excused(&thread->watch, excuse);
 }

@@ -23,9 +23,13 @@ uint64_t blocked_next_stop(enum curiosity curiosity);
 /* Sets watch.left_alone for each thread that `wanted` picks, and forgets those that have gone. */
 void blocked_judge(bool (*wanted)(const struct thread *));
 
-/* The same for threads that do not answer their signal, which are left alone if they are seen to be
- * blocked, or if they are merely not running and `resigned` is set. */
-void blocked_excuse(bool (*wanted)(const struct thread *), bool resigned);
+/* The same for threads that do not answer their signal. */
+enum excuse {
+    EXCUSE_WAITING, /* it is seen in a call that may take long */
+    EXCUSE_BLOCKED, /* or in a page fault, or on one of the kernel's locks */
+    EXCUSE_STILL    /* or it is just not running */
+};
+void blocked_excuse(bool (*wanted)(const struct thread *), enum excuse excuse);
 
 /* Whether it has not run since it was last looked at. */
 bool blocked_is_unmoved(const struct thread *thread);

@@ -11,6 +11,7 @@
 
 #define LOOK_AGAIN_NS (200 * NS_PER_US)
 #define FIRST_INQUIRY_NS (2 * NS_PER_MS)
+#define BRIEF_BLOCK_NS (100 * NS_PER_MS)
 enum { MOST_DISCOVERIES = 100 };
 
 /* A thread that has slept through so many is not expected to wake just as a file is open. */
@@ -121,12 +122,12 @@ static const char *await_answers(uint64_t patience_ns)
         if (awaited < before) {
             progress_ns = now;
         } else if (now - progress_ns > patience_ns) {
-            blocked_excuse(is_awaited, true);
+            blocked_excuse(is_awaited, EXCUSE_STILL);
             return count_threads(is_awaited) ? not_stopping : NULL;
         } else if (now - progress_ns > inquiry_ns) {
-            blocked_excuse(is_awaited, false);
+            blocked_excuse(is_awaited, inquiry_ns < BRIEF_BLOCK_NS ? EXCUSE_WAITING : EXCUSE_BLOCKED);
             chase_awaited();
-            inquiry_ns *= 4;
+            inquiry_ns *= 2;
             continue;
         } else {
             chase_awaited();
