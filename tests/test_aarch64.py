@@ -36,6 +36,7 @@ BEYOND_EMULATION = {
     "it keeps the highest signals": ["signal_handlers", "take_no_signals"],
     "it does not return the time that an interrupted ppoll had left": ["raw_calls_time_out"],
     "it fails an assertion when a threaded program forks": ["fork_threads"],
+    "it neither shows nor restarts an interrupted call": ["in_an_inline_sleep"],
     "it refuses the mapping with large pages": ["private_mapping_of_dev_zero"],
 }
 
@@ -79,6 +80,11 @@ def emulate(build, page_kib, files, wanted, churn_divisor):
 def test_guarantee_and_misuse(cross_build, page_kib):
     wanted = "test_default_options and (dangling or misuse) and not moving"
     emulate(cross_build, page_kib, ["cases"], wanted, 16)
+
+
+def test_registers_of_waiting_threads(cross_build, page_kib):
+    every = "test_case and held/ and not wakes" if page_kib == 4 else "test_case and each_kind"
+    emulate(cross_build, page_kib, ["stops"], every, 16)
 
 
 @pytest.mark.full

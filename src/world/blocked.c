@@ -175,7 +175,8 @@ static bool is_worth_a_signal(const struct thread *thread)
         return curiosity >= (anew ? CURIOUS_OF_NEW : CURIOUS_OF_OLD) ||
                (anew && (restless || expected));
     default:
-        return anew && (pressed || watch->wakes >= MOST_WAKES_IN_CALL || (restless && curiosity >= CURIOUS_OF_NEW));
+        return anew && (pressed || watch->wakes >= MOST_WAKES_IN_CALL ||
+                        (restless && curiosity >= CURIOUS_OF_NEW));
     }
 }
 

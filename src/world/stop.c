@@ -125,7 +125,8 @@ static const char *await_answers(uint64_t patience_ns)
             blocked_excuse(is_awaited, EXCUSE_STILL);
             return count_threads(is_awaited) ? not_stopping : NULL;
         } else if (now - progress_ns > inquiry_ns) {
-            blocked_excuse(is_awaited, inquiry_ns < BRIEF_BLOCK_NS ? EXCUSE_WAITING : EXCUSE_BLOCKED);
+            blocked_excuse(is_awaited,
+                           inquiry_ns < BRIEF_BLOCK_NS ? EXCUSE_WAITING : EXCUSE_BLOCKED);
             chase_awaited();
             inquiry_ns *= 2;
             continue;
