@@ -16,6 +16,7 @@ from building import JOBS, needs, source_to_configure, tool
 from support import BUILD, EMULATOR, ROOT
 
 HOST = "aarch64-linux-gnu"
+CPU = "max,pauth-impdef=on"  # Arm's own way to sign a return address is very slow to emulate.
 pytestmark = [
     needs(f"{HOST}-gcc", f"{HOST}-g++", "qemu-aarch64"),
     pytest.mark.skipif(bool(EMULATOR), reason="already under emulation"),
@@ -66,7 +67,7 @@ def emulate(build, page_kib, files, wanted, churn_divisor):
         "MARKUS_BUILD": build,
         "MARKUS_TEST_CC": f"{HOST}-gcc",
         "MARKUS_TEST_CXX": f"{HOST}-g++",
-        "MARKUS_TEST_EMULATOR": f"qemu-aarch64 -p {page_kib * 1024} -L /usr/{HOST}",
+        "MARKUS_TEST_EMULATOR": f"qemu-aarch64 -cpu {CPU} -p {page_kib * 1024} -L /usr/{HOST}",
         "CASE_CHURN_DIVISOR": churn_divisor,
     }
     left_out = " or ".join(name for names in BEYOND_EMULATION.values() for name in names)
@@ -85,6 +86,10 @@ def test_guarantee_and_misuse(cross_build, page_kib):
 def test_registers_of_waiting_threads(cross_build, page_kib):
     every = "test_case and held/ and not wakes" if page_kib == 4 else "test_case and each_kind"
     emulate(cross_build, page_kib, ["stops"], every, 16)
+
+
+def test_one_heap(cross_build):
+    emulate(cross_build, 4, ["one_heap"], "ways_into_glibc or (cxx_plugin and local)", 16)
 
 
 @pytest.mark.full

@@ -71,7 +71,7 @@ def test_a_program_may_define_a_name_that_the_archive_wraps(tmp_path, prefix):
 
 
 def test_a_fully_static_link_is_refused(tmp_path, prefix):
-    with pytest.raises(AssertionError, match=r"undefined reference to .dlvsym@GLIBC"):
+    with pytest.raises(AssertionError, match=r"undefined reference to .dlinfo@GLIBC"):
         link(tmp_path, prefix, SOURCES / "silent.c", "-static", "-lmarkus")
 
 

@@ -42,7 +42,7 @@ def linked_with(name):
     for soname in OTHERS[name]:
         path = subprocess.check_output([*CC, f"-print-file-name={soname}"], text=True).strip()
         if path != soname:
-            flags = (f"-DLIBRARY={name}", "-Wno-unused-function", path)
+            flags = (f"-DLIBRARY={name}", path)
             return [compile_program("programs/other_allocators.cpp", *flags), soname]
     pytest.skip(f"{name} is not installed")
 

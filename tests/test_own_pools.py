@@ -1,6 +1,7 @@
 """Programs' own pools: turned off where they can be, and named where they are still in use."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,15 @@ import ctypes
 holder = ctypes.c_void_p()
 holder.value = id(bytes(333))
 print("reused" if any(id(bytes(333)) == holder.value for _ in range(100000)) else "held")
+"""
+SLICE_STATE = """
+import ctypes, sys
+glib = ctypes.CDLL("libglib-2.0.so.0", int(sys.argv[1]))
+glib.g_slice_alloc.restype = ctypes.c_void_p
+size = ctypes.c_size_t(48)
+block = ctypes.c_void_p(glib.g_slice_alloc(size))
+glib.g_slice_free1(size, block)
+print(["not ours", "live", "quarantined"][ctypes.CDLL(None).markus_block_state(block)])
 """
 
 
@@ -68,6 +78,12 @@ def test_gslice_is_off_unless_the_user_says_otherwise(options, value, outcome):
     assert result.stdout.split()[0] == outcome
     assert ("GSlice" in result.stderr) == (outcome == "reused")
     assert ("GSlice" in pools_of([program, "stay"], options, env=env)) == (outcome == "reused")
+
+
+@pytest.mark.parametrize("flags", [os.RTLD_NOW, os.RTLD_NOW | os.RTLD_DEEPBIND])
+def test_gslice_is_off_in_a_glib_that_is_opened_later(flags):
+    glib_user()
+    assert run([sys.executable, "-c", SLICE_STATE, flags]).check().stdout == "quarantined\n"
 
 
 def test_switches_do_not_show_in_the_environment():

@@ -28,8 +28,10 @@ char *mi_strdup(const char *);
 size_t mi_usable_size(void *), mi_good_size(size_t);
 }
 
-#define TEXT_OF(word) #word
-#define TEXT(word) TEXT_OF(word)
+#ifndef LIBRARY
+#define LIBRARY jemalloc
+#endif
+
 static volatile size_t too_much = PTRDIFF_MAX / 2;
 
 static inline bool is_aligned(void *block, size_t alignment)
@@ -60,7 +62,7 @@ template <typename Resize> void expect_zeroed_growth(Resize resize)
     expect_freed_by(free, block);
 }
 
-static inline void jemalloc()
+[[maybe_unused]] static void jemalloc()
 {
     enum { ALIGN_256 = 8, ZERO = 0x40, NO_CACHE = 0x100 };
     for (size_t size = 1; size < 4 * MIB; size = size * 3 + 1) {
@@ -82,7 +84,7 @@ static inline void jemalloc()
     must(mallctl("version", static_cast<void *>(&version), &length, nullptr, 0) == 0);
 }
 
-static inline void tcmalloc_minimal()
+[[maybe_unused]] static void tcmalloc_minimal()
 {
     expect_freed_by(free, tc_malloc(100));
     expect_freed_by(tc_free, malloc(100));
@@ -97,7 +99,7 @@ static inline void tcmalloc_minimal()
     MallocExtension_ReleaseFreeMemory();
 }
 
-static inline void mimalloc()
+[[maybe_unused]] static void mimalloc()
 {
     expect_freed_by(free, mi_malloc(100));
     expect_freed_by(mi_free, malloc(100));
@@ -131,7 +133,7 @@ int main(int, char **argv)
 {
     LIBRARY();
     void *handle = dlopen(argv[1], RTLD_LAZY | RTLD_NOLOAD);
-    check(handle, TEXT(LIBRARY) " is not loaded");
+    check(handle, "%s is not loaded", argv[1]);
     expect_freed_by(reinterpret_cast<void (*)(void *)>(dlsym(handle, "free")), malloc(100));
     expect_freed_by(free, reinterpret_cast<void *(*)(size_t)>(dlsym(handle, "malloc"))(100));
 }

@@ -2,10 +2,9 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "libc/alloc/family.h"
-#include "libc/alloc/malloc.h"
 #include "libc/alloc/operators.h"
+#include "libc/alloc/pool_switches.h"
 #include "os/next.h"
-#include "process/startup.h"
 
 #include <dlfcn.h>
 
@@ -16,6 +15,9 @@ static void point_at_ours(struct link_map *libc)
         if (symbol)
             symbol->st_value = (uintptr_t)member->ours - libc->l_addr;
     }
+    /* For a pool's switch. A wrapper between us and glibc might be led back to us, though. */
+    if (module_address_of(libc, "getenv") == hidden_getenv())
+        module_symbol(libc, "getenv")->st_value = (uintptr_t)own_getenv - libc->l_addr;
 }
 
 /* A library that is opened with RTLD_DEEPBIND looks in its own dependencies first, and so would
@@ -25,6 +27,7 @@ static void prepare_deep_binding(const char *file)
     static _Atomic bool redirected;
     if (load_acquire(&redirected) || !malloc_is_served())
         return;
+    hidden_getenv(); /* it may need dlsym, whose lock comes before that of an edit */
     if (module_edit_symbols(family_glibc(), point_at_ours))
         store_release(&redirected, true);
     else

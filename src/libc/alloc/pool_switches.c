@@ -2,8 +2,11 @@
  *
  * setenv would come too late, since GLib reads its switch in a constructor that runs before ours.
  * It would also show in the environment, and reach children that we do not protect. */
+#include "libc/alloc/pool_switches.h"
+
 #include "base/options.h"
 #include "format/own_pools.h"
+#include "libc/alloc/malloc.h"
 #include "os/layout.h"
 #include "os/modules.h"
 #include "os/next.h"
@@ -13,9 +16,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+__typeof__(&own_getenv) hidden_getenv(void)
+{
+    return NEXT(getenv);
+}
+
 static bool is_ours_to_turn_off(const struct own_pool *pool)
 {
-    return own_pool_is_unwanted(pool, option(own_pools)) && !NEXT(getenv)(pool->variable) &&
+    return own_pool_is_unwanted(pool, option(own_pools)) && !hidden_getenv()(pool->variable) &&
            !(pool->refused_with && modules_find_definer(modules_first(), pool->refused_with));
 }
 
@@ -36,14 +44,14 @@ static bool is_named(const char *name, const char *variable)
     return variable && name[0] == variable[0] && !strcmp(name, variable);
 }
 
-EXPORT char *getenv(const char *name)
+char *own_getenv(const char *name)
 {
     /* An IFUNC resolver may ask before we are relocated. glibc has no environment then either. */
     static const volatile void *const volatile relocated = &relocated;
     if (relocated != &relocated)
         return NULL;
 
-    char *value = NEXT(getenv)(name);
+    char *value = hidden_getenv()(name);
     for (size_t i = 0; i < OWN_POOL_COUNT; i++) {
         const struct own_pool *pool = &own_pools[i];
         if (is_named(name, pool->variable) && startup_unless_excluded())
@@ -53,3 +61,4 @@ EXPORT char *getenv(const char *name)
     }
     return value;
 }
+EXPORT_AS(getenv, own_getenv);
