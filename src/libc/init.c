@@ -2,7 +2,7 @@
 #include "audit/audit.h"
 #include "base/report.h"
 #include "diagnose/diagnose.h"
-#include "libc/alloc/firefox.h"
+#include "libc/alloc/firefox_adoption.h"
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
 #include "libc/wrap/fork.h"

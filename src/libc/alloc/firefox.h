@@ -1,14 +1,14 @@
-/* Firefox defines malloc in its executable, where preloading cannot replace it. We adopt it by
- * making its allocator's entry points jump to ours, in this process's memory. */
+/* What is left of Firefox's own heap once we have adopted its allocator. */
 #ifndef MARKUS_LIBC_ALLOC_FIREFOX_H
 #define MARKUS_LIBC_ALLOC_FIREFOX_H
 
-#include "base/base.h"
+#include "os/modules.h"
 
-/* Changes all of the entry points or none. Returns why the program is not adopted, or NULL.
- * If Firefox's allocator can still be reached afterwards, it says so, there and in the facts.
- * Call it only while the process has one thread. */
-const char *firefox_adopt(void);
+/* From now on that heap must not grow. */
+void firefox_watch_own_heap(const struct link_map *firefox);
+
+/* Says, once, on standard error and in the facts, what can still reach it. */
+void firefox_admit_second_heap(const char *subject, const char *predicate);
 
 /* The size of a block that Firefox's allocator made before the adoption, or 0. */
 size_t firefox_early_block_size(const void *address);
