@@ -90,7 +90,7 @@ def test_each_distance_within_the_guard(protect):
 def test_each_place_and_size(options):
     """Only a local's alignment, or a canary, lies between an object and its guard."""
     store = TOUCH["store char"]
-    sizes = [16, 128, 1024, 32768, 1 << 21]
+    sizes = [16, 208, 1024, 32768, 1 << 21]
     cases = [case(p, size, store, -1, 0) for p in PLACES for size in sizes]
     for place, (kind, _) in PLACES.items():
         for size in [*sizes, 2, 100, 1000, 5000, 100001]:
@@ -165,6 +165,14 @@ def test_reports():
         ]
     ]
     assert failures(cases, "bounds", "-O2") == []
+
+
+def test_endless_recursion():
+    preamble = """NOINLINE void descend(int depth) {
+        char local[64 << 20]; keep(local); if (depth) descend(depth - 1); keep(local); }"""
+    body = "setrlimit(RLIMIT_STACK, &(struct rlimit){8 << 20, 8 << 20}); descend(bug ? -1 : 3);"
+    cases = [Case("endless", body, "endless recursion")]
+    assert failures(cases, "bounds", "-O2", preamble=preamble) == []
 
 
 def test_what_is_left_out_goes_unreported():

@@ -6,8 +6,8 @@
 
 enum { RED_ZONE_BYTES = 64, RED_ZONE_VALUE = 223 };
 
-/* Locals come in steps of 16 bytes up to 128, and then in two sizes for each doubling. */
-enum { STACK_CLASSES = 64, STACK_FINE_CLASSES = 8, STACK_FINE_STEP = 16 };
+/* Locals come in steps of 16 bytes up to 512, and then in two sizes for each doubling. */
+enum { STACK_CLASSES = 80, STACK_FINE_CLASSES = 32, STACK_FINE_STEP = 16 };
 
 static inline uint64_t stack_class_capacity(unsigned index)
 {
@@ -20,7 +20,9 @@ static inline uint64_t stack_class_capacity(unsigned index)
 /* STACK_CLASSES if none is large enough. */
 static inline unsigned stack_class_for(uint64_t size)
 {
-    unsigned index = 0;
+    if (size <= (uint64_t)STACK_FINE_CLASSES * STACK_FINE_STEP)
+        return size ? (unsigned)(size - 1) / STACK_FINE_STEP : 0;
+    unsigned index = STACK_FINE_CLASSES;
     while (index < STACK_CLASSES && stack_class_capacity(index) < size)
         index++;
     return index;

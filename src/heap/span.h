@@ -63,7 +63,7 @@ struct fences {
     unsigned slots_before, slots_after; /* the least that are absent at each end */
     unsigned (*usable_slots)(unsigned most);
     void (*put_up)(const struct span *span);    /* may be repeated */
-    void (*take_down)(const struct span *span); /* before the pages serve as wiped ones */
+    void (*take_down)(const struct span *span); /* before its pages go back to the zone */
     void (*inspect)(void);                      /* as an audit ends; may be NULL */
 };
 

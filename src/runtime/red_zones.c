@@ -6,7 +6,7 @@
 
 /* An audit looks at the red zones of this much of the heap, and the next goes on from there. */
 #define LEAST_INSPECTED_BYTES (1 * MIB)
-enum { INSPECTED_SHARE = 16 };
+enum { INSPECTED_SHARE = 64 };
 
 size_t red_zones_fast_limit;
 
@@ -27,15 +27,37 @@ static unsigned usable_slots(unsigned most)
     return most;
 }
 
+/* Old red zones would do no harm inside new blocks, but send each first store to the slow check. A
+ * unit's entry describes its last span until the next is published. */
+static void erase_last_layout(const struct span *span, uintptr_t unit_start)
+{
+    const struct unit *unit = &unit_table.units[(unit_start - span_zone.start) >> UNIT_SHIFT];
+    size_t stride = unit->slot_bytes, before = (size_t)unit->units_before << UNIT_SHIFT;
+    if (!stride || (stride == span->slot_bytes && unit_start - before == span->start))
+        return;
+    for (size_t end = stride - before % stride; end < UNIT_BYTES + RED_ZONE_BYTES; end += stride) {
+        char *from = (char *)unit_start + excess(end, RED_ZONE_BYTES);
+        if (!*from) /* its page may have been given back */
+            continue;
+        if (likely(end >= RED_ZONE_BYTES && end <= UNIT_BYTES))
+            memset(from, 0, RED_ZONE_BYTES);
+        else
+            memset(from, 0, min_size(end, UNIT_BYTES) - excess(end, RED_ZONE_BYTES));
+    }
+}
+
 static void put_up(const struct span *span)
 {
+    for (size_t at = 0; !checks.free_check && at < span->bytes; at += UNIT_BYTES)
+        erase_last_layout(span, span->start + at);
     for (size_t slot = span->first_slot; slot <= span->slots; slot++)
         red_zone_paint(zone_before(span, slot));
 }
 
+/* Unless free memory must hold zeros, put_up does this, when it has to fetch the lines anyway. */
 static void take_down(const struct span *span)
 {
-    for (size_t slot = span->first_slot; slot <= span->slots; slot++)
+    for (size_t slot = span->first_slot; checks.free_check && slot <= span->slots; slot++)
         memset((void *)zone_before(span, slot), 0, RED_ZONE_BYTES);
 }
 

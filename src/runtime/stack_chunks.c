@@ -1,10 +1,14 @@
 #include "runtime/stack_chunks.h"
 
+#include "base/report.h"
+#include "base/sys.h"
 #include "os/mte.h"
 #include "os/pages.h"
+#include "os/sandbox.h"
 #include "runtime/masked_lock.h"
 #include "world/remembered.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Chunks are cut from tracts, each twice as long as the last. They are ordinary private mappings,
@@ -13,6 +17,7 @@ enum { MOST_TRACTS = 32, PAGE_SHIFT = 12 };
 #define FIRST_TRACT_BYTES (1 * MIB)
 #define LONG_CHUNK_BYTES (256 * KIB)
 #define LONGEST_EDGE_BYTES (1 * MIB)
+#define LEAST_LIMIT_BYTES (2 * GIB)
 
 static struct tract {
     uintptr_t start;
@@ -73,6 +78,17 @@ static size_t choose_slots(const struct stack_tops *owner, size_t stride, size_t
                     STACK_MOST_ROOM);
 }
 
+/* Small frames on the machine's stack would let endless recursion use up all memory here. */
+static size_t bytes_through(const struct chunk *chunk)
+{
+    size_t bytes = chunk->bytes_before + chunk->slots * stack_class_capacity(chunk->size_class);
+    struct rlimit limit;
+    if (bytes > LEAST_LIMIT_BYTES && sandbox_allows_extras() &&
+        sys(prlimit64, 0, RLIMIT_STACK, NULL, &limit) == 0 && bytes > limit.rlim_cur)
+        report_fatal("endless recursion: locals of one size fill %zu bytes", bytes);
+    return bytes;
+}
+
 struct chunk *chunk_create(const struct stack_tops *owner, unsigned size_class, size_t least_slots,
                            const struct chunk *before)
 {
@@ -85,6 +101,7 @@ struct chunk *chunk_create(const struct stack_tops *owner, unsigned size_class, 
     tract->used += bytes;
     *chunk = (struct chunk){.owner = owner,
                             .first_slot = start + lead_bytes(owner, stride),
+                            .bytes_before = before ? bytes_through(before) : 0,
                             .slots = (uint16_t)slots,
                             .size_class = (uint8_t)size_class};
     for (size_t page = 0; page < bytes >> PAGE_SHIFT; page++)

@@ -11,6 +11,7 @@ struct chunk {
     struct chunk *next;
     const struct stack_tops *owner;
     uintptr_t first_slot;
+    size_t bytes_before; /* the capacity of the earlier chunks of its stack */
     uint16_t slots;
     uint8_t size_class;
     bool guarded; /* false while it has no pages */

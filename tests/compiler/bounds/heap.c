@@ -55,6 +55,8 @@ static void red_zones_outlast_pages(void)
     for (size_t size = 48; size <= 512; size = size * 2 + 16)
         for (int i = 0; i < COUNT; i++) {
             char *block = i % 200 || size < 400 ? malloc(size) : blocks[i];
+            for (size_t at = 0; at < size; at += 16) /* none is left of another size's */
+                CHECK(peek(block + at) != 223);
             for (int distance = 0; distance < 64; distance += 7)
                 CHECK(peek(block + size + distance) == 223 && peek(block - 1 - distance) == 223);
         }
