@@ -97,6 +97,10 @@ def test_large_blocks_do_not_use_addresses_up():
     assert int(bounded("large_churn").stdout) < 300
 
 
+def test_tail_calls_in_a_cycle_need_no_stack():
+    bounded("state_machine")
+
+
 def test_fork_beside_a_busy_thread():
     bounded("forks")
 

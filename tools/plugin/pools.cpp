@@ -1,7 +1,7 @@
-// A function reads the context word on entry, and sets it before each call that may allocate: to
-// that value plus the call's weight. It never counts on what a callee left there, so longjmp and
-// exceptions need nothing. A call inside a cycle instead shifts two bits into the word's lowest
-// field, which folds recursion to its last few calls.
+// Before each call that may allocate, a function sets the context word to the value that it had on
+// entry, plus the call's weight. A call inside a cycle instead shifts two bits into the word's
+// lowest field, which folds recursion to its last few calls. No function counts on what a callee
+// left there.
 //
 // Allocation calls are left as they are. Each reads the word, so a program may still replace or
 // wrap malloc and new, and blocks that libraries allocate get their caller's context.
@@ -34,6 +34,23 @@ Function *calleeOf(const CallBase &call)
 bool isOrdinaryCall(const CallBase &call)
 {
     return !isa<IntrinsicInst>(call) && !call.isInlineAsm();
+}
+
+// Whether control can arrive here from deep in a callee.
+bool isLanding(const Instruction &instruction)
+{
+    const auto *call = dyn_cast<CallBase>(&instruction);
+    return call && (isa<InvokeInst>(call) || call->hasFnAttr(Attribute::ReturnsTwice) ||
+                    call->getIntrinsicID() == Intrinsic::eh_sjlj_setjmp);
+}
+
+// The optimiser leaves one return in a function, to which a tail call may branch.
+bool isFollowedByReturn(const CallBase &call)
+{
+    const Instruction *next = call.getNextNonDebugInstruction();
+    if (const auto *branch = dyn_cast<BranchInst>(next); branch && branch->isUnconditional())
+        next = branch->getSuccessor(0)->getFirstNonPHIOrDbgOrLifetime();
+    return isa<ReturnInst>(next);
 }
 
 // The wrappers that tags and bounds call have no attributes to say that they allocate nothing.
@@ -82,6 +99,7 @@ class ContextTracker
     uint64_t seed;
     Type *wordType;
     DenseSet<const Function *> neverAllocating;
+    uint64_t weightedCalls = 0;
     unsigned foldedCalls = 0; // in the present cycle
 
     bool mayAllocate(CallBase &call)
@@ -136,12 +154,16 @@ class ContextTracker
     }
 
     // Whether a caller might go on without setting the word again.
-    static bool mustRestore(const Function &function)
+    static bool mustRestore(const Function &function, const Cycle &cycle)
     {
-        return !function.hasLocalLinkage() || any_of(function.uses(), [](const Use &use) {
-            const auto *call = dyn_cast<CallBase>(use.getUser());
-            return !call || !call->isCallee(&use) || !isInstrumented(*call->getFunction());
-        });
+        auto callerMightNot = [&](const Use &use) {
+            auto *call = dyn_cast<CallBase>(use.getUser());
+            return !call || !call->isCallee(&use) || !isInstrumented(*call->getFunction()) ||
+                   call->isMustTailCall() ||
+                   (cycle.contains(call->getFunction()) && call->isTailCall() &&
+                    isFollowedByReturn(*call));
+        };
+        return !function.hasLocalLinkage() || any_of(function.uses(), callerMightNot);
     }
 
     // A chain of tail calls through pointers is a loop, as in an interpreter.
@@ -162,10 +184,10 @@ class ContextTracker
         markOwn(builder.CreateStore(word, address(builder), true));
     }
 
-    Value *weighted(IRBuilder<> &builder, Value *entry, const Function &caller, size_t place) const
+    Value *weighted(IRBuilder<> &builder, Value *entry)
     {
-        uint64_t weight =
-            xxh3_64bits((Twine(seed) + " " + caller.getName() + " " + Twine(place)).str());
+        const uint64_t place[] = {seed, ++weightedCalls};
+        uint64_t weight = xxh3_64bits({reinterpret_cast<const uint8_t *>(place), sizeof place});
         return builder.CreateAdd(entry, builder.getInt64(weight & ~foldedMask));
     }
 
@@ -179,12 +201,59 @@ class ContextTracker
         return builder.CreateOr(builder.CreateAnd(entry, ~foldedMask), field);
     }
 
-    // A tail call inside a cycle stays one: it can leave only the folded field changed.
-    static bool endsInKeptTailCall(const ReturnInst &exit, const Cycle &cycle)
+    Value *read(IRBuilder<> &builder)
     {
-        const auto *call = dyn_cast_or_null<CallInst>(exit.getPrevNonDebugInstruction());
-        return exit.getParent()->getTerminatingMustTailCall() ||
-               (call && call->isTailCall() && isFolded(*call, cycle));
+        return markOwn(builder.CreateLoad(wordType, address(builder), true, "context"));
+    }
+
+    // Whether the word may stay as this call leaves it. A tail call inside a cycle thus stays one:
+    // it can leave only the folded field changed.
+    static bool isLastUse(const CallBase &call, const Cycle &cycle)
+    {
+        if (call.isMustTailCall() || isa<UnreachableInst>(call.getParent()->getTerminator()))
+            return true;
+        return isFollowedByReturn(call) && ((call.isTailCall() && isFolded(call, cycle)) ||
+                                            !mustRestore(*call.getFunction(), cycle));
+    }
+
+    void setBefore(CallBase &call, Value *entry, const Cycle &cycle)
+    {
+        IRBuilder<> builder(&call);
+        set(builder, isFolded(call, cycle) ? folded(builder, entry) : weighted(builder, entry));
+    }
+
+    // Each block puts the word back after its last call, so a path without calls costs nothing.
+    void instrumentBlocks(ArrayRef<CallBase *> calls, const Cycle &cycle)
+    {
+        while (!calls.empty()) {
+            ArrayRef<CallBase *> run = calls.take_while(
+                [&](const CallBase *call) { return call->getParent() == calls[0]->getParent(); });
+            calls = calls.drop_front(run.size());
+            bool restores = !isLastUse(*run.back(), cycle);
+            IRBuilder<> builder(run.front());
+            Value *entry = read(builder);
+            for (CallBase *call : run)
+                setBefore(*call, entry, cycle);
+            builder.SetInsertPoint(run.back()->getNextNode());
+            if (restores)
+                set(builder, entry);
+        }
+    }
+
+    // An exception or a longjmp may arrive with any word, so the one on entry is kept throughout.
+    void instrumentWhole(Function &function, ArrayRef<CallBase *> calls, const Cycle &cycle)
+    {
+        IRBuilder<> builder(&*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+        Value *entry = read(builder);
+        for (CallBase *call : calls)
+            setBefore(*call, entry, cycle);
+        if (!mustRestore(function, cycle))
+            return;
+        for (BasicBlock &block : function)
+            if (isa<ReturnInst>(block.getTerminator()) && !block.getTerminatingMustTailCall()) {
+                builder.SetInsertPoint(block.getTerminator());
+                set(builder, entry);
+            }
     }
 
     void instrument(Function &function, const Cycle &cycle)
@@ -193,22 +262,10 @@ class ContextTracker
         if (calls.empty())
             return;
         function.removeFnAttr(Attribute::Memory);
-        IRBuilder<> builder(&*function.getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
-        Value *entry = markOwn(builder.CreateLoad(wordType, address(builder), true, "context"));
-        for (auto [place, call] : enumerate(calls)) {
-            builder.SetInsertPoint(call);
-            set(builder, isFolded(*call, cycle) ? folded(builder, entry)
-                                                : weighted(builder, entry, function, place));
-        }
-        if (!mustRestore(function))
-            return;
-        for (BasicBlock &block : function) {
-            auto *exit = dyn_cast<ReturnInst>(block.getTerminator());
-            if (exit && !endsInKeptTailCall(*exit, cycle)) {
-                builder.SetInsertPoint(exit);
-                set(builder, entry);
-            }
-        }
+        if (any_of(instructions(function), isLanding))
+            instrumentWhole(function, calls, cycle);
+        else
+            instrumentBlocks(calls, cycle);
     }
 };
 

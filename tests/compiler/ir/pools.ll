@@ -68,10 +68,29 @@ define internal void @private() {
   ret void
 }
 
+; A path without such a call costs nothing.
+; CHECK-LABEL: define void @seldom(
+; CHECK-NEXT: br i1
+; CHECK: %context = load volatile
+; CHECK: call void @unknown()
+; CHECK: store volatile i64 %context
+; CHECK: done:
+; CHECK-NEXT: ret void
+define void @seldom(i1 %rare) {
+  br i1 %rare, label %slow, label %done
+slow:
+  call void @unknown()
+  br label %done
+done:
+  ret void
+}
+
+; The handler cannot trust the word, and reads it no second time.
 ; CHECK-LABEL: define void @catches(
 ; CHECK: store volatile
 ; CHECK-NEXT: invoke void @private()
 ; CHECK: landingpad
+; CHECK-NOT: load
 ; CHECK: add i64 %context
 ; CHECK: call void @unknown()
 define void @catches() personality ptr @personality {

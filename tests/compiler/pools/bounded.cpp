@@ -117,6 +117,26 @@ static void tail_calls()
     step(1000000);
 }
 
+// At -O2 these are jumps, or the stack would overflow.
+NOINLINE long count_odd(long left);
+
+NOINLINE long count_even(long left)
+{
+    if (left % 1000 == 0)
+        touch_and_free(SIZE);
+    return left ? count_odd(left - 1) : 0;
+}
+
+NOINLINE long count_odd(long left)
+{
+    return left ? count_even(left - 1) : 1;
+}
+
+static void state_machine()
+{
+    after_call = count_even(10000000);
+}
+
 static void *work(void *)
 {
     for (volatile int i = 0; i < 10; i++)
@@ -243,6 +263,6 @@ static void waiting()
 #define ALL(X) \
     X(same_site) X(same_large_site) X(same_unmapped_site) X(exceptions) X(long_jumps) \
     X(callbacks) X(signals) X(deep_recursion) X(tail_calls) X(short_threads) \
-    X(too_many_contexts) X(small_phases) X(large_phases) X(large_churn) X(forks) X(waiting)
+    X(too_many_contexts) X(small_phases) X(large_phases) X(large_churn) X(forks) X(state_machine) X(waiting)
 /* clang-format on */
 SCENARIOS_MAIN(ALL)
