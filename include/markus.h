@@ -25,35 +25,36 @@ int markus_is_active(void);
 const char *markus_feature(const char *name);
 
 /* Every statistic, as X(name, meaning). Later versions only add to the end. */
-#define MARKUS_STATS(X)                                                                \
-    X(audits, "audits that finished")                                                  \
-    X(parallel_audits, "audits that ran on the markers, concurrent ones included")     \
-    X(concurrent_audits, "audits that marked while the program ran")                   \
-    X(young_audits, "audits that read only recently written pages")                    \
-    X(abandoned_audits, "audits that could not finish, and released nothing")          \
-    X(audits_without_proc, "audits that relied on remembered threads or mappings")     \
-    X(bytes_freed, "bytes that the program has freed")                                 \
-    X(bytes_released, "freed bytes that audits have cleared for reuse")                \
-    X(bytes_held, "freed bytes that audits last found pointed to")                     \
-    X(bytes_quarantined, "freed bytes that are not reusable yet")                      \
-    X(bytes_unmapped, "quarantined bytes whose pages have gone back to the kernel")    \
-    X(bytes_live, "bytes in blocks that are allocated")                                \
-    X(bytes_unreferenced, "live bytes that nothing pointed to at the last census")     \
-    X(bytes_purged, "idle bytes given back to the kernel")                             \
-    X(bytes_scanned, "bytes that audits have read")                                    \
-    X(bytes_skipped, "bytes left unread because they were pointer-free and unwritten") \
-    X(scan_us, "elapsed time spent scanning")                                          \
-    X(pauses, "times that the program was stopped")                                    \
-    X(pause_total_us, "time for which the program was stopped")                        \
-    X(pause_max_us, "the longest stop")                                                \
-    X(throttled_us, "time outside stops that threads spent waiting for markus")        \
-    X(markers, "threads that shared the last parallel audit")                          \
-    X(audit_us, "elapsed time that audits took, pauses included")                      \
-    X(wait_max_us, "the longest that a thread waited for markus, or made an audit")    \
-    X(signals, "threads that stops have had to signal")                                \
-    X(contexts, "allocation contexts that --protect=pools has kept apart")             \
-    X(context_pools, "pools that those have opened")                                   \
-    X(shared_contexts, "groups in which contexts past a thread's limit share addresses")
+#define MARKUS_STATS(X)                                                                  \
+    X(audits, "audits that finished")                                                    \
+    X(parallel_audits, "audits that ran on the markers, concurrent ones included")       \
+    X(concurrent_audits, "audits that marked while the program ran")                     \
+    X(young_audits, "audits that read only recently written pages")                      \
+    X(abandoned_audits, "audits that could not finish, and released nothing")            \
+    X(audits_without_proc, "audits that relied on remembered threads or mappings")       \
+    X(bytes_freed, "bytes that the program has freed")                                   \
+    X(bytes_released, "freed bytes that audits have cleared for reuse")                  \
+    X(bytes_held, "freed bytes that audits last found pointed to")                       \
+    X(bytes_quarantined, "freed bytes that are not reusable yet")                        \
+    X(bytes_unmapped, "quarantined bytes whose pages have gone back to the kernel")      \
+    X(bytes_live, "bytes in blocks that are allocated")                                  \
+    X(bytes_unreferenced, "live bytes that nothing pointed to at the last census")       \
+    X(bytes_purged, "idle bytes given back to the kernel")                               \
+    X(bytes_scanned, "bytes that audits have read")                                      \
+    X(bytes_skipped, "bytes left unread because they were pointer-free and unwritten")   \
+    X(scan_us, "elapsed time spent scanning")                                            \
+    X(pauses, "times that the program was stopped")                                      \
+    X(pause_total_us, "time for which the program was stopped")                          \
+    X(pause_max_us, "the longest stop")                                                  \
+    X(throttled_us, "time outside stops that threads spent waiting for markus")          \
+    X(markers, "threads that shared the last parallel audit")                            \
+    X(audit_us, "elapsed time that audits took, pauses included")                        \
+    X(wait_max_us, "the longest that a thread waited for markus, or made an audit")      \
+    X(signals, "threads that stops have had to signal")                                  \
+    X(contexts, "allocation contexts that --protect=pools has kept apart")               \
+    X(context_pools, "pools that those have opened")                                     \
+    X(shared_contexts, "groups in which contexts past a thread's limit share addresses") \
+    X(bytes_retired, "freed bytes whose pages were taken away afterwards, without an audit")
 
 struct markus_stats {
 #define MARKUS_STATS_FIELD(name, meaning) uint64_t name;

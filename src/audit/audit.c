@@ -11,8 +11,12 @@
 #include "base/sys.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
+#include "heap/quarantine.h"
 #include "os/aside.h"
+#include "os/budget.h"
+#include "os/limits.h"
 #include "os/pages.h"
+#include "os/sandbox.h"
 #include "os/work.h"
 #include "world/signal_stack.h"
 #include "world/tracker.h"
@@ -169,6 +173,7 @@ bool audit_now(bool may_start_threads)
         return false;
     int saved_errno = errno;
     uint64_t began = stats_wait_begins();
+    quarantine_call_dormant();
     bool finished = insist(may_start_threads);
     for (int tries = 1; !finished && tries < INSISTENT_TRIES; tries++) {
         sys_nap(THROTTLE_NS << tries);
@@ -181,18 +186,57 @@ bool audit_now(bool may_start_threads)
     return finished;
 }
 
+static size_t trim(bool unmap)
+{
+    if (!await_turn())
+        return 0;
+    size_t purged = heap_trim();
+    if (unmap)
+        heap_unmap_all();
+    work_end();
+    unaudited_bytes(); /* before more is freed, so that what was retired is not set against it */
+    return purged;
+}
+
 bool audit_and_trim(bool may_start_threads)
 {
+    static _Atomic uint64_t rested_ns;
     if (!audit_is_possible())
         return false;
+    struct facts facts;
+    situation_gather(&facts);
+    uint64_t began = facts.time_ns = now_ns();
+    if (!policy_trims_thoroughly(&lessons, &facts, load_relaxed(&rested_ns)))
+        return usage_purge(SIZE_MAX);
     cache_flush();
+    situation_gather(&facts);
+    if (policy_audits_to_trim(&lessons, &facts))
+        audit_now(may_start_threads);
+    size_t purged = trim(false);
+    store_relaxed(&rested_ns, began + (now_ns() - began) * (REST_PER_TRIM + 1));
+    return purged;
+}
+
+void audit_make_room(bool unmap, bool may_start_threads)
+{
+    if (!audit_is_possible())
+        return;
     if (unaudited_bytes() || stat_get(bytes_held) || load_relaxed(&usage.unmapped))
         audit_now(may_start_threads);
-    if (!await_turn())
+    trim(unmap);
+}
+
+bool audit_make_room_for_program(void)
+{
+    /* Programs also probe with calls that are meant to fail. */
+    static _Atomic size_t freed_before;
+    size_t freed = load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
+    bool may_be_limited = !sandbox_allows_extras() || limits_address_bytes() != SIZE_MAX;
+    if (!may_be_limited || !audit_is_possible() ||
+        (atomic_exchange(&freed_before, freed) == freed && !usage_idle_bytes()))
         return false;
-    size_t purged = heap_trim();
-    work_end();
-    return purged;
+    audit_make_room(!budget_is_short(), false);
+    return true;
 }
 
 const char *audit_probe_tracker(void)

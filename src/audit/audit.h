@@ -15,8 +15,15 @@ void audit_after_growth(bool may_start_threads);
 /* Audits the whole quarantine and waits. Returns whether the audit finished. */
 bool audit_now(bool may_start_threads);
 
-/* Audits, and gives back every free page. Returns whether there were any. */
+/* For malloc_trim. Gives back free pages, after an audit if that pays. Returns whether there were
+ * any. */
 bool audit_and_trim(bool may_start_threads);
+
+/* Memory has run out. Audits, gives back every free page, and with `unmap` the addresses too. */
+void audit_make_room(bool unmap, bool may_start_threads);
+
+/* The kernel has refused the program a mapping. Returns whether another try could succeed. */
+bool audit_make_room_for_program(void);
 
 /* Starts the background thread if need be, to name the tracker that this process would use. */
 const char *audit_probe_tracker(void);

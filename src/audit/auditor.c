@@ -59,11 +59,12 @@ static void serve_request(void)
 
 static void tick(void)
 {
-    static size_t freed_before;
+    enum { SHRINKING_SHARE = 8 };
+    static size_t freed_before, live_before;
     struct audit audit;
     cycle_plan(&audit, false, false);
     size_t freed = audit.facts.freed_resident + audit.facts.freed_unmapped;
-    if (freed - freed_before < QUIET_BYTES) {
+    if (excess(freed, freed_before) < QUIET_BYTES) {
         store_relaxed(&ticking, false);
         audit.facts.history_whole = false; /* so that the audit is a full one */
         audit.plan = policy_plan(&lessons, &audit.facts);
@@ -71,9 +72,11 @@ static void tick(void)
             cycle_run(&audit);
         heap_trim();
     } else if (option(purge)) {
-        heap_purge_long_idle();
+        heap_purge_long_idle(audit.facts.live_bytes < live_before - live_before / SHRINKING_SHARE);
     }
-    freed_before = freed;
+    situation_gather(&audit.facts);
+    freed_before = audit.facts.freed_resident + audit.facts.freed_unmapped;
+    live_before = audit.facts.live_bytes;
 }
 
 static void serve(void *unused)

@@ -13,28 +13,52 @@ struct lessons lessons = {NO_LESSONS_YET};
 _Atomic unsigned running_markers = 1;
 
 static _Atomic unsigned period = 1, busy_threads;
+static _Atomic size_t most_live_bytes; /* in this period */
 
-static size_t address_bytes(size_t freed_unmapped)
+static size_t address_bytes(void)
 {
     static _Atomic size_t asked_at, limit = SIZE_MAX;
-    if (excess(freed_unmapped, load_relaxed(&asked_at)) >= ADDRESS_LIMIT_RECHECK_BYTES) {
-        store_relaxed(&asked_at, freed_unmapped);
+    size_t allocated = load_relaxed(&usage.allocated);
+    if (excess(allocated, load_relaxed(&asked_at)) >= ADDRESS_LIMIT_RECHECK_BYTES) {
+        store_relaxed(&asked_at, allocated);
         store_relaxed(&limit, limits_address_bytes());
+        store_relaxed(&budget.tight, load_relaxed(&limit) < large_zone.capacity);
     }
     return min_size(large_zone.capacity, load_relaxed(&limit));
 }
 
+static size_t shrunk_bytes(size_t live_bytes)
+{
+    if (live_bytes > load_relaxed(&most_live_bytes))
+        store_relaxed(&most_live_bytes, live_bytes);
+    return excess(load_relaxed(&most_live_bytes), live_bytes);
+}
+
+/* Retiring takes bytes out of this total, but not those that an audit has counted already. */
+static size_t freed_resident(size_t retired)
+{
+    static _Atomic size_t audited_and_retired;
+    size_t audited = lessons.resident.audited;
+    size_t total =
+        excess(load_relaxed(&usage.freed_resident) + load_relaxed(&usage.bookkeeping), retired);
+    if (excess(audited, total) > load_relaxed(&audited_and_retired))
+        store_relaxed(&audited_and_retired, audited - total);
+    return total + load_relaxed(&audited_and_retired);
+}
+
 void situation_gather(struct facts *facts)
 {
+    size_t retired = load_relaxed(&usage.retired);
 #define FROM_OPTION(name) .name = option(name),
     *facts = (struct facts){
         POLICY_OPTIONS(FROM_OPTION).heap_bytes = usage_heap_bytes(),
         .live_bytes = usage_live_bytes(),
         .idle_bytes = usage_idle_bytes(),
         .unmapped_bytes = load_relaxed(&usage.unmapped),
-        .freed_resident = load_relaxed(&usage.freed_resident),
-        .freed_unmapped = load_relaxed(&usage.freed_unmapped),
-        .address_bytes = address_bytes(load_relaxed(&usage.freed_unmapped)),
+        .shrunk_bytes = shrunk_bytes(usage_live_bytes()),
+        .freed_resident = freed_resident(retired),
+        .freed_unmapped = load_relaxed(&usage.freed_unmapped) + retired,
+        .address_bytes = address_bytes(),
         .revoked_blocks = budget_spent(ON_REVOKED),
         .history_whole = history_is_whole(),
         .processors = limits_processors(),
@@ -55,5 +79,6 @@ void situation_count_as_busy(void)
 unsigned situation_take_busy_threads(void)
 {
     add_relaxed(&period, 1);
+    store_relaxed(&most_live_bytes, 0);
     return atomic_exchange(&busy_threads, 0);
 }

@@ -84,18 +84,16 @@ static void *place(struct request request, size_t headroom, uintptr_t like)
     unsigned index = class_for(request, small_headroom);
     if (!index)
         return place_large(request, headroom, like);
-    unsigned number = request.pool * CLASS_COUNT + index;
-    bool refilled = !my_cache->bins[number].free_slots;
-    struct bin *bin = cache_refill(number);
+    struct bin *bin = cache_refill(request.pool * CLASS_COUNT + index);
     if (!bin)
         return NULL;
-    if (refilled)
+    if (bin->free_slots == my_cache->loaded[request.pool * CLASS_COUNT + index])
         slots_prefetch(bin->start, bin->slot_bytes, bin->free_slots, CHECKED_PREFETCH_BYTES);
     size_t spare = bin->slot_bytes - checked_least_bytes(request.size) - small_headroom;
     void *block = checked_take(bin, request.size, align_up(classes.lead_bytes, request.alignment),
                                request.alignment > GRANULE_BYTES ? 0 : spare);
     if (request.zeroed && !checks.free_check) /* a stale write may have followed the wipe */
-        memset(block, 0, request.size);
+        retire_wipe((uintptr_t)block, request.size);
     return block;
 }
 

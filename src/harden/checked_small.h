@@ -83,9 +83,8 @@ ALWAYS_INLINE void *checked_try_allocate(size_t size)
     size_t last = checked_least_bytes(checked_nonzero(size)) + checked_room_bytes(size) - 1;
     if (unlikely((size >= SMALL_MAX_BYTES) | (last >= classes.small_limit) | checks.serialised))
         return NULL;
-    unsigned number = classes.of_last_byte[last >> GRANULE_SHIFT];
-    struct bin *bin = &my_cache->bins[number];
-    if (unlikely(!bin->free_slots) && !(bin = context_ready_bin(number)))
+    struct bin *bin = cache_ready_bin(last);
+    if (unlikely(!bin) && !(bin = context_ready_bin(classes.of_last_byte[last >> GRANULE_SHIFT])))
         return NULL;
     return checked_take(bin, size, classes.lead_bytes, bin->slot_bytes - checked_least_bytes(size));
 }

@@ -15,6 +15,7 @@
 #define POPULATE_FROM_BYTES (512 * KIB)
 #define HUGE_PAGES_FROM_BYTES (4 * MIB)
 #define SLOW_HUGE_PAGE_NS (2 * NS_PER_MS)
+#define SHORT_REST_BYTES (16 * MIB)
 #define LONGEST_REST_BYTES (1 * GIB)
 
 /* So much may be idle in the ordinary course of reuse. */
@@ -45,17 +46,18 @@ void backing_make_room(size_t size, bool large)
 
 /* A huge page can take many milliseconds, if the kernel must compact memory or a hypervisor must
  * supply it. After each slow one in a row, the heap grows twice as far without. */
-static void populate_huge(uintptr_t start)
+static bool populate_huge(uintptr_t start)
 {
     static _Atomic size_t rest_bytes;
     uint64_t began = now_ns();
-    pages_populate_huge(start);
+    bool huge = pages_populate_huge(start);
     size_t rest =
         now_ns() - began < SLOW_HUGE_PAGE_NS
             ? 0
             : clamp_size(2 * load_relaxed(&rest_bytes), HUGE_PAGE_BYTES, LONGEST_REST_BYTES);
     store_relaxed(&rest_bytes, rest);
     store_relaxed(&bytes_until_huge, rest);
+    return huge;
 }
 
 static struct extent *take_batch(size_t size, size_t heap_bytes)
@@ -65,7 +67,8 @@ static struct extent *take_batch(size_t size, size_t heap_bytes)
     bool huge = option(huge_pages) && heap_bytes >= HUGE_PAGES_FROM_BYTES && !resting;
     size_t batch = huge ? HUGE_PAGE_BYTES : max_size(size, LEAST_BATCH_BYTES);
     size_t alignment = huge ? HUGE_PAGE_BYTES : 1;
-    struct extent *extent = zone_take(&span_zone, EXTENT_CLEAN, batch, alignment);
+    struct extent *extent =
+        heap_bytes ? zone_take(&span_zone, EXTENT_CLEAN, batch, alignment) : NULL;
     if (!extent)
         extent = zone_take(&span_zone, EXTENT_CLEAN, size, 1);
     if (!extent)
@@ -73,19 +76,33 @@ static struct extent *take_batch(size_t size, size_t heap_bytes)
     return extent ? extent : zone_map(&span_zone, size, 1);
 }
 
-struct extent *backing_for_span(size_t size)
+struct extent *backing_huge_page(void)
+{
+    if (!option(huge_pages) || load_relaxed(&bytes_until_huge) > SHORT_REST_BYTES)
+        return NULL;
+    lock_acquire(&span_zone.lock);
+    struct extent *extent = zone_map(&span_zone, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    lock_release(&span_zone.lock);
+    if (!extent || populate_huge(extent->start))
+        return extent;
+    zone_give_back(&span_zone, extent, EXTENT_IDLE);
+    return NULL;
+}
+
+struct extent *backing_for_span(size_t size, bool dense)
 {
     lock_acquire(&span_zone.lock);
     struct extent *extent = zone_take(&span_zone, EXTENT_IDLE, size, 1);
     bool fresh = !extent;
-    size_t heap_bytes = fresh ? min_size(usage_heap_bytes(), load_relaxed(&span_zone.top)) : 0;
+    size_t heap_bytes =
+        fresh && dense ? min_size(usage_heap_bytes(), load_relaxed(&span_zone.top)) : 0;
     if (fresh)
         extent = take_batch(size, heap_bytes);
     lock_release(&span_zone.lock);
     if (!fresh || !extent)
         return extent;
 
-    backing_make_room(extent->size, false);
+    backing_make_room(dense ? extent->size : size, false);
     if (extent->size == HUGE_PAGE_BYTES)
         populate_huge(extent->start);
     else if (heap_bytes >= POPULATE_FROM_BYTES)
@@ -94,11 +111,12 @@ struct extent *backing_for_span(size_t size)
     struct extent *top = span_zone.scattered && extent->size > size && random_below(2)
                              ? zone_split(&span_zone, extent, extent->size - size)
                              : NULL;
+    enum extent_kind rest = heap_bytes >= POPULATE_FROM_BYTES ? EXTENT_IDLE : EXTENT_CLEAN;
     if (top) {
-        zone_put(&span_zone, extent, EXTENT_IDLE);
+        zone_put(&span_zone, extent, rest);
         extent = top;
     }
-    zone_trim(&span_zone, extent, size, EXTENT_IDLE);
+    zone_trim(&span_zone, extent, size, rest);
     lock_release(&span_zone.lock);
     return extent;
 }
@@ -122,6 +140,11 @@ struct extent *backing_take_fresh(struct keeper *keeper, size_t size, size_t ali
         keeper->turn = extent->start + extent->size;
     }
     return extent;
+}
+
+bool backing_can_move(void)
+{
+    return option(move_pages) && budget_allows(ON_MOVES) && pages_can_move();
 }
 
 bool backing_worth_moving(size_t size)

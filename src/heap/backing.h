@@ -4,8 +4,12 @@
 
 #include "heap/usage.h"
 
-/* NULL when out of memory. */
-struct extent *backing_for_span(size_t size);
+/* Fresh pages are faulted in ahead of use only if they will all be touched: `dense`. NULL when out
+ * of memory. */
+struct extent *backing_for_span(size_t size, bool dense);
+
+/* In the span zone. NULL if the machine does not supply them. */
+struct extent *backing_huge_page(void);
 
 /* Addresses in the large zone that have no pages, and are from now on the keeper's, if there is
  * one. NULL when out of memory. Locks: the zone's. */
@@ -17,6 +21,9 @@ void backing_for_large(const struct extent *block, bool zeroed);
 /* `size` fresh bytes are about to be touched, because nothing idle would do. Gives back as many
  * idle ones, if there are plenty, so that the peak does not rise. */
 void backing_make_room(size_t size, bool large);
+
+/* Whether pages may move merely to save audits. */
+bool backing_can_move(void);
 
 /* Whether moving so many bytes of pages is possible, and better than faulting them in. */
 bool backing_worth_moving(size_t size);

@@ -14,11 +14,14 @@ enum { CACHES_PROBED = 4 };
 enum { MOST_PREFETCHED_BYTES = 512 };
 #define PREFETCH_FROM_HEAP_BYTES (16 * MIB)
 
+/* What a bin has loaded cannot be taken back from a thread that has gone to sleep. */
+#define MOST_LOADED_BYTES (32 * KIB)
+
 static struct cache no_cache;
 THREAD_LOCAL struct cache *my_cache = &no_cache;
 
 struct lock caches_lock = LOCK_OF_RANK(LOCK_CACHES);
-static struct cache *ring;
+struct cache *caches_ring;
 
 static void report_totals(struct cache *cache)
 {
@@ -28,28 +31,66 @@ static void report_totals(struct cache *cache)
     cache->bytes_until_report = REPORT_INTERVAL_BYTES;
 }
 
-static void flush(struct cache *cache)
+static void unload(struct cache *cache, unsigned bin)
 {
-    for (size_t bin = 0; bin < BIN_COUNT; bin++) {
+    cache->unreported_allocated -= bytes_in_bin(&cache->bins[bin]);
+    cache->bins[bin].free_slots = 0;
+    cache->spans[bin] = NULL;
+}
+
+void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spared)
+{
+    for (unsigned bin = 0; bin < BIN_COUNT; bin++) {
         struct span *span = cache->spans[bin];
         if (!span)
             continue;
-        cache->unreported_allocated -= bytes_in_bin(&cache->bins[bin]);
-        cache->bins[bin].free_slots = 0;
-        cache->spans[bin] = NULL;
+        if (bin == spared || bin == also_spared) {
+            span->in_nursery = false;
+            continue;
+        }
+        unload(cache, bin);
         cache->generosity[bin] = 0;
-        pool_give_up(span);
+        if (!span->in_nursery)
+            pool_give_up(span);
     }
-    report_totals(cache);
+    nursery_close(&cache->nursery);
+    add_relaxed(&usage.allocated, cache->unreported_allocated);
+    cache->unreported_allocated = 0;
+}
+
+static COLD void reopen(struct cache *cache)
+{
+    lock_acquire(&caches_lock);
+    store_relaxed(&cache->shut, false);
+    cache->fast_limit = classes.fast_limit;
+    lock_release(&caches_lock);
+}
+
+/* Whatever the owner does to its cache, beyond the fast paths, lies between these two. */
+static struct cache *enter(void)
+{
+    struct cache *cache = my_cache;
+    store_relaxed(&cache->refilling, true);
+    store_relaxed(&cache->active, true);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (unlikely(load_relaxed(&cache->shut)))
+        reopen(cache);
+    return cache;
+}
+
+static void leave(struct cache *cache)
+{
+    store_release(&cache->refilling, false);
 }
 
 static struct cache *find_orphan(pid_t process, pid_t thread)
 {
-    for (int probed = 0; ring && probed < CACHES_PROBED; probed++) {
-        ring = ring->next;
-        if (ring->process == process &&
-            (!ring->thread || ring->thread == thread || sys_thread_is_gone(process, ring->thread)))
-            return ring;
+    for (int probed = 0; caches_ring && probed < CACHES_PROBED; probed++) {
+        caches_ring = caches_ring->next;
+        if (caches_ring->process == process &&
+            (!caches_ring->thread || caches_ring->thread == thread ||
+             sys_thread_is_gone(process, caches_ring->thread)))
+            return caches_ring;
     }
     return NULL;
 }
@@ -61,10 +102,10 @@ static struct cache *new_cache(void)
         return NULL;
     memset(cache, 0, sizeof *cache);
     cache->bytes_until_report = REPORT_INTERVAL_BYTES;
-    cache->next = ring ? ring->next : cache;
-    if (ring)
-        ring->next = cache;
-    return ring = cache;
+    cache->next = caches_ring ? caches_ring->next : cache;
+    if (caches_ring)
+        caches_ring->next = cache;
+    return caches_ring = cache;
 }
 
 static COLD bool attach_slow(void)
@@ -75,6 +116,8 @@ static COLD bool attach_slow(void)
     if (cache || (cache = new_cache())) {
         cache->process = process;
         cache->thread = thread;
+        store_relaxed(&cache->shut, false);
+        cache->fast_limit = classes.fast_limit;
         my_cache = cache;
     }
     lock_release(&caches_lock);
@@ -100,17 +143,25 @@ ALWAYS_INLINE bool load_slots(struct cache *cache, struct bin *bin, struct span 
     cache->unreported_allocated += bytes_in_bin(bin);
 
     /* In a large heap, a slot leaves the processor's caches while it is in quarantine. */
-    if (bin->slot_bytes <= MOST_PREFETCHED_BYTES &&
-        load_relaxed(&span_zone.top) >= PREFETCH_FROM_HEAP_BYTES)
+    if (bin->slot_bytes <= cache->prefetched_bytes && !span->in_nursery)
         slots_prefetch(bin->start, bin->slot_bytes, free_slots, MOST_PREFETCHED_BYTES);
     return true;
 }
 
-static bool load_group(struct cache *cache, struct bin *bin, struct span *span, unsigned first)
+static bool load_group(struct cache *cache, unsigned bin, struct span *span, unsigned first)
 {
-    for (unsigned group = first; group < span->groups; group++)
-        if (load_slots(cache, bin, span, group, UINT64_MAX))
+    for (unsigned group = first; group < span->groups; group++) {
+        uint64_t beyond = 0;
+        if (span->slot_bytes > MOST_LOADED_BYTES / GROUP_SLOTS) {
+            beyond = span_slots_in(span, group, SLOT_FREE);
+            for (size_t bytes = 0; beyond && bytes < MOST_LOADED_BYTES; bytes += span->slot_bytes)
+                beyond &= beyond - 1;
+        }
+        if (load_slots(cache, &cache->bins[bin], span, group, (beyond & -beyond) - 1)) {
+            cache->loaded[bin] = cache->bins[bin].free_slots;
             return true;
+        }
+    }
     return false;
 }
 
@@ -119,6 +170,8 @@ static void report_allocated(struct cache *cache)
     if ((ptrdiff_t)cache->unreported_allocated >= (ptrdiff_t)REPORT_INTERVAL_BYTES) {
         add_relaxed(&usage.allocated, cache->unreported_allocated);
         cache->unreported_allocated = 0;
+        cache->prefetched_bytes =
+            usage_heap_bytes() >= PREFETCH_FROM_HEAP_BYTES ? MOST_PREFETCHED_BYTES : 0;
     }
 }
 
@@ -134,13 +187,25 @@ void cache_unload(struct bin *bin)
     bin->free_slots = 0;
 }
 
+static bool close_span(struct span *span)
+{
+    bool in_use = my_cache->spans[span->bin] == span;
+    if (in_use)
+        unload(my_cache, span->bin);
+    return in_use;
+}
+
 static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
 {
     report_allocated(cache);
     /* A fork at any point must not find a span both here and in the pool. */
     struct span *old = cache->spans[bin];
     cache->spans[bin] = NULL;
-    struct span *span = pool_exchange(bin, old);
+    if (old)
+        nursery_observe(&cache->nursery, old);
+    struct span *span = pool_exchange(bin, old && !old->in_nursery ? old : NULL);
+    if (!span)
+        span = nursery_cut(&cache->nursery, bin, close_span);
     if (!span) {
         span = span_create(bin, cache->generosity[bin]);
         cache->generosity[bin] += cache->generosity[bin] < MOST_GENEROSITY;
@@ -148,19 +213,25 @@ static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
     return cache->spans[bin] = span;
 }
 
+static struct bin *refill(struct cache *cache, unsigned bin)
+{
+    struct bin *slots = &cache->bins[bin];
+    struct span *span = cache->spans[bin];
+    cache->refilled_bin = bin;
+    if (slots->free_slots || (span && load_group(cache, bin, span, slots->group)))
+        return slots;
+    span = replace_span(cache, bin);
+    return span && load_group(cache, bin, span, 0) ? slots : NULL;
+}
+
 struct bin *cache_refill(unsigned bin)
 {
     if (!attach())
         return NULL;
-    if (unlikely(segregation))
-        return segregation->refill(bin);
-    struct cache *cache = my_cache;
-    struct bin *slots = &cache->bins[bin];
-    struct span *span = cache->spans[bin];
-    if (slots->free_slots || (span && load_group(cache, slots, span, slots->group + 1)))
-        return slots;
-    span = replace_span(cache, bin);
-    return span && load_group(cache, slots, span, 0) ? slots : NULL;
+    struct cache *cache = enter();
+    struct bin *slots = unlikely(segregation) ? segregation->refill(bin) : refill(cache, bin);
+    leave(cache);
+    return slots;
 }
 
 bool cache_count_free(size_t size)
@@ -170,16 +241,22 @@ bool cache_count_free(size_t size)
         cache->bytes_until_report -= size;
         return false;
     }
-    if (cache)
-        report_totals(cache);
+    if (cache) {
+        report_totals(enter());
+        leave(cache);
+    }
     add_relaxed(&usage.freed_resident, size);
     return true;
 }
 
 void cache_flush(void)
 {
-    if (my_cache != &no_cache)
-        flush(my_cache);
+    if (my_cache == &no_cache)
+        return;
+    struct cache *cache = enter();
+    cache_give_up_spans(cache, 0, 0);
+    report_totals(cache);
+    leave(cache);
 }
 
 __attribute__((no_sanitize("thread"))) void caches_correct_totals(size_t *allocated, size_t *freed)
@@ -187,7 +264,8 @@ __attribute__((no_sanitize("thread"))) void caches_correct_totals(size_t *alloca
     /* _exit reports from signal handlers and raw forks, where the lock may never come free. */
     if (lock_any_held() || !lock_acquire_within(&caches_lock, NS_PER_S))
         return;
-    for (struct cache *cache = ring; cache; cache = cache->next == ring ? NULL : cache->next) {
+    for (struct cache *cache = caches_ring; cache;
+         cache = cache->next == caches_ring ? NULL : cache->next) {
         *allocated += cache->unreported_allocated;
         *freed += REPORT_INTERVAL_BYTES - cache->bytes_until_report;
         for (size_t bin = 0; bin < BIN_COUNT; bin++)
@@ -200,9 +278,14 @@ void caches_adopt_after_fork(void)
 {
     pid_t process = sys_getpid();
     lock_acquire(&caches_lock);
-    for (struct cache *cache = ring; cache; cache = cache->next == ring ? NULL : cache->next) {
-        if (cache != my_cache)
-            flush(cache);
+    for (struct cache *cache = caches_ring; cache;
+         cache = cache->next == caches_ring ? NULL : cache->next) {
+        if (cache != my_cache) {
+            if (atomic_exchange(&cache->refilling, false))
+                nursery_abandon(&cache->nursery);
+            cache_give_up_spans(cache, 0, 0);
+            report_totals(cache);
+        }
         cache->process = process;
         cache->thread = cache == my_cache ? process : 0;
     }

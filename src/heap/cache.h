@@ -2,7 +2,7 @@
 #ifndef MARKUS_HEAP_CACHE_H
 #define MARKUS_HEAP_CACHE_H
 
-#include "heap/span.h"
+#include "heap/nursery.h"
 
 #include <sys/types.h>
 
@@ -22,19 +22,45 @@ static inline size_t bytes_in_bin(const struct bin *bin)
     return (size_t)count_bits(bin->free_slots) * bin->slot_bytes;
 }
 
-/* Only the owner writes to a cache. Statistics read it without a lock, and may be a little off. */
+/* Only the owner writes to a cache, unless it is shut: see reclaim.h. Statistics read it without a
+ * lock, and may be a little off. */
 struct cache {
-    size_t bytes_until_report;
-    size_t unreported_allocated;
-    struct cache *next; /* in a ring, guarded by LOCK_CACHES */
-    pid_t process, thread;
     struct bin bins[BIN_COUNT];
+    size_t bytes_until_report;
+    size_t fast_limit;  /* that of `classes`, or 0 while the cache is shut */
+    size_t wanted_byte; /* the last of the latest request */
+    _Atomic bool shut, refilling, active;
+    unsigned refilled_bin;
+    unsigned visits_at_rest; /* guarded by LOCK_CACHES */
+    size_t unreported_allocated;
+    size_t prefetched_bytes; /* slots up to this size are fetched when they are loaded */
+    struct cache *next;      /* in a ring, guarded by LOCK_CACHES */
+    pid_t process, thread;
     struct span *spans[BIN_COUNT];
+    uint64_t loaded[BIN_COUNT]; /* what free_slots began as */
     uint8_t generosity[BIN_COUNT];
+    struct nursery nursery;
 };
 
 /* Never NULL: at first it is a shared, empty cache that sends every call to the slow path. */
 INTERNAL THREAD_LOCAL struct cache *my_cache;
+
+/* Must come before any look at a bin, but for one that cache_refill has just returned. */
+ALWAYS_INLINE struct cache *cache_announce(size_t wanted_byte)
+{
+    struct cache *cache = my_cache;
+    cache->wanted_byte = wanted_byte;
+    atomic_signal_fence(memory_order_seq_cst);
+    return cache;
+}
+
+/* For fast paths other than the plain heap's. The bin that can serve at once, or NULL. */
+ALWAYS_INLINE struct bin *cache_ready_bin(size_t wanted_byte)
+{
+    struct cache *cache = cache_announce(wanted_byte);
+    struct bin *bin = &cache->bins[classes.of_last_byte[wanted_byte >> GRANULE_SHIFT]];
+    return likely(!load_relaxed(&cache->shut) && bin->free_slots) ? bin : NULL;
+}
 
 /* Puts free slots in one of the caller's bins. NULL when out of memory. */
 struct bin *cache_refill(unsigned bin);
@@ -56,6 +82,10 @@ void caches_correct_totals(size_t *allocated, size_t *freed);
 /* In a new process, takes back the caches of the threads that were left behind. */
 void caches_adopt_after_fork(void);
 
+/* Gives up all spans but those of two bins. Bin 0 has none. */
+void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spared);
+
 INTERNAL struct lock caches_lock;
+INTERNAL struct cache *caches_ring;
 
 #endif

@@ -4,13 +4,18 @@
 #include "base/report.h"
 #include "heap/large.h"
 #include "heap/pool.h"
+#include "heap/quarantine.h"
+#include "heap/reclaim.h"
 #include "heap/small.h"
 #include "os/aliases.h"
 #include "os/arena.h"
+#include "os/budget.h"
 #include "os/facts.h"
 #include "os/mte.h"
 #include "os/pages.h"
 #include "os/protections.h"
+
+enum { MOSTLY = 2 }; /* one part in so many */
 
 void heap_init(bool fast_paths)
 {
@@ -83,9 +88,14 @@ bool heap_size_is_possible(struct block block, size_t size, bool exact)
     return size < block.size && (!exact || size + rounding + GRANULE_BYTES >= block.size / 2);
 }
 
+/* Where addresses are limited, a large block has at most this share to spare. */
+enum { FRUGAL_SHARE = 64 };
+
 static bool resize_in_place(struct block block, size_t size)
 {
-    if (heap_size_suits(block.size, size))
+    bool frugal =
+        block.large && budget_is_tight() && size + size / FRUGAL_SHARE + page_bytes < block.size;
+    if (heap_size_suits(block.size, size) && !frugal)
         return true;
     bool stays_large = block.large && size >= classes.small_limit && size <= PTRDIFF_MAX;
     return stays_large && large_resize(block.start, size + PADDING_BYTES);
@@ -94,6 +104,8 @@ static bool resize_in_place(struct block block, size_t size)
 void *heap_resize(struct block block, size_t size)
 {
     size_t roomy = heap_size_with_headroom(block.size, size);
+    if (block.large && budget_is_tight())
+        roomy = min_size(roomy, max_size(size, size + size / FRUGAL_SHARE));
     if (resize_in_place(block, roomy))
         return (void *)block.start;
 
@@ -102,8 +114,13 @@ void *heap_resize(struct block block, size_t size)
     if (!moved && resize_in_place(block, size))
         return (void *)block.start;
     request.size = size;
-    if (!moved && !(moved = heap_allocate(request)))
-        return size < block.size ? (void *)block.start : NULL;
+    if (!moved && !(moved = heap_allocate(request))) {
+        if (size < block.size)
+            return (void *)block.start;
+        return block.large && size <= PTRDIFF_MAX
+                   ? large_relocate(block.start, size + PADDING_BYTES)
+                   : NULL;
+    }
 
     if (block.large && size >= block.size && !span_around((uintptr_t)moved))
         large_transfer(block.start, (uintptr_t)moved, block.size);
@@ -123,25 +140,44 @@ void heap_describe(struct markus_stats *stats)
     stats->bytes_released = load_relaxed(&usage.released);
     stats->bytes_quarantined = excess(freed, stats->bytes_released);
     stats->bytes_unmapped = load_relaxed(&usage.unmapped);
+    stats->bytes_retired = load_relaxed(&usage.retired);
     stats->bytes_live = excess(allocated, freed);
 }
 
 size_t heap_trim(void)
 {
-    size_t purged = segregation ? segregation->purge(true) : pools_purge();
-    return purged + usage_purge(SIZE_MAX);
+    if (!option(purge))
+        return 0;
+    size_t purged = segregation ? segregation->purge(true) : reclaim_caches(true);
+    if (!segregation) {
+        purged += pools_purge(true);
+        purged += pools_retire_dead(MOSTLY);
+    }
+    zone_vacate(&span_zone);
+    purged += usage_purge(SIZE_MAX);
+    if (budget_is_tight())
+        heap_unmap_all();
+    return purged;
 }
 
-void heap_purge_long_idle(void)
+void heap_purge_long_idle(bool shrinking)
 {
-    if (segregation)
+    if (segregation) {
         segregation->purge(false);
+    } else {
+        reclaim_caches(false);
+        pools_purge(false);
+        zone_vacate(&span_zone);
+    }
+    if (shrinking)
+        pools_retire_dead(MOSTLY);
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
     zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
 }
 
-void heap_unmap_free(void)
+void heap_unmap_all(void)
 {
+    quarantine_unmap();
     zone_unmap_free(&span_zone);
     zone_unmap_free(&large_zone);
 }

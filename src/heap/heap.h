@@ -46,11 +46,12 @@ void heap_describe(struct markus_stats *stats);
 /* Gives back every free page. Returns the bytes. Locks: LOCK_AUDIT. */
 size_t heap_trim(void);
 
-/* Gives back the pages that nothing has needed since the last call. */
-void heap_purge_long_idle(void);
+/* Gives back the pages that nothing has needed since the last call, and those of dead spans if
+ * the heap is `shrinking`. Locks: LOCK_AUDIT. */
+void heap_purge_long_idle(bool shrinking);
 
-/* Gives back free addresses too. */
-void heap_unmap_free(void);
+/* Gives back the addresses of all that is free or dead. Locks: LOCK_AUDIT. */
+void heap_unmap_all(void);
 
 /* For fork. Visits the locks in the order of their ranks. */
 void heap_for_each_lock(void (*action)(struct lock *));

@@ -1,5 +1,6 @@
 #include "heap/large.h"
 
+#include "base/options.h"
 #include "heap/backing.h"
 #include "heap/segregation.h"
 #include "heap/shadow.h"
@@ -8,10 +9,15 @@
 #include "os/guard.h"
 #include "os/pages.h"
 #include "os/protections.h"
+#include "os/work.h"
 
 #include <string.h>
 
-struct extent *large_quarantined, *large_partly_read;
+/* Freed blocks that are too short to move one by one do so side by side, unless plenty is idle. */
+#define LEAST_RUN_BYTES (512 * KIB)
+#define PLENTY_IDLE_BYTES (8 * MIB)
+
+struct extent *large_quarantined, *large_dormant, *large_partly_read;
 
 void large_init(void)
 {
@@ -24,6 +30,22 @@ void large_init(void)
 static uintptr_t guard_page(const struct extent *block, size_t side)
 {
     return side ? block->start + block->size - page_bytes : block->start;
+}
+
+/* Locks: the zone's. */
+static void begin_life(struct extent *block, bool pointer_free, bool guarded, bool resident)
+{
+    block->kind = EXTENT_LIVE;
+    block->epoch = load_acquire(&heap_epoch);
+    block->resident = resident;
+    block->pointer_free = pointer_free;
+    block->guarded = guarded;
+    block->disposal = DISPOSAL_RESIDENT;
+    block->audits = 0;
+    if (block->pointer_free || guarded)
+        extent_link(&large_partly_read, block);
+    if (classes.gap_bytes || protects(tags))
+        zone_put_up_signposts(&large_zone, block);
 }
 
 void *large_allocate(struct request request, bool guarded)
@@ -42,15 +64,7 @@ void *large_allocate(struct request request, bool guarded)
     bool resident = block;
     if (block || (block = backing_take_fresh(keeper, size, alignment))) {
         size = block->size;
-        block->kind = EXTENT_LIVE;
-        block->epoch = load_acquire(&heap_epoch);
-        block->resident = resident;
-        block->pointer_free = request.pool == POOL_POINTER_FREE;
-        block->guarded = guarded;
-        if (block->pointer_free || guarded)
-            extent_link(&large_partly_read, block);
-        if (classes.gap_bytes || protects(tags))
-            zone_put_up_signposts(&large_zone, block);
+        begin_life(block, request.pool == POOL_POINTER_FREE, guarded, resident);
     }
     lock_release(&large_zone.lock);
     if (!block)
@@ -61,7 +75,7 @@ void *large_allocate(struct request request, bool guarded)
     if (!resident)
         backing_for_large(block, request.zeroed);
     else if (request.zeroed) /* a stale write may have followed the wipe */
-        memset((void *)block->start, 0, size);
+        retire_wipe(block->start, size);
     for (size_t side = 0; guarded && side < COUNT(block->guards); side++)
         block->guards[side] = (uint8_t)guard_install(guard_page(block, side), page_bytes, false);
     return (void *)block->start;
@@ -86,27 +100,73 @@ struct block large_around(uintptr_t address)
     return block;
 }
 
+static bool can_join_run(const struct extent *neighbour)
+{
+    return neighbour && neighbour->kind == EXTENT_QUARANTINED && !neighbour->audits &&
+           neighbour->disposal == DISPOSAL_RESIDENT;
+}
+
+/* Takes the freed neighbours of a block out of quarantine, if with it they make a run that is worth
+ * moving. Returns the first of the run, or NULL. Locks: the zone's. */
+static struct extent *gather_run(struct extent *block, size_t *bytes)
+{
+    if (block->size > option(unmap_min) || block->keeper || block->guarded || !option(unmap) ||
+        block->disposal != DISPOSAL_RESIDENT || !retire_is_allowed() || protects(tags) ||
+        load_relaxed(&heap_tampered_with) ||
+        load_relaxed(&large_zone.idle_bytes) >= PLENTY_IDLE_BYTES)
+        return NULL;
+    struct extent *first = block, *each;
+    *bytes = block->size;
+    for (; *bytes < 2 * LEAST_RUN_BYTES &&
+           can_join_run(each = zone_extent_before(&large_zone, first));
+         first = each)
+        *bytes += each->size;
+    while (*bytes < 2 * LEAST_RUN_BYTES &&
+           can_join_run(each = zone_extent_at(&large_zone, first->start + *bytes)))
+        *bytes += each->size;
+    if (*bytes < LEAST_RUN_BYTES)
+        return NULL;
+    for (each = first; each; each = each->next) {
+        if (each != block)
+            extent_unlink(each);
+        each->kind = EXTENT_TAKEN;
+        uintptr_t end = each->start + each->size;
+        each->next = end < first->start + *bytes ? zone_extent_at(&large_zone, end) : NULL;
+    }
+    return first;
+}
+
 /* Locks: the zone's, which this releases. No audit considers the block until its pages are dealt
  * with, so the system calls need no lock. */
 static void quarantine_and_unlock(struct extent *block)
 {
-    size_t size = block->size;
+    size_t size = block->size, run_bytes = 0;
     block->kind = EXTENT_TAKEN;
+    block->next = NULL;
+    struct extent *run = gather_run(block, &run_bytes);
     lock_release(&large_zone.lock);
 
     for (size_t side = 0; block->guarded && side < COUNT(block->guards); side++)
         if (!guard_remove(guard_page(block, side), page_bytes, block->guards[side]))
             return; /* and is never reused */
-    enum disposal disposal = retire_dispose(block);
+    bool retired = run && retire_together(run->start, run_bytes);
+    enum disposal disposal =
+        retired || block->disposal == DISPOSAL_UNMAPPED ? block->disposal : retire_dispose(block);
     add_relaxed(disposal == DISPOSAL_RESIDENT ? &usage.freed_resident : &usage.freed_unmapped,
                 size);
-    if (disposal != DISPOSAL_RESIDENT)
-        add_relaxed(&usage.unmapped, size);
+    if (retired)
+        retire_count(run_bytes, run_bytes, 0);
+    if (retired || disposal != DISPOSAL_RESIDENT)
+        add_relaxed(&usage.unmapped, retired ? run_bytes : size);
 
     lock_acquire(&large_zone.lock);
-    block->kind = EXTENT_QUARANTINED;
     block->disposal = (uint8_t)disposal;
-    extent_link(&large_quarantined, block);
+    for (struct extent *each = run ? run : block, *next; each; each = next) {
+        next = each->next;
+        each->kind = EXTENT_QUARANTINED;
+        each->disposal = retired ? DISPOSAL_DISCARDED : each->disposal;
+        extent_link(&large_quarantined, each);
+    }
     lock_release(&large_zone.lock);
 }
 
@@ -152,6 +212,24 @@ bool large_resize(uintptr_t start, size_t size)
     return fits;
 }
 
+void *large_relocate(uintptr_t start, size_t size)
+{
+    enum { PATIENCE_S = 10 };
+    if (size > large_zone.capacity || lock_any_held() || !work_begin(PATIENCE_S * NS_PER_S))
+        return NULL;
+    struct extent *block = lock_live_block(start), *moved = NULL;
+    if (block && !block->keeper && !block->guarded &&
+        (moved = zone_relocate(&large_zone, block, align_up(size, page_bytes)))) {
+        begin_life(moved, block->pointer_free, false, false);
+        block->disposal = DISPOSAL_UNMAPPED;
+        add_relaxed(&usage.allocated, moved->size);
+    }
+    if (block)
+        lock_release(&large_zone.lock);
+    work_end();
+    return moved ? (void *)moved->start : NULL;
+}
+
 void large_transfer(uintptr_t from, uintptr_t to, size_t size)
 {
     if (large_around(to).reused)
@@ -175,14 +253,54 @@ bool large_release(struct extent *block)
     return true;
 }
 
+bool large_hold(struct extent *block, bool may_sleep)
+{
+    if (block->audits < AUDITS_UNTIL_STUCK)
+        return false;
+    bool dropped = block->disposal == DISPOSAL_RESIDENT && retire_is_allowed() && option(unmap) &&
+                   pages_discard(block->start, block->size);
+    if (dropped) {
+        retire_count(block->size, 0, 0);
+        add_relaxed(&usage.unmapped, block->size);
+    }
+    lock_acquire(&large_zone.lock);
+    block->disposal = dropped ? DISPOSAL_DISCARDED : block->disposal;
+    may_sleep &= block->disposal == DISPOSAL_DISCARDED || block->disposal == DISPOSAL_GUARDED;
+    if (may_sleep) {
+        extent_unlink(block);
+        extent_link(&large_dormant, block);
+    }
+    lock_release(&large_zone.lock);
+    return may_sleep;
+}
+
 void large_give_back_mappings(void)
 {
     lock_acquire(&large_zone.lock);
-    struct extent *block = large_quarantined; /* only an audit changes the rest of the list */
+    struct extent *lists[] = {large_quarantined, large_dormant};
+    for (size_t i = 0; i < COUNT(lists); i++)
+        for (struct extent *block = lists[i]; block && budget_is_short(); block = block->next)
+            if (block->disposal == DISPOSAL_GUARDED && block->guard == GUARD_REVOKED &&
+                guard_remove(block->start, block->size, GUARD_REVOKED) &&
+                !(block->guard = (uint8_t)guard_install(block->start, block->size, true)))
+                block->disposal = DISPOSAL_DISCARDED;
     lock_release(&large_zone.lock);
-    for (; block && budget_is_short(); block = block->next)
-        if (block->disposal == DISPOSAL_GUARDED && block->guard == GUARD_REVOKED &&
-            guard_remove(block->start, block->size, GUARD_REVOKED) &&
-            !(block->guard = (uint8_t)guard_install(block->start, block->size, true)))
-            block->disposal = DISPOSAL_DISCARDED;
+}
+
+void large_unmap_quarantined(void)
+{
+    size_t holes = 0;
+    lock_acquire(&large_zone.lock);
+    for (struct extent *block = large_quarantined; block && holes < BUDGET_SHARE;
+         block = block->next) {
+        bool resident = block->disposal == DISPOSAL_RESIDENT;
+        const struct extent *before = zone_extent_before(&large_zone, block);
+        if (block->disposal == DISPOSAL_UNMAPPED || (resident && !retire_is_allowed()) ||
+            !retire_unmap(block))
+            continue;
+        holes += before->kind == EXTENT_LIVE;
+        retire_count(resident ? block->size : 0, 0, 0);
+        add_relaxed(&usage.unmapped, resident ? block->size : 0);
+    }
+    lock_release(&large_zone.lock);
 }

@@ -2,7 +2,10 @@
 
 #include "base/options.h"
 #include "base/stats.h"
+#include "heap/retire.h"
+#include "os/budget.h"
 #include "os/pages.h"
+#include "os/work.h"
 
 /* A span with less than this share free waits at the back, as it gives little per visit. */
 enum { SCANT_SHARE = 8 };
@@ -24,14 +27,15 @@ static void unlist(struct shelf *shelf, struct span *span)
 {
     *(span->previous ? &span->previous->next : &shelf->first) = span->next;
     *(span->next ? &span->next->previous : &shelf->last) = span->previous;
-    span->place = SPAN_FULL;
+    store_relaxed(&span->place, SPAN_FULL);
 }
 
 static void list_if_useful(struct shelf *shelf, struct span *span, unsigned free_slots)
 {
-    span->place = free_slots ? SPAN_LISTED : SPAN_FULL;
+    store_relaxed(&span->place, free_slots ? SPAN_LISTED : SPAN_FULL);
     if (!free_slots)
         return;
+    store_relaxed(&span->listed_for, 0);
     bool scant = free_slots * SCANT_SHARE < span->slots;
     span->previous = scant ? shelf->last : NULL;
     span->next = scant ? NULL : shelf->first;
@@ -49,7 +53,7 @@ struct span *pool_exchange(unsigned bin, struct span *old)
     struct span *span = shelf->first;
     if (span) {
         unlist(shelf, span);
-        span->place = SPAN_OWNED;
+        store_relaxed(&span->place, SPAN_OWNED);
     }
     lock_release(&shelf->lock);
     return span;
@@ -63,6 +67,28 @@ void pool_give_up(struct span *span)
     lock_release(&shelf->lock);
 }
 
+/* Locks: the shelf's. */
+static size_t count_retired(struct span *span)
+{
+    size_t bytes = (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
+    add_relaxed(&usage.unmapped, bytes - span->retired_bytes);
+    return span->retired_bytes = (uint32_t)bytes;
+}
+
+size_t pool_retire(struct span *span)
+{
+    struct shelf *shelf = &shelves[span->bin];
+    size_t addresses = span->bytes, descriptor = span_descriptor_bytes(span);
+    lock_acquire(&shelf->lock);
+    span->in_nursery = false;
+    span->extent->disposal = DISPOSAL_DISCARDED;
+    store_relaxed(&span->place, SPAN_RETIRED);
+    size_t freed = count_retired(span);
+    lock_release(&shelf->lock);
+    retire_count(freed, addresses, descriptor);
+    return freed;
+}
+
 void pool_reconsider(struct span *span)
 {
     struct shelf *shelf = &shelves[span->bin];
@@ -70,7 +96,9 @@ void pool_reconsider(struct span *span)
     lock_acquire(&shelf->lock);
     if (span->place == SPAN_LISTED)
         unlist(shelf, span);
-    if (span->place != SPAN_OWNED) {
+    if (span->place == SPAN_RETIRED) {
+        swept = !count_retired(span);
+    } else if (span->place != SPAN_OWNED) {
         unsigned free_slots = span_count(span, SLOT_FREE);
         swept = free_slots == span_usable_slots(span) && option(sweep);
         if (!swept)
@@ -99,18 +127,29 @@ size_t pool_purge_slots(struct span *span, size_t from, size_t to)
     return purged;
 }
 
-size_t pools_purge(void)
+/* Spans of long slots that have been listed for so many calls are not needed soon. */
+static bool is_long_unused(struct span *span)
+{
+    enum { CALLS = 4, FROM_SLOT_BYTES = 2048 };
+    if (span->slot_bytes < FROM_SLOT_BYTES || load_relaxed(&span->listed_for) > CALLS)
+        return false;
+    return add_relaxed(&span->listed_for, 1) == CALLS;
+}
+
+size_t pools_purge(bool all)
 {
     size_t purged = 0;
-    for (uintptr_t at = 0; option(purge);) {
+    for (uintptr_t at = 0; option(purge) && work_step();) {
         struct span *span = span_first_in(at, UINTPTR_MAX);
         if (!span)
             break;
         at = span->start + span->bytes;
+        if (span->place != SPAN_LISTED && span->place != SPAN_RETIRED)
+            continue;
         unsigned free_slots = span_count(span, SLOT_FREE);
         if (free_slots == span_usable_slots(span) && option(sweep)) {
             pool_reconsider(span); /* emptied while a thread owned it */
-        } else if (2 * free_slots >= span_usable_slots(span)) {
+        } else if (2 * free_slots >= span_usable_slots(span) && (all || is_long_unused(span))) {
             lock_acquire(&shelves[span->bin].lock);
             purged += span->place == SPAN_LISTED ? pool_purge_slots(span, 0, span->slots) : 0;
             lock_release(&shelves[span->bin].lock);
@@ -118,6 +157,64 @@ size_t pools_purge(void)
     }
     stat_add(bytes_purged, purged);
     return purged;
+}
+
+/* Takes the span off its shelf if it is dead, and `least_share` of it or more is in quarantine. */
+static bool take_if_dead(struct span *span, unsigned least_share)
+{
+    struct shelf *shelf = &shelves[span->bin];
+    if (!span_is_dead(span))
+        return false;
+    lock_acquire(&shelf->lock);
+    bool taken = (span->place == SPAN_LISTED || span->place == SPAN_FULL) && !span->guard &&
+                 span_is_dead(span) &&
+                 span_count(span, SLOT_QUARANTINED) * least_share >= span->slots;
+    if (taken && span->place == SPAN_LISTED)
+        unlist(shelf, span);
+    if (taken)
+        store_relaxed(&span->place, SPAN_OWNED);
+    lock_release(&shelf->lock);
+    return taken;
+}
+
+size_t pools_retire_dead(unsigned least_share)
+{
+    enum { MOST_BYTES_PER_CALL = 8 * MIB };
+    size_t retired = 0;
+    for (uintptr_t at = 0; retire_is_allowed() && work_step();) {
+        struct span *span = span_first_in(at, UINTPTR_MAX);
+        if (!span)
+            break;
+        uintptr_t start = at = span->start;
+        for (; span && at - start < MOST_BYTES_PER_CALL && take_if_dead(span, least_share);
+             span = span_around(at))
+            at += span->bytes;
+        bool dropped = at > start && pages_discard(start, at - start);
+        for_each_span (each, start, at)
+            dropped ? (void)pool_retire(each) : pool_give_up(each);
+        retired += dropped ? at - start : 0;
+        at += at == start ? span->bytes : 0;
+    }
+    return retired;
+}
+
+void pools_unmap_retired(void)
+{
+    size_t holes = 0;
+    uintptr_t last_end = 0;
+    for_each_span (span, 0, UINTPTR_MAX) {
+        struct extent *extent = span->extent;
+        if (load_acquire(&span->place) != SPAN_RETIRED || !work_step())
+            continue;
+        lock_acquire(&shelves[span->bin].lock); /* which its owner has left by now */
+        lock_acquire(&span_zone.lock);
+        holes += extent->start != last_end;
+        last_end = extent->start + extent->size;
+        if (extent->disposal != DISPOSAL_UNMAPPED && holes < BUDGET_SHARE && retire_unmap(extent))
+            extent_link(&span_zone.foreign, extent);
+        lock_release(&span_zone.lock);
+        lock_release(&shelves[span->bin].lock);
+    }
 }
 
 void pools_for_each_lock(void (*action)(struct lock *))

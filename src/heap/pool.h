@@ -12,16 +12,27 @@ struct span *pool_exchange(unsigned bin, struct span *old);
 
 void pool_give_up(struct span *span);
 
+/* Gives up a dead span whose pages have gone. Returns the bytes that it has in quarantine. */
+size_t pool_retire(struct span *span);
+
 /* Slots of the span have become free. Lists it, or destroys it if all are: the paper's block sweep.
  * Locks: LOCK_AUDIT. */
 void pool_reconsider(struct span *span);
 
-/* Gives the kernel every page of a listed span on which all slots are free. Returns the bytes.
- * Locks: LOCK_AUDIT. */
-size_t pools_purge(void);
+/* Gives the kernel the pages on which all slots are free, in all listed spans or in those that have
+ * long been. Returns the bytes. Locks: LOCK_AUDIT. */
+size_t pools_purge(bool all);
 
 /* The same for some slots of one span, none of which anybody may take meanwhile. */
 size_t pool_purge_slots(struct span *span, size_t from, size_t to);
+
+/* Retires the dead spans of which one part in `least_share` or more is in quarantine, and returns
+ * their bytes. Locks: LOCK_AUDIT. */
+size_t pools_retire_dead(unsigned least_share);
+
+/* Gives back the addresses of retired spans too, though nothing else of ours may have them yet.
+ * Locks: LOCK_AUDIT. */
+void pools_unmap_retired(void);
 
 void pools_for_each_lock(void (*action)(struct lock *));
 

@@ -21,7 +21,17 @@ void (*quarantine_inspector)(uintptr_t start, size_t size);
 static VECTOR(struct span *) spans;
 static VECTOR(struct large_candidate) large_blocks; /* sorted */
 static size_t chosen_bytes;
-static bool marking_through;
+static bool marking_through, is_whole;
+
+/* Thousands of large blocks that stay pointed to would make every audit slow. Those without pages
+ * lie dormant, until so much has been freed that looking at them all is cheap beside it. */
+enum { DORMANT_FROM_BLOCKS = 256 };
+#define FREED_PER_DORMANT_BLOCK (256 * KIB)
+static struct {
+    range_set addresses;
+    size_t blocks, bytes, freed_before;
+    _Atomic bool called;
+} dormant;
 
 static struct lock struck_lock = LOCK_OF_RANK(LOCK_WORKLIST);
 static range_set struck; /* not in order */
@@ -41,7 +51,7 @@ static void choose_in_span(struct span *span, enum slot_state state, uint32_t fi
             shadow_paint(span_slot_start(span, group * GROUP_SLOTS + run.first),
                          run.count * span->slot_bytes);
     }
-    if (chosen)
+    if (chosen || (load_relaxed(&span->place) == SPAN_RETIRED && !first_epoch))
         vector_push(&spans, span);
     chosen_bytes += chosen * span->slot_bytes;
 }
@@ -58,13 +68,16 @@ static void begin(bool through_freed_blocks)
 static size_t choose_large(enum extent_kind kind, uint32_t first_epoch)
 {
     bool live = kind == EXTENT_LIVE;
+    is_whole = !first_epoch;
     lock_acquire(&large_zone.lock);
     struct extent *block = live ? zone_extent_at(&large_zone, large_zone.start) : large_quarantined;
     for (; block;
          block = live ? zone_extent_at(&large_zone, block->start + block->size) : block->next)
-        if (block->kind == kind && block->epoch >= first_epoch)
+        if (block->kind == kind && block->epoch >= first_epoch) {
+            block->audits += !live && block->audits < AUDITS_UNTIL_STUCK;
             vector_push(&large_blocks,
                         {block->start, block->start + block->size, live ? NULL : block, false});
+        }
     lock_release(&large_zone.lock);
     sort_by_address(large_blocks.at, large_blocks.count, sizeof *large_blocks.at);
     for_each (each, &large_blocks) {
@@ -74,8 +87,44 @@ static size_t choose_large(enum extent_kind kind, uint32_t first_epoch)
     return chosen_bytes;
 }
 
+static void wake_dormant(void)
+{
+    lock_acquire(&large_zone.lock);
+    for (struct extent *block; (block = large_dormant);) {
+        extent_unlink(block);
+        extent_link(&large_quarantined, block);
+    }
+    lock_release(&large_zone.lock);
+    vector_clear(&dormant.addresses);
+    dormant.blocks = dormant.bytes = 0;
+    dormant.freed_before = load_relaxed(&usage.freed_resident);
+}
+
+void quarantine_call_dormant(void)
+{
+    atomic_store(&dormant.called, true);
+}
+
+void quarantine_add_dormant(range_set *set)
+{
+    if (!dormant.addresses.failed)
+        ranges_unite(set, &dormant.addresses);
+}
+
+void quarantine_unmap(void)
+{
+    wake_dormant();
+    large_unmap_quarantined();
+    pools_retire_dead(UINT16_MAX);
+    pools_unmap_retired();
+}
+
 size_t quarantine_choose_all(void)
 {
+    if (atomic_exchange(&dormant.called, false) ||
+        load_relaxed(&usage.freed_resident) - dormant.freed_before >=
+            dormant.blocks * FREED_PER_DORMANT_BLOCK)
+        wake_dormant();
     begin(option(on_free) == ON_FREE_KEEP);
     for_each_span (span, 0, UINTPTR_MAX) {
         if (!work_step())
@@ -268,7 +317,7 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
             store_relaxed(&span->states[first + slot], SLOT_FREE);
 }
 
-static size_t end_in_span(struct span *span, bool release)
+static size_t end_in_span(struct span *span, bool release, struct verdict *verdict)
 {
     shadow_clear(span->start, span->bytes);
     if (release && quarantine_inspector)
@@ -284,7 +333,13 @@ static size_t end_in_span(struct span *span, bool release)
         if (release)
             free_slots(span, group, slots);
     }
-    if (release && unreached)
+    bool retired = load_relaxed(&span->place) == SPAN_RETIRED;
+    if (retired && release) {
+        verdict->unreached_unmapped_bytes += unreached;
+        verdict->held_unmapped_bytes +=
+            (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
+    }
+    if (release && (unreached || retired))
         pool_reconsider(span);
     return unreached;
 }
@@ -299,10 +354,12 @@ struct verdict quarantine_end(bool release)
      * the rest is held. */
     while (spans.count) {
         bool releasing = release && work_step();
-        size_t unreached = end_in_span(spans.at[--spans.count], releasing);
+        size_t unreached = end_in_span(spans.at[--spans.count], releasing, &verdict);
         verdict.unreached_bytes += releasing == release ? unreached : 0;
         add_relaxed(&usage.released, releasing ? unreached : 0);
     }
+    size_t held_blocks = dormant.blocks, asleep_bytes = release && is_whole ? dormant.bytes : 0;
+    LOCAL_RANGES(asleep);
     for_each (block, &large_blocks) {
         size_t size = block->end - block->start;
         shadow_clear(block->start, size);
@@ -315,9 +372,22 @@ struct verdict quarantine_end(bool release)
         add_relaxed(&usage.released, release && unreached ? size : 0);
         if (unmapped)
             *(unreached ? &verdict.unreached_unmapped_bytes : &verdict.held_unmapped_bytes) += size;
+        if (release && !unreached &&
+            large_hold(block->extent, ++held_blocks > DORMANT_FROM_BLOCKS)) {
+            ranges_add(&asleep, block->start, block->end);
+            dormant.blocks++;
+            dormant.bytes += size;
+        }
+    }
+    ranges_unite(&dormant.addresses, &asleep);
+    if (release) {
+        zone_vacate(&span_zone);
+        zone_vacate(&large_zone);
     }
     vector_clear(&spans);
     vector_clear(&large_blocks);
-    verdict.held_bytes = chosen_bytes - verdict.unreached_bytes;
+    verdict.held_bytes = chosen_bytes - verdict.unreached_bytes + asleep_bytes;
+    verdict.held_unmapped_bytes =
+        min_size(verdict.held_unmapped_bytes + asleep_bytes, verdict.held_bytes);
     return verdict;
 }

@@ -39,6 +39,13 @@ struct verdict {
 /* Wipes the map, and releases the unreached blocks if asked to. */
 struct verdict quarantine_end(bool release);
 
+/* Has the next full audit consider the dormant large blocks too. Locks: none. */
+void quarantine_call_dormant(void);
+void quarantine_add_dormant(range_set *set);
+
+/* Gives back the addresses of dead spans and large blocks, though they are still in quarantine. */
+void quarantine_unmap(void);
+
 /* If set at start-up, this is shown wiped memory before the verdict on it is carried out. */
 INTERNAL void (*quarantine_inspector)(uintptr_t start, size_t size);
 

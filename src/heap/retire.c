@@ -2,8 +2,10 @@
 
 #include "base/options.h"
 #include "heap/backing.h"
+#include "heap/size_class.h"
 #include "os/budget.h"
 #include "os/guard.h"
+#include "os/mte.h"
 #include "os/pages.h"
 #include "os/protections.h"
 
@@ -22,10 +24,74 @@ void retire_note_demand(size_t size)
         store_relaxed(&largest_recycled, min_size(2 * size, MOST_RECYCLED_BYTES));
 }
 
+/* The shadow map, page tables and a zone's own tables take about this share of what they describe,
+ * and somewhat more is counted, so that the addresses stay a small multiple of the heap. */
+enum { ADDRESSES_PER_BOOKKEEPING_BYTE = 48 };
+
+enum { WIPE_BYTES = 4096 };
+
 static bool is_zero(uintptr_t start, size_t size)
 {
-    const char *bytes = (const char *)start;
-    return !bytes[0] && !memcmp(bytes, bytes + 1, size - 1);
+    static OWN_LINE char zeros[WIPE_BYTES];
+    return !memcmp((const void *)start, zeros, size);
+}
+
+static size_t rest_of_piece(uintptr_t at, uintptr_t end)
+{
+    return min_size(WIPE_BYTES - at % WIPE_BYTES, end - at);
+}
+
+void retire_wipe(uintptr_t start, size_t size)
+{
+    for (uintptr_t at = start, piece; (piece = rest_of_piece(at, start + size)); at += piece)
+        if (!is_zero(at, piece))
+            memset((void *)at, 0, piece);
+}
+
+bool retire_is_allowed(void)
+{
+    return option(retire) && option(on_free) == ON_FREE_ZERO && !defence(free_check) &&
+           !classes.gap_bytes && !mte_is_on();
+}
+
+struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, struct keeper *keeper)
+{
+    lock_acquire(&zone->lock);
+    struct extent *home =
+        zone == &large_zone ? backing_take_fresh(keeper, size, 1) : zone_map(zone, size, 1);
+    lock_release(&zone->lock);
+    if (!home || (home->size == size && pages_move(start, home->start, size)))
+        return home;
+    bool clean = pages_discard(home->start, home->size);
+    if (!clean)
+        retire_wipe(home->start, home->size);
+    zone_give_back(zone, home, clean ? EXTENT_CLEAN : EXTENT_IDLE);
+    return NULL;
+}
+
+bool retire_drop(uintptr_t start, size_t size, bool moved)
+{
+    static THREAD_LOCAL uintptr_t last_end; /* inverted, or it would hold the next block */
+    budget_spend(ON_MOVES, ~start != last_end);
+    last_end = ~(start + size);
+    return (moved || pages_discard(start, size)) && pages_vacate(start, size);
+}
+
+void retire_count(size_t freed_bytes, size_t address_bytes, size_t descriptor_bytes)
+{
+    add_relaxed(&usage.retired, freed_bytes);
+    add_relaxed(&usage.bookkeeping,
+                address_bytes / ADDRESSES_PER_BOOKKEEPING_BYTE + descriptor_bytes);
+}
+
+bool retire_unmap(struct extent *extent)
+{
+    if (!pages_unmap(extent->start, extent->size))
+        return false;
+    if (extent->disposal == DISPOSAL_GUARDED && extent->guard == GUARD_REVOKED)
+        budget_spend(ON_REVOKED, -1);
+    extent->disposal = DISPOSAL_UNMAPPED;
+    return true;
 }
 
 /* A guess from a few pages, since wiping a block that was hardly used would fault it in. */
@@ -41,45 +107,40 @@ static bool looks_used(const struct extent *block)
     return false;
 }
 
-static void wipe(uintptr_t start, size_t size, bool resident)
+/* Saves the pages for a later block, at an address that nothing points to. */
+static bool recycle(uintptr_t start, size_t size, struct keeper *keeper)
 {
-    if (resident) {
-        memset((void *)start, 0, size);
-        return;
+    struct extent *home = retire_move(&large_zone, start, size, keeper);
+    if (home) {
+        retire_wipe(home->start, home->size);
+        zone_give_back(&large_zone, home, EXTENT_IDLE);
     }
-    for (uintptr_t page = start; page < start + size; page += page_bytes)
-        if (!is_zero(page, page_bytes))
-            memset((void *)page, 0, page_bytes);
+    return home;
 }
 
-/* Saves the block's pages for a later one, at an address that nothing points to. */
-static void recycle_pages(const struct extent *block)
+/* Pieces that have moved never merge into one mapping again, so let some go. */
+static bool is_turn_to_drop(void)
 {
-    if (!backing_worth_moving(block->size) || block->size > load_relaxed(&largest_recycled) ||
-        load_relaxed(&large_zone.idle_bytes) >= 2 * MOST_RECYCLED_BYTES || !looks_used(block))
-        return;
-
-    /* Pieces that have moved never merge into one mapping again, so let some go. */
     static _Atomic unsigned turn;
-    if (add_relaxed(&turn, 1) % DROPPED_ONE_IN == DROPPED_ONE_IN - 1)
-        return;
-    lock_acquire(&large_zone.lock);
-    struct extent *home = backing_take_fresh(block->keeper, block->size, 1);
-    lock_release(&large_zone.lock);
-    if (!home)
-        return;
-    bool moved = pages_move(block->start, home->start, block->size);
-    bool clean = !moved && pages_discard(home->start, home->size);
-    if (!clean)
-        wipe(home->start, home->size, block->resident);
-    zone_give_back(&large_zone, home, clean ? EXTENT_CLEAN : EXTENT_IDLE);
+    return add_relaxed(&turn, 1) % DROPPED_ONE_IN == DROPPED_ONE_IN - 1;
+}
+
+bool retire_together(uintptr_t start, size_t size)
+{
+    if (!backing_can_move())
+        return false;
+    bool dropping = is_turn_to_drop();
+    return (dropping || recycle(start, size, NULL)) && retire_drop(start, size, !dropping);
 }
 
 static enum disposal take_pages_away(struct extent *block)
 {
     if (block->size > load_relaxed(&largest_freed))
         store_relaxed(&largest_freed, min_size(block->size, MOST_RECYCLED_BYTES));
-    recycle_pages(block);
+    if (backing_worth_moving(block->size) && block->size <= load_relaxed(&largest_recycled) &&
+        load_relaxed(&large_zone.idle_bytes) < 2 * MOST_RECYCLED_BYTES && looks_used(block) &&
+        !budget_is_tight() && !is_turn_to_drop())
+        recycle(block->start, block->size, block->keeper);
     if ((block->guard = (uint8_t)guard_install(block->start, block->size, true)))
         return DISPOSAL_GUARDED;
     return pages_discard(block->start, block->size) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
@@ -96,9 +157,11 @@ enum disposal retire_dispose(struct extent *block)
     enum disposal disposal = unmap ? take_pages_away(block) : DISPOSAL_RESIDENT;
     if (disposal != DISPOSAL_RESIDENT || keep)
         return disposal;
-    if (option(unmap) && !looks_used(block) && pages_discard(block->start, block->size))
+    if (option(unmap) && !looks_used(block) && pages_discard(block->start, block->size)) {
+        retire_count(0, block->size, 0);
         return DISPOSAL_DISCARDED;
-    wipe(block->start, block->size, block->resident);
+    }
+    retire_wipe(block->start, block->size);
     return DISPOSAL_RESIDENT;
 }
 
@@ -110,9 +173,9 @@ void retire_carry(uintptr_t from, uintptr_t to, size_t size)
         return;
 
     /* Passing over zeros leaves a sparse block sparse, and any page that did move in place. */
-    for (size_t at = 0; at < size; at += page_bytes)
-        if (!is_zero(from + at, page_bytes))
-            memcpy((void *)(to + at), (void *)(from + at), page_bytes);
+    for (size_t at = 0; at < size; at += WIPE_BYTES)
+        if (!is_zero(from + at, WIPE_BYTES))
+            memcpy((void *)(to + at), (void *)(from + at), WIPE_BYTES);
 }
 
 enum extent_kind retire_restore(const struct extent *block)
@@ -127,14 +190,21 @@ enum extent_kind retire_restore(const struct extent *block)
             return EXTENT_QUARANTINED;
         budget_spend(ON_REVOKED, -1);
         return EXTENT_HOLE;
-    case DISPOSAL_DISCARDED: /* again, because of stale writes */
-        return pages_discard(start, block->size) ? EXTENT_CLEAN : EXTENT_IDLE;
+    case DISPOSAL_UNMAPPED:
+        return EXTENT_HOLE;
+    case DISPOSAL_DISCARDED:
+        return EXTENT_STALE;
     default:
         if (option(on_free) == ON_FREE_ZERO)
             return EXTENT_IDLE;
         if (load_relaxed(&heap_tampered_with) && pages_renew(start, block->size))
             return EXTENT_CLEAN;
-        wipe(start, block->size, block->resident);
+        retire_wipe(start, block->size);
         return EXTENT_IDLE;
     }
+}
+
+enum extent_kind retire_restore_span(const struct extent *extent)
+{
+    return extent->disposal == DISPOSAL_RESIDENT ? EXTENT_IDLE : retire_restore(extent);
 }

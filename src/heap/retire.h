@@ -1,5 +1,5 @@
-/* What becomes of the pages of a freed extent while its addresses wait for an audit.
- * Locks: LOCK_AUDIT at most. The extent is the caller's alone. */
+/* What becomes of the pages of freed memory while its addresses wait for an audit.
+ * Locks: LOCK_AUDIT at most. The memory is the caller's alone. */
 #ifndef MARKUS_HEAP_RETIRE_H
 #define MARKUS_HEAP_RETIRE_H
 
@@ -9,12 +9,39 @@ enum disposal {
     DISPOSAL_RESIDENT,  /* still there: wiped, or kept */
     DISPOSAL_DISCARDED, /* gone, and read as zero */
     DISPOSAL_GUARDED,   /* gone, and an access faults */
+    DISPOSAL_UNMAPPED,  /* the same, and the addresses do not count towards any limit */
 };
 
+/* Zeroes a range, without writing to a page that holds zeros already, and so may not exist. */
+void retire_wipe(uintptr_t start, size_t size);
+
+/* Whether memory that was wiped in free may lose its pages afterwards. */
+bool retire_is_allowed(void);
+
+/* Moves the pages to fresh addresses, and returns those, or NULL. They may hold anything. */
+struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, struct keeper *keeper);
+
+/* Leaves the range without pages, whether or not they have `moved`. Fails if they are locked. */
+bool retire_drop(uintptr_t start, size_t size, bool moved);
+
+/* `freed_bytes` that were resident no longer are. Until an audit, their addresses tie up a share of
+ * the heap's tables, and perhaps a descriptor. */
+void retire_count(size_t freed_bytes, size_t address_bytes, size_t descriptor_bytes);
+
+/* For an extent in quarantine. Nobody else will be given the addresses, since they lie in our
+ * window, far from where the kernel looks. */
+bool retire_unmap(struct extent *extent);
+
+/* Large blocks, one by one. */
 enum disposal retire_dispose(struct extent *block);
 
-/* Undoes that. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED. */
+/* Several that lie side by side. Returns false if their pages stay as they are. */
+bool retire_together(uintptr_t start, size_t size);
+
+/* Undoes either. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED.
+ */
 enum extent_kind retire_restore(const struct extent *block);
+enum extent_kind retire_restore_span(const struct extent *extent);
 
 /* A block of this size has been allocated, and could have used the pages of a freed one. */
 void retire_note_demand(size_t size);

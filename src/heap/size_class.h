@@ -25,6 +25,9 @@ enum { UNIT_SHIFT = 14, UNIT_BYTES = 1 << UNIT_SHIFT }; /* spans are made of the
 /* Class 0 stands for none. */
 enum { CLASS_COUNT = COUNT(((uint16_t[]){0, SIZE_CLASSES})), SMALL_MAX_BYTES = 32784 };
 
+/* A longer slot may have whole pages that its program never touches, and then neither do we. */
+enum { SPARSE_SLOTS_ABOVE_BYTES = 4624 };
+
 INTERNAL const uint16_t class_bytes[CLASS_COUNT];
 
 /* How requests become slots, in the plain and the checked heap. Settled at start-up. */

@@ -3,13 +3,14 @@
 #ifndef MARKUS_HEAP_SMALL_H
 #define MARKUS_HEAP_SMALL_H
 
+#include "heap/retire.h"
 #include "heap/segregation.h"
 
 #include <string.h>
 
 ALWAYS_INLINE void *bin_hand_out(struct bin *bin, size_t slot)
 {
-    uintptr_t block = bin->start + (uint32_t)slot * bin->slot_bytes;
+    uintptr_t block = bin->start + slot * bin->slot_bytes;
     store_relaxed(&bin->states[slot], SLOT_LIVE);
     if (!block)
         __builtin_unreachable();
@@ -26,10 +27,11 @@ ALWAYS_INLINE void *bin_take_lowest(struct bin *bin)
 /* The bin that can serve the request at once, or NULL. */
 ALWAYS_INLINE struct bin *small_ready_bin(size_t request)
 {
-    if (unlikely(request >= classes.fast_limit))
+    struct cache *cache = cache_announce(request);
+    if (unlikely(request >= cache->fast_limit))
         return NULL;
     unsigned number = classes.of_last_byte[request >> GRANULE_SHIFT];
-    struct bin *bin = &my_cache->bins[number];
+    struct bin *bin = &cache->bins[number];
     __asm__("" : "+r"(bin)); /* or gcc works the address out twice */
     return likely(bin->free_slots) ? bin : context_ready_bin(number);
 }
@@ -53,10 +55,12 @@ ALWAYS_INLINE void small_wipe(void *block, size_t size)
         wipe_in_four(block, size, GRANULE_BYTES);
     } else if (size <= INLINE_WIPE_BYTES) {
         wipe_in_four(block, size, 4 * GRANULE_BYTES);
-    } else {
+    } else if (size <= SPARSE_SLOTS_ABOVE_BYTES) {
         /* Hide the size, or the compiler inlines a string instruction, which is slow to start. */
         __asm__("" : "+r"(size));
         memset(block, 0, size);
+    } else {
+        retire_wipe((uintptr_t)block, size);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/options.h"
 #include "heap/backing.h"
+#include "heap/retire.h"
 #include "heap/shadow.h"
 #include "os/arena.h"
 #include "os/guard.h"
@@ -48,10 +49,11 @@ void spans_init(bool fast_free)
     unit_table.units = (void *)regions[REGION_UNITS].start;
 }
 
-static size_t choose_length(size_t slot_bytes, unsigned generosity)
+size_t span_length(unsigned bin, unsigned generosity, bool in_nursery)
 {
-    size_t grain = zone_grain(&span_zone);
-    size_t usual = max_size(USUAL_SPAN_BYTES, USUAL_FEWEST_SLOTS * slot_bytes);
+    size_t grain = zone_grain(&span_zone), slot_bytes = class_bytes[bin % CLASS_COUNT];
+    size_t usual = in_nursery ? 2 * USUAL_SPAN_BYTES
+                              : max_size(USUAL_SPAN_BYTES, USUAL_FEWEST_SLOTS * slot_bytes);
     size_t wanted = min_size(max_size(UNIT_BYTES, slot_bytes) << generosity, usual);
     size_t edge_bytes = fences ? (fences->slots_before + fences->slots_after) * slot_bytes : 0;
     size_t best = align_up(wanted + (edge_bytes > wanted / 8 ? edge_bytes : 0), grain);
@@ -68,6 +70,11 @@ static size_t descriptor_bytes(size_t groups)
     return sizeof(struct span) + groups * (GROUP_SLOTS + sizeof(struct group));
 }
 
+size_t span_descriptor_bytes(const struct span *span)
+{
+    return descriptor_bytes(span->groups);
+}
+
 static void publish(struct span *span)
 {
     struct unit *units = &unit_table.units[(span->start - span_zone.start) >> UNIT_SHIFT];
@@ -81,10 +88,10 @@ static void publish(struct span *span)
     }
 }
 
-struct span *span_create(unsigned bin, unsigned generosity)
+/* With guards, a grain that the extent has beyond `bytes` becomes one. */
+static struct span *create(struct extent *extent, unsigned bin, size_t bytes)
 {
-    size_t slot_bytes = class_bytes[bin % CLASS_COUNT];
-    size_t bytes = choose_length(slot_bytes, generosity), slots = bytes / slot_bytes;
+    size_t slot_bytes = class_bytes[bin % CLASS_COUNT], slots = bytes / slot_bytes;
     unsigned first_slot = fences ? fences->slots_before : 0;
     if (fences)
         slots =
@@ -93,14 +100,8 @@ struct span *span_create(unsigned bin, unsigned generosity)
     /* An address in the leftover at the end must find a state too. */
     size_t groups = (bytes - 1) / slot_bytes / GROUP_SLOTS + 1;
     struct span *span = arena_allocate(&heap_arena, descriptor_bytes(groups));
-    bool guarded = defence(guards) && !random_below(option(guard_every));
-    size_t guard_bytes = guarded ? zone_grain(&span_zone) : 0;
-    struct extent *extent = span ? backing_for_span(bytes + guard_bytes) : NULL;
-    if (!extent) {
-        if (span)
-            arena_free(&heap_arena, span, descriptor_bytes(groups));
+    if (!span)
         return NULL;
-    }
     memset(span, 0, descriptor_bytes(groups));
     memset((void *)span->states, SLOT_ABSENT, first_slot);
     memset((void *)&span->states[slots], SLOT_ABSENT, groups * GROUP_SLOTS - slots);
@@ -112,11 +113,31 @@ struct span *span_create(unsigned bin, unsigned generosity)
     span->slots = (uint16_t)slots;
     span->groups = (uint16_t)groups;
     span->bin = (uint16_t)bin;
-    span->place = SPAN_OWNED;
-    span->guard = guarded ? guard_install(span->start + bytes, guard_bytes, false) : GUARD_NONE;
+    store_relaxed(&span->place, SPAN_OWNED);
+    extent->disposal = DISPOSAL_RESIDENT;
+    if (extent->size == bytes + zone_grain(&span_zone) && defence(guards))
+        span->guard = guard_install(span->start + bytes, zone_grain(&span_zone), false);
     if (fences)
         fences->put_up(span);
     publish(span);
+    return span;
+}
+
+struct span *span_create_in(struct extent *extent, unsigned bin)
+{
+    return create(extent, bin, extent->size);
+}
+
+struct span *span_create(unsigned bin, unsigned generosity)
+{
+    size_t bytes = span_length(bin, generosity, false);
+    bool guarded = defence(guards) && !random_below(option(guard_every));
+    struct extent *extent =
+        backing_for_span(bytes + (guarded ? zone_grain(&span_zone) : 0),
+                         class_bytes[bin % CLASS_COUNT] <= SPARSE_SLOTS_ABOVE_BYTES);
+    struct span *span = extent ? create(extent, bin, bytes) : NULL;
+    if (extent && !span)
+        zone_give_back(&span_zone, extent, EXTENT_IDLE);
     return span;
 }
 
@@ -126,8 +147,13 @@ void span_destroy(struct span *span)
     if (fences)
         fences->take_down(span);
     clear_units(span->start - span_zone.start, span->start + span->bytes - span_zone.start);
-    if (guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard))
-        zone_give_back(&span_zone, span->extent, EXTENT_IDLE);
+    if (guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard)) {
+        lock_acquire(&span_zone.lock);
+        if (span->extent->disposal == DISPOSAL_UNMAPPED)
+            extent_unlink(span->extent);
+        zone_put(&span_zone, span->extent, retire_restore_span(span->extent));
+        lock_release(&span_zone.lock);
+    }
     arena_free(&heap_arena, span, descriptor_bytes(span->groups));
 }
 

@@ -23,17 +23,22 @@ struct group {
 
 enum { BIN_COUNT = POOL_COUNT * CLASS_COUNT };
 
-enum span_place { SPAN_OWNED, SPAN_LISTED, SPAN_FULL };
+/* A retired span has no live slot and no pages. It keeps its addresses and its states until audits
+ * have released every slot. */
+enum span_place { SPAN_OWNED, SPAN_LISTED, SPAN_FULL, SPAN_RETIRED };
 
 struct span {
     uintptr_t start;
     struct extent *extent;
     struct span *next, *previous; /* these and `place` are guarded by LOCK_CLASS */
     uint32_t bytes, slot_bytes;
+    uint32_t retired_bytes; /* its part of usage.unmapped */
     _Atomic uint32_t taken_epoch[2];
     uint16_t first_slot, slots; /* those before the one, and from the other on, are absent */
     uint16_t groups, bin;
-    uint8_t place;
+    _Atomic uint8_t place;
+    _Atomic uint8_t listed_for; /* calls of pools_purge */
+    bool in_nursery;
     uint8_t guard; /* an enum guard, for the grain that follows the span in its extent */
     bool bare;     /* pages have been dropped since it was fenced; guarded as `place` is */
     OWN_LINE slot_byte states[]; /* whole groups, and then a struct group for each */
@@ -91,6 +96,12 @@ enum { MOST_GENEROSITY = 4 };
 /* Larger steps of `generosity` give longer spans. NULL when out of memory. Locks: none held. */
 struct span *span_create(unsigned bin, unsigned generosity);
 
+/* The same in two steps, for wiped pages that the caller has. */
+size_t span_length(unsigned bin, unsigned generosity, bool in_nursery);
+struct span *span_create_in(struct extent *extent, unsigned bin);
+
+size_t span_descriptor_bytes(const struct span *span);
+
 /* Locks: LOCK_AUDIT. The span must be in no list and have no owner. */
 void span_destroy(struct span *span);
 
@@ -101,6 +112,14 @@ void span_note_taken(struct span *span, unsigned group, uint64_t slots);
 uint64_t span_taken_since(struct span *span, unsigned group, uint32_t first_epoch);
 
 unsigned span_count(const struct span *span, enum slot_state state);
+
+/* Whether no slot is live, and every wipe is over. */
+static inline bool span_is_dead(const struct span *span)
+{
+    bool dead = !span_count(span, SLOT_LIVE);
+    atomic_thread_fence(memory_order_acquire);
+    return dead;
+}
 
 static inline uint64_t span_slots_in(const struct span *span, unsigned group, enum slot_state state)
 {
@@ -147,9 +166,9 @@ static inline struct span *span_around(uintptr_t address)
 /* The first span that overlaps the range, or NULL. */
 struct span *span_first_in(uintptr_t start, uintptr_t end);
 
-#define for_each_span(span, from, to)                       \
-    for (struct span *span = span_first_in(from, to); span; \
-         span = span_first_in(span->start + span->bytes, to))
+#define for_each_span(each, from, to)                       \
+    for (struct span *each = span_first_in(from, to); each; \
+         each = span_first_in(each->start + each->bytes, to))
 
 struct run {
     size_t first, count;

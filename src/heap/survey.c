@@ -23,6 +23,10 @@ static void add_mapped_part(range_set *set, const struct zone *zone)
     LOCAL_RANGES(not_ours);
     push_free_extents(&not_ours, zone, EXTENT_HOLE);
     push_extents(&not_ours, zone->foreign);
+    for (const struct extent *block = zone == &large_zone ? large_quarantined : NULL; block;
+         block = block->next)
+        if (block->disposal == DISPOSAL_UNMAPPED)
+            vector_push(&not_ours, {block->start, block->start + block->size});
     ranges_normalise(&not_ours);
     ranges_add(set, zone->start, zone->start + load_relaxed(&zone->top));
     ranges_subtract(set, &not_ours);
@@ -41,11 +45,13 @@ static void find_hidden(range_set *hidden)
     /* With on_free=keep, a freed block counts as live unless this audit may yet release it. */
     bool keep = option(on_free) == ON_FREE_KEEP;
     for (const struct extent *block = large_quarantined; block; block = block->next)
-        if (!keep || block->disposal != DISPOSAL_RESIDENT || block->pointer_free)
+        if (block->disposal == DISPOSAL_RESIDENT ? !keep || block->pointer_free
+                                                 : block->disposal != DISPOSAL_UNMAPPED)
             vector_push(hidden, {block->start, block->start + block->size});
     if (keep)
         quarantine_add_unreached_large(hidden);
     ranges_normalise(hidden);
+    quarantine_add_dormant(hidden);
 }
 
 void survey_begin(range_set *spans, range_set *hidden)

@@ -11,6 +11,10 @@ struct usage {
     _Atomic size_t freed_unmapped; /* freed, and stripped of pages */
     _Atomic size_t released;
     _Atomic size_t unmapped; /* the part of the quarantine that has no pages */
+
+    /* These two only grow, as well. */
+    _Atomic size_t retired;     /* of freed_resident, what has lost its pages since */
+    _Atomic size_t bookkeeping; /* the metadata that addresses without pages have tied up */
 } OWN_LINE;
 
 INTERNAL struct usage usage;

@@ -4,9 +4,11 @@
 #include "os/arena.h"
 #include "os/budget.h"
 #include "os/pages.h"
+#include "os/pieces.h"
 #include "os/random.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 enum { EXACT_BINS = 16, BINS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8, KEPT_TRIED = 128 };
 enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
@@ -15,6 +17,9 @@ enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
 #define ROTATION_BYTES (64 * GIB)
 #define TIDIED_FROM_BYTES (32 * MIB)
 enum { KEPT_ROTATION_FACTOR = 16 };
+
+/* Unmapping frees page tables too, and joins what moves have left in pieces. */
+#define LEAST_VACATED_BYTES (256 * KIB)
 
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {
@@ -74,6 +79,11 @@ struct extent *zone_extent_at(const struct zone *zone, uintptr_t address)
     struct extent *extent =
         below_top(zone, address) ? tagged_and_covering(zone, address, address) : NULL;
     return extent && extent->start == address ? extent : NULL;
+}
+
+struct extent *zone_extent_before(const struct zone *zone, const struct extent *extent)
+{
+    return below_top(zone, extent->start - 1) ? *tag_of(zone, extent->start - 1) : NULL;
 }
 
 struct extent *zone_extent_around(const struct zone *zone, uintptr_t address)
@@ -321,18 +331,18 @@ struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, 
     return take_from(zone, extent, size, alignment);
 }
 
-/* Adds a hole at the top. */
-static bool raise_top(struct zone *zone, size_t size)
+/* Adds a hole at the top, of which `new_bytes` are about to be mapped afresh. */
+static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
 {
     size_t top = load_relaxed(&zone->top);
     if (size > zone->capacity - top)
         return false;
 
     /* Tables never shrink, so do not grow them for a request that the kernel will refuse. */
-    if (size >= GIB) {
-        long error = pages_map(zone->start + top, size, PAGES_FOR_BLOCKS);
+    if (new_bytes >= GIB) {
+        long error = pages_map(zone->start + top, new_bytes, PAGES_FOR_BLOCKS);
         if (!error)
-            pages_unmap(zone->start + top, size);
+            pages_unmap(zone->start + top, new_bytes);
         else if (error != -EEXIST)
             return false;
     }
@@ -350,6 +360,11 @@ static bool raise_top(struct zone *zone, size_t size)
     place(zone, hole, zone->start + top, size);
     zone_put(zone, hole, EXTENT_HOLE);
     return true;
+}
+
+static bool raise_top(struct zone *zone, size_t size)
+{
+    return raise_top_for(zone, size, size);
 }
 
 static void disown(struct zone *zone, struct extent *hole)
@@ -491,6 +506,29 @@ struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
     }
 }
 
+static bool relocate(uintptr_t from, size_t size, uintptr_t to, size_t new_size)
+{
+    /* The kernel says that a place is taken before it looks at any limit. */
+    long error = pages_can_move() ? pages_map(to, new_size, PAGES_FOR_BLOCKS) : -ENOSYS;
+    if (!error)
+        pages_unmap(to, new_size);
+    struct remap request = {from, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, to};
+    return (!error || error == -ENOMEM) && pieces_remap(request) >= 0;
+}
+
+struct extent *zone_relocate(struct zone *zone, const struct extent *extent, size_t size)
+{
+    struct extent *hole = take_hole(zone, size, 1);
+    if (!hole && raise_top_for(zone, size, size - extent->size))
+        hole = take_hole(zone, size, 1);
+    if (!hole)
+        return NULL;
+    if (relocate(extent->start, extent->size, hole->start, size))
+        return hole;
+    zone_put(zone, hole, EXTENT_HOLE);
+    return NULL;
+}
+
 static bool is_free_for(const struct extent *extent, const struct keeper *keeper)
 {
     return extent->kind < FREE_KINDS && (!extent->keeper || extent->keeper == keeper);
@@ -553,6 +591,27 @@ struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t mo
     return extent;
 }
 
+/* Returns what kind of free extent it has become. */
+static enum extent_kind empty(const struct extent *extent, bool unmap)
+{
+    if (unmap && budget_allows(ON_HOLES) && pages_unmap(extent->start, extent->size))
+        return EXTENT_HOLE;
+    return pages_discard(extent->start, extent->size) ? EXTENT_CLEAN : EXTENT_IDLE;
+}
+
+void zone_vacate(struct zone *zone)
+{
+    lock_acquire(&zone->lock);
+    for (struct extent *extent; (extent = take_largest(zone, EXTENT_STALE));) {
+        lock_release(&zone->lock);
+        bool unmap = extent->size >= LEAST_VACATED_BYTES || budget_is_tight();
+        enum extent_kind kind = empty(extent, unmap);
+        lock_acquire(&zone->lock);
+        zone_put(zone, extent, kind);
+    }
+    lock_release(&zone->lock);
+}
+
 size_t zone_purge(struct zone *zone, size_t size)
 {
     size_t purged = 0;
@@ -569,10 +628,11 @@ size_t zone_purge(struct zone *zone, size_t size)
             extent = tail;
         }
         lock_release(&zone->lock);
-        works = pages_discard(extent->start, extent->size);
+        enum extent_kind kind = empty(extent, budget_is_tight());
+        works = kind != EXTENT_IDLE;
         purged += works ? extent->size : 0;
         lock_acquire(&zone->lock);
-        zone_put(zone, extent, works ? EXTENT_CLEAN : EXTENT_IDLE);
+        zone_put(zone, extent, kind);
     }
     note_idle_level(zone);
     lock_release(&zone->lock);

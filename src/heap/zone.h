@@ -12,6 +12,7 @@ enum extent_kind {
     EXTENT_IDLE,  /* free, wiped, and probably resident */
     EXTENT_CLEAN, /* free, mapped, and untouched since the kernel emptied it */
     EXTENT_HOLE,  /* free and not mapped */
+    EXTENT_STALE, /* free and without pages, but for stale writes; only until zone_vacate */
     FREE_KINDS,
     EXTENT_TAKEN = FREE_KINDS, /* a span, or in some thread's hands */
     EXTENT_LIVE,               /* a large block */
@@ -28,6 +29,7 @@ struct extent {
     uint32_t epoch;                /* this and the flags describe a large block */
     uint8_t kind, disposal, guard; /* the last is an enum guard, once the pages have gone */
     bool pointer_free, resident, guarded;
+    uint8_t audits;    /* that have had it as a candidate, up to a few */
     uint8_t guards[2]; /* an enum guard for the first page, and one for the last */
 };
 
@@ -88,6 +90,10 @@ struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t mo
 /* Takes addresses that are not mapped yet, and maps them. */
 struct extent *zone_map(struct zone *zone, size_t size, size_t alignment);
 
+/* Moves the pages of an extent to new addresses, and grows them to `size` there, without ever
+ * mapping both. Its own are left unmapped. Locks: LOCK_AUDIT too. */
+struct extent *zone_relocate(struct zone *zone, const struct extent *extent, size_t size);
+
 /* Grows a taken extent by `size` into the free addresses that follow it, if there are enough. */
 bool zone_extend(struct zone *zone, struct extent *extent, size_t size);
 
@@ -101,8 +107,10 @@ void zone_trim(struct zone *zone, struct extent *extent, size_t size, enum exten
 void zone_put(struct zone *zone, struct extent *extent, enum extent_kind kind);
 void zone_give_back(struct zone *zone, struct extent *extent, enum extent_kind kind); /* unlocked */
 
-/* The extent that starts at, or contains, an address. NULL if there is none. */
+/* The extent that starts at an address, ends where another starts, or contains an address. NULL if
+ * there is none. */
 struct extent *zone_extent_at(const struct zone *zone, uintptr_t address);
+struct extent *zone_extent_before(const struct zone *zone, const struct extent *extent);
 struct extent *zone_extent_around(const struct zone *zone, uintptr_t address);
 
 /* A few steps lead from any address in an extent that has signposts to that extent, and from other
@@ -112,6 +120,9 @@ struct extent *zone_follow_signposts(const struct zone *zone, uintptr_t address)
 
 /* Gives up to `size` idle bytes back to the kernel, and returns how many. Locks: none held. */
 size_t zone_purge(struct zone *zone, size_t size);
+
+/* Makes what is stale clean, or a hole if it is long. Locks: none held. */
+void zone_vacate(struct zone *zone);
 
 /* Unmaps what is free, to make room under an address-space limit. Locks: none held. */
 void zone_unmap_free(struct zone *zone);

@@ -5,12 +5,13 @@
 
 #include "base/base.h"
 
-enum expense { ON_GUARDS, ON_HOLES, ON_REVOKED, EXPENSES };
+enum expense { ON_GUARDS, ON_HOLES, ON_REVOKED, ON_MOVES, EXPENSES };
 enum { BUDGET_SHARE = 4096, MANY_MAPPINGS = 40000 };
 
 struct budget {
     _Atomic size_t spent[EXPENSES];
     _Atomic size_t mappings; /* that the process was last seen to have */
+    _Atomic bool tight;      /* RLIMIT_AS or RLIMIT_DATA is in force, so addresses are dear too */
 };
 INTERNAL struct budget budget;
 
@@ -23,8 +24,18 @@ static inline bool budget_is_short(void)
     return load_relaxed(&budget.mappings) >= MANY_MAPPINGS;
 }
 
+static inline bool budget_is_tight(void)
+{
+    return load_relaxed(&budget.tight);
+}
+
 static inline bool budget_allows(enum expense expense)
 {
+    /* Nothing says when moved pages join their neighbours, so each count of mappings starts anew.
+     */
+    if (expense == ON_MOVES)
+        return load_relaxed(&budget.mappings) / 2 + budget_spent(ON_MOVES) < 2 * BUDGET_SHARE;
+
     /* A revoked block becomes a hole when it is released, so the two share. */
     if (expense == ON_REVOKED)
         return budget_spent(ON_REVOKED) + budget_spent(ON_HOLES) < 2 * BUDGET_SHARE &&

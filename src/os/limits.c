@@ -99,8 +99,10 @@ void limits_forget(void)
 
 size_t limits_address_bytes(void)
 {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    if (sandbox_allows_extras())
-        sys(prlimit64, 0, RLIMIT_AS, NULL, &limit);
-    return limit.rlim_cur;
+    struct rlimit all = {RLIM_INFINITY, RLIM_INFINITY}, data = all;
+    if (sandbox_allows_extras()) {
+        sys(prlimit64, 0, RLIMIT_AS, NULL, &all);
+        sys(prlimit64, 0, RLIMIT_DATA, NULL, &data);
+    }
+    return min_size(all.rlim_cur, data.rlim_cur);
 }

@@ -12,7 +12,7 @@ unsigned limits_processors(void);
 void limits_count_processors(bool may_open);
 void limits_forget(void);
 
-/* RLIMIT_AS, or SIZE_MAX if there is none or we may not ask. */
+/* The lesser of RLIMIT_AS and RLIMIT_DATA, or SIZE_MAX if there is none or we may not ask. */
 size_t limits_address_bytes(void);
 
 #endif

@@ -23,6 +23,7 @@ static _Atomic uintptr_t spare_mappings;
 void pages_review_mappings(uintptr_t start, size_t in_use)
 {
     store_relaxed(&budget.mappings, in_use);
+    store_relaxed(&budget.spent[ON_MOVES], 0);
     if (budget_is_short() || load_relaxed(&spare_mappings))
         return;
     for (size_t i = 0; i < SPARE_MAPPINGS; i++)
@@ -75,6 +76,14 @@ bool pages_renew(uintptr_t start, size_t size)
     return sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
 }
 
+bool pages_vacate(uintptr_t start, size_t size)
+{
+    /* New mappings are full of locked pages after mlockall, which the advice finds out. */
+    if (!is_aliased(start))
+        sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+    return pages_discard(start, size);
+}
+
 bool pages_discard(uintptr_t start, size_t size)
 {
     return is_aliased(start) ? aliases_discard(start, size)
@@ -87,20 +96,24 @@ void pages_populate(uintptr_t start, size_t size)
         sys(madvise, in_current_alias(start), size, ADVICE_POPULATE_WRITE);
 }
 
-void pages_populate_huge(uintptr_t start)
+bool pages_populate_huge(uintptr_t start)
 {
+    enum { LEAST_CLEARING_NS = 8000 };
     if (is_aliased(start)) {
         aliases_make_huge(start);
-        return;
+        return false;
     }
 
     /* The advice lasts for one fault: left on, it would let khugepaged fill in purged pages. The
      * first call joins the range to its neighbour, which is possible only while it is empty. */
     if (budget_is_short() || sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
         sys(madvise, start, HUGE_PAGE_BYTES, MADV_HUGEPAGE) != 0)
-        return;
+        return false;
+    uint64_t began = now_ns();
     *(volatile char *)start = 0;
+    bool huge = now_ns() - began >= LEAST_CLEARING_NS;
     sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+    return huge;
 }
 
 static void fill_holes(uintptr_t start, size_t size)
@@ -120,11 +133,16 @@ static void fill_holes(uintptr_t start, size_t size)
     }
 }
 
+static _Atomic bool moves_are_refused;
+
+bool pages_can_move(void)
+{
+    return !load_relaxed(&moves_are_refused) && sandbox_allows_extras();
+}
+
 bool pages_move(uintptr_t from, uintptr_t to, size_t size)
 {
-    static _Atomic bool unsupported;
-    if (load_relaxed(&unsupported) || is_aliased(from) || is_aliased(to) ||
-        !sandbox_allows_extras())
+    if (is_aliased(from) || is_aliased(to) || !pages_can_move())
         return false;
 
     /* Some kernels would unlock the whole mapping around a locked range, yet charge for it. */
@@ -133,9 +151,13 @@ bool pages_move(uintptr_t from, uintptr_t to, size_t size)
 
     /* Without DONTUNMAP another thread's mmap could take the old address. */
     long at = sys(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
-    if (at == -ENOSYS || at == -EPERM)
-        store_relaxed(&unsupported, true);
+    if (at == -ENOSYS || at == -EPERM || at == -EINVAL) /* the last before Linux 5.7 */
+        store_relaxed(&moves_are_refused, true);
     if (at < 0)
         fill_holes(to, size); /* the kernel unmaps the target before its last checks */
+#ifdef __aarch64__
+    else /* qemu-user 7.2 takes `from` for unmapped, until it is told otherwise */
+        sys(mprotect, from, size, READ_WRITE);
+#endif
     return at >= 0;
 }

@@ -34,12 +34,17 @@ bool pages_renew(uintptr_t start, size_t size);
 /* Gives the pages back to the kernel. They read as zero afterwards. Fails on locked pages. */
 bool pages_discard(uintptr_t start, size_t size);
 
-/* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page. */
+/* The same by a new mapping, which can join its neighbours and is not counted as committed. */
+bool pages_vacate(uintptr_t start, size_t size);
+
+/* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page, and
+ * returns whether the fault took as long as clearing one does. */
 void pages_populate(uintptr_t start, size_t size);
-void pages_populate_huge(uintptr_t start);
+bool pages_populate_huge(uintptr_t start);
 
 /* Moves the pages of `from` onto the zeroed pages of `to`, leaving `from` mapped and empty.
  * After a failure both are still mapped, and each page's contents are in one of the two. */
 bool pages_move(uintptr_t from, uintptr_t to, size_t size);
+bool pages_can_move(void);
 
 #endif

@@ -36,6 +36,9 @@ enum { CROWD_OF_THREADS = 8 }; /* among which one more is worth starting as soon
 #define WORTH_AN_AUDIT_BYTES (2 * MIB)
 enum { WORTH_AN_AUDIT_SHARE = 64 };
 
+/* Shares of what an audit must read, in a program that asks for its memory to be given back. */
+enum { WORTH_TRIMMING_SHARE = 16, NEGLIGIBLE_SHARE = 1024 };
+
 static size_t waiting(const struct backlog *backlog, size_t total)
 {
     return excess(total, backlog->audited) + backlog->old;
@@ -112,6 +115,15 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
     bool early = facts->growing && facts->early && facts->time_ns >= lessons->next_early_ns;
     if (!plan.rounds)
         return grade(bytes, early ? limit / EARLY_SHARE : limit, desperate, desperate);
+
+    /* A program that is taking its heap apart has no use for what an audit would release, and
+     * writes to every page that it would arm. The audit waits until it grows again or goes quiet.
+     */
+    if (facts->discount && facts->shrunk_bytes > limit / PREPARING_SHARE / 2) {
+        if (facts->growing && bytes > limit / CONCURRENT_SHARE)
+            return URGENCY_DUE;
+        bytes = excess(bytes, facts->shrunk_bytes);
+    }
     if (!policy_favours_young(lessons, facts))
         return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
     if (!facts->history_whole || !lessons->has_tracked)
@@ -168,4 +180,18 @@ bool policy_audits_when_quiet(const struct lessons *lessons, const struct facts 
 {
     return policy_unaudited_bytes(lessons, facts) >=
            max_size(WORTH_AN_AUDIT_BYTES, work_bytes(lessons, facts) / WORTH_AN_AUDIT_SHARE);
+}
+
+bool policy_trims_thoroughly(const struct lessons *lessons, const struct facts *facts,
+                             uint64_t rested_ns)
+{
+    return facts->time_ns >= rested_ns ||
+           policy_unaudited_bytes(lessons, facts) >=
+               max_size(WORTH_WAKING_BYTES, work_bytes(lessons, facts) / WORTH_TRIMMING_SHARE);
+}
+
+bool policy_audits_to_trim(const struct lessons *lessons, const struct facts *facts)
+{
+    return policy_unaudited_bytes(lessons, facts) + lessons->held_resident + facts->unmapped_bytes >
+           work_bytes(lessons, facts) / NEGLIGIBLE_SHARE;
 }

@@ -20,4 +20,12 @@ enum idle_care { IDLE_NEEDS_NOTHING, IDLE_WORTH_WAKING, IDLE_WORTH_A_THREAD };
 enum idle_care policy_idle_care(const struct lessons *lessons, const struct facts *facts);
 bool policy_audits_when_quiet(const struct lessons *lessons, const struct facts *facts);
 
+/* Some programs call malloc_trim after every request. A thorough trim, which visits every span and
+ * may audit, is followed by a rest of so many times its length, unless there is much to give back.
+ */
+enum { REST_PER_TRIM = 16 };
+bool policy_trims_thoroughly(const struct lessons *lessons, const struct facts *facts,
+                             uint64_t rested_ns);
+bool policy_audits_to_trim(const struct lessons *lessons, const struct facts *facts);
+
 #endif

@@ -106,9 +106,8 @@ ALWAYS_INLINE struct bin *tags_ready_bin(size_t request)
 {
     if (unlikely(request >= tags_fast.limit))
         return NULL;
-    unsigned number = classes.of_last_byte[request >> GRANULE_SHIFT];
-    struct bin *bin = &my_cache->bins[number];
-    return likely(bin->free_slots) ? bin : context_ready_bin(number);
+    struct bin *bin = cache_ready_bin(request);
+    return likely(bin) ? bin : context_ready_bin(classes.of_last_byte[request >> GRANULE_SHIFT]);
 }
 
 ALWAYS_INLINE void *tags_take(struct bin *bin)

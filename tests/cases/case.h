@@ -105,20 +105,28 @@ static inline int scratch_file(size_t size)
     return file;
 }
 
-/* Allocates and frees `total` bytes in small blocks, checking each one's contents. */
+/* Allocates and frees `total` bytes in small blocks, checking each one's contents. A few outlive
+ * their neighbours, so that spans cannot be retired and it takes audits to get the memory back. */
 static inline void churn(size_t total)
 {
     struct {
         void *p;
         size_t size;
     } live[64] = {{0, 0}};
+    void *elders[64] = {0};
+    size_t rounds = 0;
     uint32_t seed = (uint32_t)total;
     total /= churn_divisor;
     for (size_t done = 0, held = 0; done < total || held;) {
         for (int i = 0; i < (int)COUNT(live); i++) {
             if (live[i].p) {
                 check(holds(live[i].p, live[i].size, i + 1), "a live block was overwritten");
-                free(live[i].p);
+                void **elder = &elders[rounds % COUNT(elders)], *dying = live[i].p;
+                if (i == 0) {
+                    dying = *elder;
+                    *elder = live[i].p;
+                }
+                free(dying);
                 live[i].p = NULL;
                 held--;
             }
@@ -130,7 +138,10 @@ static inline void churn(size_t total)
                 held++;
             }
         }
+        rounds++;
     }
+    for (size_t i = 0; i < COUNT(elders); i++)
+        free(elders[i]);
 }
 
 static inline size_t peak_rss(void)

@@ -33,10 +33,9 @@ static COLD bool make_room(size_t size, int tries, const void *caller)
         errno = ENOMEM;
         return false;
     }
-    audit_and_trim(may_start_threads(caller));
+    cache_flush();
     /* Holes cost mappings, which may be what is lacking. */
-    if (tries || !budget_is_short())
-        heap_unmap_free();
+    audit_make_room(tries || !budget_is_short(), may_start_threads(caller));
     return true;
 }
 

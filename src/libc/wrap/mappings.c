@@ -136,10 +136,18 @@ void *watched_mremap(void *address, size_t size, size_t new_size, int flags, voi
     return result;
 }
 
+/* What the heap keeps without using it must not be why a limit refuses the program. */
+static bool room_was_made(bool failed)
+{
+    return unlikely(failed) && errno == ENOMEM && watching() && audit_make_room_for_program();
+}
+
 EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    void *result =
-        NEXT(mmap)(before_mmap(address, size, flags), size, protection, flags, fd, offset);
+    address = before_mmap(address, size, flags);
+    void *result = NEXT(mmap)(address, size, protection, flags, fd, offset);
+    if (room_was_made(result == MAP_FAILED))
+        result = NEXT(mmap)(address, size, protection, flags, fd, offset);
     after_mmap(result, size, protection, flags);
     return result;
 }
@@ -153,7 +161,12 @@ EXPORT int munmap(void *address, size_t size)
 
 EXPORT int mprotect(void *address, size_t size, int protection)
 {
-    return WITH_PROTECTION(address, size, protection, NEXT(mprotect)(address, size, protection));
+    int result =
+        WITH_PROTECTION(address, size, protection, NEXT(mprotect)(address, size, protection));
+    if (room_was_made(result && (protection & PROT_WRITE)))
+        result =
+            WITH_PROTECTION(address, size, protection, NEXT(mprotect)(address, size, protection));
+    return result;
 }
 
 EXPORT int pkey_mprotect(void *address, size_t size, int protection, int key)
@@ -174,5 +187,8 @@ EXPORT void *mremap(void *address, size_t size, size_t new_size, int flags, ...)
     va_start(rest, flags);
     void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
     va_end(rest);
-    return watched_mremap(address, size, new_size, flags, target);
+    void *result = watched_mremap(address, size, new_size, flags, target);
+    if (room_was_made(result == MAP_FAILED && (flags & MREMAP_MAYMOVE)))
+        result = watched_mremap(address, size, new_size, flags, target);
+    return result;
 }

@@ -85,6 +85,8 @@ EXPORT int pthread_create(pthread_t *restrict thread, const pthread_attr_t *rest
         return NEXT(pthread_create)(thread, attributes, body, argument);
     start->body.posix = body;
     int error = NEXT(pthread_create)(thread, attributes, run_posix, start);
+    if (error == EAGAIN && audit_make_room_for_program())
+        error = NEXT(pthread_create)(thread, attributes, run_posix, start);
     if (error == EAGAIN && make_room())
         error = NEXT(pthread_create)(thread, attributes, run_posix, start);
     if (error)
@@ -100,6 +102,8 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t body, void *argument)
         return NEXT(thrd_create)(thread, body, argument);
     start->body.c11 = body;
     int result = NEXT(thrd_create)(thread, run_c11, start);
+    if (result != thrd_success && audit_make_room_for_program())
+        result = NEXT(thrd_create)(thread, run_c11, start);
     if (result != thrd_success && make_room())
         result = NEXT(thrd_create)(thread, run_c11, start);
     if (result != thrd_success)

@@ -1,0 +1,72 @@
+#include "heap/reclaim.h"
+
+#include "base/stats.h"
+#include "base/sys.h"
+#include "heap/cache.h"
+#include "heap/pool.h"
+#include "os/work.h"
+
+/* A thread's clock stands still only while it is off the processors, and leaving one is a barrier.
+ */
+static bool is_off_processor(pid_t thread)
+{
+    enum { CLOCK_OF_THREAD = 6 };
+    clockid_t clock = (clockid_t)(~(unsigned)thread << 3 | CLOCK_OF_THREAD);
+    struct timespec first = {0}, second = {0};
+    return !sys(clock_gettime, clock, &first) && !sys(clock_gettime, clock, &second) &&
+           first.tv_sec == second.tv_sec && first.tv_nsec == second.tv_nsec;
+}
+
+/* All but the slots that were last loaded, one of which the thread may be taking. */
+static size_t purge_around_bin(struct cache *cache, unsigned bin)
+{
+    struct span *span = cache->spans[bin];
+    uint64_t loaded = cache->loaded[bin];
+    if (!span || !loaded)
+        return 0;
+    size_t group = (size_t)cache->bins[bin].group * GROUP_SLOTS;
+    return pool_purge_slots(span, 0, group + lowest_bit(loaded)) +
+           pool_purge_slots(span, group + floor_log2(loaded) + 1, span->slots);
+}
+
+/* ThreadSanitizer knows no barrier of this kind. Locks: LOCK_CACHES. */
+__attribute__((no_sanitize("thread"))) static bool shut(struct cache *cache, unsigned spared[2])
+{
+    store_relaxed(&cache->shut, true);
+    *(volatile size_t *)&cache->fast_limit = 0;
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!is_off_processor(cache->thread) || load_acquire(&cache->refilling))
+        return false;
+    size_t wanted = *(volatile size_t *)&cache->wanted_byte;
+    spared[0] = wanted < SMALL_MAX_BYTES ? classes.of_last_byte[wanted >> GRANULE_SHIFT] : 0;
+    spared[1] = cache->refilled_bin;
+    return true;
+}
+
+size_t reclaim_caches(bool all)
+{
+    size_t purged = 0;
+    pid_t process = sys_getpid();
+    lock_acquire(&caches_lock);
+    for (struct cache *first = caches_ring, *cache = first; cache;) {
+        bool resting = !atomic_exchange_explicit(&cache->active, false, memory_order_relaxed);
+        unsigned spared[2];
+        cache->visits_at_rest = resting ? cache->visits_at_rest + 1 : 0;
+
+        /* Audits go on releasing slots of the spared spans, so come back, but ever less often. */
+        bool due = resting && !(cache->visits_at_rest & (cache->visits_at_rest - 1));
+        if ((all || due) && cache != my_cache && cache->process == process && cache->thread &&
+            shut(cache, spared)) {
+            cache_give_up_spans(cache, spared[0], spared[1]);
+            purged += purge_around_bin(cache, spared[0]);
+            purged += spared[0] == spared[1] ? 0 : purge_around_bin(cache, spared[1]);
+        }
+        lock_release(&caches_lock);
+        bool going_on = work_step();
+        lock_acquire(&caches_lock);
+        cache = going_on && cache->next != first ? cache->next : NULL;
+    }
+    lock_release(&caches_lock);
+    stat_add(bytes_purged, purged);
+    return purged;
+}
