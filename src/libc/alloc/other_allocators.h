@@ -4,6 +4,20 @@
 
 #include "os/modules.h"
 
+struct their_function {
+    void *_Atomic address;
+    _Atomic bool sought;
+};
+
+void *their_address(struct their_function *function, const char *name);
+
+/* The definition that ours hides, or NULL. */
+#define THEIRS(name)                                          \
+    ({                                                        \
+        static struct their_function function;                \
+        (__typeof__(&(name)))their_address(&function, #name); \
+    })
+
 bool other_allocator_is(const struct link_map *module);
 
 /* Whether the name has the form of one of their calls. */
