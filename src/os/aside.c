@@ -54,7 +54,8 @@ bool aside_run(void (*body)(void *), void *argument)
 
 void aside_hold_signals(bool held)
 {
-    if (origin && !own_thread_is_caller())
+    /* A fork may stop the program too, while another thread is aside. */
+    if (origin && lock_held(LOCK_AUDIT) && !own_thread_is_caller())
         lock_breathe_with(held ? NULL : breathe);
 }
 

@@ -18,7 +18,7 @@
 #include <string.h>
 
 #define PATIENCE_NS (250 * NS_PER_MS)
-#define FIRST_WATCH_NS (50 * NS_PER_MS)
+#define FIRST_WATCH_NS (100 * NS_PER_MS)
 
 /* Of the one fork that may be under way. */
 static struct {
@@ -84,6 +84,22 @@ static void stop_and_copy(void)
     make_copy();
 }
 
+static void on_signal(int number, siginfo_t *info, void *context);
+
+static void borrow_signal(void)
+{
+    struct kernel_action ours = {
+        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART, .mask = DEFERRABLE_SIGNALS};
+    arch_complete_action(&ours);
+    sys_signal_action(SIGSEGV, &ours, &the.program_action);
+}
+
+static void give_signal_back(void)
+{
+    sys_signal_mask(SIG_BLOCK, SIGNAL_BIT(SIGSEGV));
+    sys_signal_action(SIGSEGV, &the.program_action, NULL);
+}
+
 static void wind_up(void)
 {
     struct itimerspec once = {.it_value = timespec_from_ns(the.watch_ns)};
@@ -96,9 +112,11 @@ static void wind_up(void)
 static void start_over(void)
 {
     drop_copy();
+    give_signal_back();
     stop_end(&the.stop);
     sys_nap(the.watch_ns / 64);
     stop_and_copy();
+    borrow_signal();
     the.watch_ns += the.watch_ns / 2;
     wind_up();
 }
@@ -153,19 +171,10 @@ void heap_copy_before_fork(bool may_stop)
         lock_acquire(&registry_lock);
     stop_and_copy();
 
-    struct kernel_action ours = {
-        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART, .mask = DEFERRABLE_SIGNALS};
-    arch_complete_action(&ours);
-    sys_signal_action(SIGSEGV, &ours, &the.program_action);
+    borrow_signal();
     sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV));
     aliases_set_inherited(false);
     start_watch();
-}
-
-static void give_signal_back(void)
-{
-    sys_signal_mask(SIG_BLOCK, SIGNAL_BIT(SIGSEGV));
-    sys_signal_action(SIGSEGV, &the.program_action, NULL);
 }
 
 static void finish(void)

@@ -141,6 +141,26 @@ CASE(other_threads_hold_the_locks_of_fork)
         join(threads[i]);
 }
 
+static void *keep_auditing(void *unused)
+{
+    while (!done)
+        churn(MIB);
+    return unused;
+}
+
+CASE(another_thread_is_in_an_audit)
+{
+    heap_count = filled(sizeof *heap_count, 0);
+    pthread_t threads[] = {start(keep_auditing, NULL), start(keep_auditing, NULL)};
+    for (int i = 0; i < FORKS; i++) {
+        reap(fork_to(expect_counts_to_agree), "the child");
+        churn(2 * MIB);
+    }
+    done = true;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        join(threads[i]);
+}
+
 static int ends[2];
 
 static void *read_numbers(void *unused)
