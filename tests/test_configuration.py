@@ -102,6 +102,13 @@ def test_a_flag_carries_any_file_name(installed, tmp_path, name):
     assert in_force(installed, meant, *flags, cwd=tmp_path) == (meant, "")
 
 
+def test_a_tilde_stands_for_home(installed, tmp_path):
+    env = {"HOME": tmp_path}
+    markus("run", "--stats-file=~/flag", "true", command=installed, env=env).check()
+    markus("run", "true", command=installed, env=env, options="stats_file=~/variable").check()
+    assert sorted(os.listdir(tmp_path)) == ["flag", "variable"]
+
+
 @pytest.mark.parametrize(
     "options, message, remedy",
     [

@@ -164,5 +164,7 @@ def test_a_folder_without_the_suite_is_refused(tmp_path):
 def test_olden_programs_are_found_by_name(tmp_path):
     write_script(tmp_path / "build" / "bh" / "bh", 'echo "elapsed time $$"; test "$*" = "30000 20"')
     bh, bisort, *_ = olden.originals(Settings(olden=tmp_path))
-    assert [each[0].status for each in measured(bh).runs.values()] == ["ok", "ok"]
+    measurement = measured(bh)
+    assert [each[0].status for each in measurement.runs.values()] == ["ok", "ok"]
+    assert measurement.no_audit_ran()
     assert "no executable named bisort" in measured(bisort).skipped

@@ -89,8 +89,9 @@ def test_stats_leave_the_process_asleep(installed):
     with protected(installed, obedient()) as process:
         process.child.send_signal(signal.SIGSTOP)
         os.waitpid(process.pid, os.WUNTRACED)
-        Path(f"/proc/{process.pid}/wchan").read_text()
-        time.sleep(0.1)
+        # The parent hears of the stop just before the process leaves the processor.
+        while Path(f"/proc/{process.pid}/syscall").read_text().startswith("running"):
+            time.sleep(0.01)
         before = switches()
         assert stats(installed, process.pid)[0]["pid"] == process.pid
         assert switches() == before
@@ -137,6 +138,12 @@ def test_stats_say_that_a_process_is_not_protected(installed):
     with started([plain(), "wait"], library=None) as process:
         result = markus("stats", process.pid, command=installed)
     assert (result.status, result.stdout) == (1, "") and "is not protected" in result.stderr
+
+
+def test_stats_invent_nothing_for_a_library_without_the_record(installed):
+    with started([compile_program("command/beacon.c")], library=None) as process:
+        result = markus("stats", process.pid, command=installed)
+    assert (result.status, result.stdout) == (2, "") and "cannot read" in result.stderr
 
 
 @needs_root

@@ -4,11 +4,15 @@
 #include "format/option_table.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool expand_path(const char *pattern, char *path, size_t size)
 {
-    size_t used = 0;
+    /* No shell expands it in a configuration file, or after "=". */
+    const char *home = strncmp(pattern, "~/", 2) ? NULL : secure_getenv("HOME");
+    size_t used = home ? (size_t)snprintf(path, size, "%s", home) : 0;
+    pattern += home != NULL;
     for (; *pattern && used < size; pattern++) {
         if (pattern[0] == '%' && pattern[1] == 'p') {
             used += (size_t)snprintf(path + used, size - used, "%d", sys_getpid());

@@ -4,8 +4,9 @@
 
 #include "base/base.h"
 
-/* Opens `pattern` for writing, with %p replaced by the process id. `mode` is O_TRUNC or O_APPEND.
- * Refuses a link that someone else may have planted. Returns a descriptor or -errno. */
+/* Opens `pattern` for writing, with %p replaced by the process id, and a leading ~ by HOME. `mode`
+ * is O_TRUNC or O_APPEND. Refuses a link that someone else may have planted. Returns a descriptor
+ * or -errno. */
 int output_open(const char *pattern, int mode);
 
 /* Writes `text` to such a file. Returns 0 or -errno. */

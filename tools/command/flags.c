@@ -76,6 +76,8 @@ void flags_export(const char *name, const char *value)
  * the library would expand is left implicit. */
 static char *anchor_path(const char *path)
 {
+    if (text_starts_with(path, "~/") && getenv("HOME"))
+        return text_format("%s%s", getenv("HOME"), path + 1);
     char *directory = path[0] && path[0] != '/' ? getcwd(NULL, 0) : NULL;
     char *anchored = directory && !strchr(directory, '%') ? text_format("%s/%s", directory, path)
                                                           : text_format("%s", path);

@@ -119,6 +119,7 @@ static struct diagnosis diagnose(const char *chosen)
         fail("cannot find this command through /proc: %s", strerror(errno));
     uname(&diagnosis.system);
 
+    flags_export("stats", "0"); /* which would pass for a note */
     library_preload(diagnosis.library);
     diagnosis.with = run_probe(self);
     diagnosis.problem = find_problem(diagnosis.with);

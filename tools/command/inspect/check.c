@@ -150,10 +150,10 @@ static void print_text(const struct survey *survey)
 
 static void print_totals(const struct survey *survey)
 {
-    size_t protected = 0;
+    size_t count = 0;
     for (size_t i = 0; i < survey->finding_count; i++)
-    protected += survey->findings[i].inspection.protection == PROTECTED;
-    printf("\nProtected: %zu of %zu processes.", protected, survey->finding_count);
+        count += survey->findings[i].inspection.protection == PROTECTED;
+    printf("\nProtected: %zu of %zu processes.", count, survey->finding_count);
     if (survey->closed_count)
         printf(" Only root can inspect the other %zu.", survey->closed_count);
     putchar('\n');
