@@ -115,7 +115,7 @@ static void write_time(const struct summary *summary, char *text)
         amount_of_share(stats->pause_total_us, summary->elapsed_us).text,
         amount_of_time(stats->pause_max_us).text);
     if (stats->throttled_us)
-        add(text, "  waits       %s, by threads that freed faster than audits went\n",
+        add(text, "  waits       %s outside the pauses, summed over the threads\n",
             amount_of_time(stats->throttled_us).text);
 }
 

@@ -64,16 +64,16 @@ static char *find_cause(const struct finding *finding)
         return text_format("%s; try as its owner, or as root", strerror(finding->inspection.error));
     if (protection == AUDITS_FAILING)
         return text_format("freed blocks stay safe, but their memory is not being reused");
-    if (facts_text(&finding->facts, "obstacle"))
-        return text_make_printable(text_format("%s", facts_text(&finding->facts, "obstacle")));
-    if (protection == PARTLY_PROTECTED)
-        return text_format("Firefox's own allocator can still be reached");
 
     char *executable = text_format("/proc/%d/exe", pid);
     const char *obstacle = program_obstacle(executable);
     free(executable);
     if (obstacle)
         return text_format("it %s", obstacle);
+    if (facts_text(&finding->facts, "obstacle"))
+        return text_make_printable(text_format("%s", facts_text(&finding->facts, "obstacle")));
+    if (protection == PARTLY_PROTECTED)
+        return text_format("Firefox's own allocator can still be reached");
     if (protection == NOT_SERVING)
         return text_format("it is excluded, or another malloc was loaded first");
     if (process_gained_privileges(pid))
