@@ -1,5 +1,5 @@
 /* Works when it is signalled, and prints "ready" at the start and after each piece of work.
- *   USR1  allocates 32 MiB that it keeps, then allocates and frees 64 MiB, and sets ratio=9
+ *   USR1  allocates 32 MiB that it keeps, then allocates and frees 64 MiB, audits, and sets ratio=9
  *   USR2  forks a child that obeys in its turn */
 #include <dlfcn.h>
 #include <signal.h>
@@ -24,8 +24,11 @@ static void work(void)
     for (int i = 0; i < 64 * BLOCKS_PER_MIB; i++)
         free(malloc(BLOCK_BYTES));
     __typeof__(&markus_set_option) set_option = dlsym(RTLD_DEFAULT, "markus_set_option");
-    if (set_option)
+    __typeof__(&markus_audit) audit = dlsym(RTLD_DEFAULT, "markus_audit");
+    if (set_option && audit) {
+        audit();
         set_option("ratio", "9");
+    }
 }
 
 int main(int argc, char **argv)
