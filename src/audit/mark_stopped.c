@@ -61,6 +61,7 @@ void mark_in_stop(struct audit *audit, page_finder *find_pages)
     audit->outcome.root_bytes +=
         ranges_bytes(&roots.always) + (find_pages ? 0 : roots_bytes_outside_heap(&roots.pages));
     audit->outcome.mappings = roots.memory.mappings;
-    audit->outcome.threads = roots.stop.parked + !own_thread_is_caller();
+    audit->outcome.threads =
+        roots.stop.held + roots.stop.unknown + roots.stop.parked + !own_thread_is_caller();
     audit->outcome.pause_ns += roots_resume(&roots, &unread);
 }

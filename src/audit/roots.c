@@ -12,6 +12,12 @@
  * they rest for as many as they have missed lately. */
 enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32 };
 
+enum { MANY_STACKS = 16 };
+#define STACK_GROWTH_BYTES (64 * KIB)
+
+/* What the last stop read, and a little below. */
+static range_set last_pages;
+
 struct search {
     struct roots *roots;
     page_finder *find_pages;
@@ -48,6 +54,29 @@ static void find_threads(struct search *search)
     ranges_normalise(&search->stack_pointers);
 }
 
+/* Asking about a whole stack walks a page table of which a few entries are in use. */
+static bool all_is_near_last_pages(struct roots *roots, const range_set *places)
+{
+    if (roots->stop.held + roots->stop.unknown + roots->stop.parked < MANY_STACKS)
+        return false;
+    LOCAL_RANGES(near);
+    ranges_copy(&near, &last_pages);
+    ranges_add(&near, regions[REGION_SPANS].start,
+               regions[REGION_SPANS].start + layout_window_bytes());
+    ranges_intersect(&near, places);
+    bool all = written_all_within(&roots->memory, &near, &roots->pages);
+    if (!all)
+        vector_clear(&roots->pages);
+    return all;
+}
+
+static void note_last_pages(const range_set *pages)
+{
+    vector_clear(&last_pages);
+    for_each (range, pages)
+        ranges_add(&last_pages, excess(range->start, STACK_GROWTH_BYTES), range->end);
+}
+
 /* A stack that is not among the written pages may be in a shared mapping, which takes a listing. */
 static bool all_is_remembered(struct search *search)
 {
@@ -57,7 +86,8 @@ static bool all_is_remembered(struct search *search)
     ranges_add(&places, regions[REGION_SPANS].start,
                regions[REGION_SPANS].start + layout_window_bytes());
     ranges_remove(&places, aliases.start, aliases.start + aliases.bytes);
-    if (!written_all_within(&roots->memory, &places, &roots->pages))
+    if (!all_is_near_last_pages(roots, &places) &&
+        !written_all_within(&roots->memory, &places, &roots->pages))
         return false;
     ranges_copy(&places, &search->stack_pointers);
     ranges_subtract(&places, &roots->pages);
@@ -121,6 +151,8 @@ static void look(void *argument)
         mappings = memory->mappings;
     }
     listing_close(memory);
+    if (!search->find_pages)
+        note_last_pages(&search->roots->pages);
 }
 
 static const char *find_while_stopped(struct search *search)
