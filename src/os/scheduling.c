@@ -44,15 +44,10 @@ static bool is_below(struct scheduling own, struct scheduling process)
            lowliness(own) > (is_real_time(process) ? process.nice : lowliness(process));
 }
 
-bool scheduling_is_lowly(void)
+bool scheduling_set(pid_t id, struct scheduling wanted)
 {
-    return sandbox_allows_extras() && is_below(scheduling_of(0), scheduling_of(process_id()));
-}
-
-bool scheduling_set(struct scheduling wanted)
-{
-    long refused = sys(setpriority, PRIO_PROCESS, 0, wanted.nice);
-    return sys(sched_setscheduler, 0, wanted.policy, &wanted.priority) == 0 && !refused;
+    long refused = sys(setpriority, PRIO_PROCESS, id, wanted.nice);
+    return sys(sched_setscheduler, id, wanted.policy, &wanted.priority) == 0 && !refused;
 }
 
 bool scheduling_adopt(void)
@@ -62,19 +57,20 @@ bool scheduling_adopt(void)
     cpu_set_t processors;
     if (sys(sched_getaffinity, process_id(), sizeof processors, &processors) > 0)
         sys(sched_setaffinity, 0, sizeof processors, &processors);
-    return scheduling_set(scheduling_of(process_id())) || !scheduling_is_lowly();
+    struct scheduling process = scheduling_of(process_id());
+    return scheduling_set(0, process) || !is_below(scheduling_of(0), process);
 }
 
-bool scheduling_raise(struct scheduling *own)
+bool scheduling_raise(pid_t id, struct scheduling *own)
 {
-    if (sys_gettid() == process_id() || !sandbox_allows_extras())
+    if (id == process_id() || !sandbox_allows_extras())
         return false;
     struct scheduling process = scheduling_of(process_id());
-    *own = scheduling_of(0);
+    *own = scheduling_of(id);
     if (!is_below(*own, process))
         return false;
-    scheduling_set(
-        (struct scheduling){SCHED_OTHER | (own->policy & SCHED_RESET_ON_FORK), 0, process.nice});
+    scheduling_set(id, (struct scheduling){SCHED_OTHER | (own->policy & SCHED_RESET_ON_FORK), 0,
+                                           process.nice});
     return true;
 }
 

@@ -6,20 +6,20 @@
 
 #include "base/base.h"
 
+#include <sys/types.h>
+
 struct scheduling {
     int policy, priority, nice;
 };
 
-/* Whether the caller gets less of a busy processor than the process does. */
-bool scheduling_is_lowly(void);
-
-/* Gives the caller the process's scheduling and affinity. Returns false if it remains lowly. */
+/* Gives the caller the process's scheduling and affinity. Returns false if it remains lowly: if it
+ * gets less of a busy processor. */
 bool scheduling_adopt(void);
 
-/* Raises a lowly caller to the process's scheduling, if it may. Returns whether it has, in which
- * case `own` is what scheduling_set must put back. */
-bool scheduling_raise(struct scheduling *own);
-bool scheduling_set(struct scheduling wanted);
+/* Raises a lowly thread to the process's scheduling, if that is allowed. Returns whether it was
+ * lowly, in which case `own` is what scheduling_set must put back. An id of 0 is the caller. */
+bool scheduling_raise(pid_t id, struct scheduling *own);
+bool scheduling_set(pid_t id, struct scheduling wanted);
 
 bool scheduling_is_real_time(void);
 

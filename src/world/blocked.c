@@ -6,7 +6,6 @@
 #include "world/discovery.h"
 #include "world/gate.h"
 #include "world/interruption.h"
-#include "world/parking.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -157,7 +156,7 @@ static bool is_worth_a_signal(const struct thread *thread)
     if (watch->seen == SEEN_RUNNING)
         return true;
     if (state & THREAD_REQUESTED) /* and has not been able to take it */
-        return parking_is_lossy() && watch->since == stop_number;
+        return atomic_load(&thread->unqueued) && watch->since == stop_number;
     if ((state & THREAD_WAITING) && thread->waits_in->kind == GATED_FINISHING)
         return false;
 

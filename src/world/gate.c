@@ -78,7 +78,7 @@ void gate_await(struct thread *thread, void (*meanwhile)(void))
         if (atomic_load(&stirs) != seen)
             continue;
         patience_ns = CHECK_PROCESS_NS;
-        if (sys_getpid() != process_id()) /* copied during a stop, which goes on in the parent */
+        if (sys_getpid() != process_id() && storage == STORAGE_OWN) /* copied during a stop */
             atomic_fetch_and(&thread->state, ~(uint32_t)THREAD_HELD);
         else if (!(load_relaxed(&thread->state) & THREAD_REQUESTED) && scheduling_is_real_time())
             lend_priority();
@@ -129,17 +129,21 @@ __attribute__((used)) struct passage gate_enter(const struct gated_call *call, u
         gate_distrust();
         gate_pass(thread, THREAD_WAITING);
     }
-    arch_save_vectors(vectors);
-    thread->waits++;
+    for (;;) {
+        uint32_t waits = ++thread->waits;
+        arch_save_vectors(vectors);
 
-    /* Another library's wrapper may do anything, with registers of its own. */
-    void *function = next_address(call->definition);
-    if (!next_is_glibc(function) && call->kind != GATED_FINISHING)
-        return (struct passage){function, false};
-    thread->waits_in = call;
-    thread->frame = frame;
-    gate_wait_begins(thread);
-    return (struct passage){function, true};
+        /* Another library's wrapper may do anything, with registers of its own. */
+        void *function = next_address(call->definition);
+        if (!next_is_glibc(function) && call->kind != GATED_FINISHING)
+            return (struct passage){function, false};
+        thread->waits_in = call;
+        thread->frame = frame;
+        gate_wait_begins(thread);
+        if (likely(thread->waits == waits && (load_relaxed(&thread->state) & THREAD_WAITING)))
+            return (struct passage){function, true};
+        gate_pass(thread, THREAD_WAITING); /* a signal handler has made a call of its own */
+    }
 }
 
 __attribute__((used)) void gate_leave(void)

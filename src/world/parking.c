@@ -13,7 +13,7 @@
 #define STAND_BY_NS (400 * NS_PER_US)
 
 /* No signal could be queued at some time, so requests are also sent in a way that needs no room. */
-static _Atomic bool unqueued;
+static _Atomic bool ever_unqueued;
 
 static struct {
     void (*work)(void);
@@ -76,7 +76,7 @@ static bool claim(const siginfo_t *info, ucontext_t *context)
     if (own_thread_is_caller() && own_thread_follows())
         return true;
     struct thread *thread = thread_find(sys_gettid());
-    bool stray = load_relaxed(&unqueued) && info->si_code == SI_USER;
+    bool stray = load_relaxed(&ever_unqueued) && info->si_code == SI_USER;
     if (!thread || !(stray || (atomic_load(&thread->state) & THREAD_REQUESTED)))
         return stray;
 
@@ -84,7 +84,8 @@ static bool claim(const siginfo_t *info, ucontext_t *context)
     sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);
     thread->context = context;
     atomic_fetch_or(&thread->state, THREAD_PARKED);
-    atomic_fetch_and(&thread->state, ~(uint32_t)THREAD_REQUESTED);
+    if (!stray || atomic_load(&thread->unqueued)) /* or a queued one is yet to come */
+        atomic_fetch_and(&thread->state, ~(uint32_t)THREAD_REQUESTED);
     gate_announce();
 
     /* A thread that was asleep has no processor to offer, and one in a gate may be anybody's. */
@@ -105,17 +106,19 @@ bool parking_prepare(void)
 
 /* RLIMIT_SIGPENDING does not bind a signal to the process, which goes to the thread whose id it was
  * sent to if that can take it. Another thread may take it first, and two may count as one. */
-static long send_unqueued(const struct thread *thread)
+static long send_unqueued(struct thread *thread)
 {
-    atomic_store(&unqueued, true);
+    atomic_store(&thread->unqueued, true);
+    atomic_store(&ever_unqueued, true);
     return sys(kill, thread->id, SIGNAL_SETXID);
 }
 
 long parking_request(struct thread *thread)
 {
-    bool outstanding = atomic_fetch_or(&thread->state, THREAD_REQUESTED) & THREAD_REQUESTED;
-    if (outstanding)
-        return 0;
+    if (atomic_load(&thread->state) & THREAD_REQUESTED)
+        return atomic_load(&thread->unqueued) ? send_unqueued(thread) : 0;
+    atomic_store(&thread->unqueued, false);
+    atomic_fetch_or(&thread->state, THREAD_REQUESTED);
     long error = sys(tgkill, process_id(), thread->id, SIGNAL_SETXID);
     if (error == -EAGAIN)
         error = send_unqueued(thread);
@@ -126,11 +129,6 @@ long parking_request(struct thread *thread)
 
 void parking_repeat(struct thread *thread)
 {
-    if (parking_is_lossy() && (atomic_load(&thread->state) & THREAD_REQUESTED))
+    if (atomic_load(&thread->unqueued) && (atomic_load(&thread->state) & THREAD_REQUESTED))
         send_unqueued(thread);
-}
-
-bool parking_is_lossy(void)
-{
-    return load_relaxed(&unqueued);
 }

@@ -17,9 +17,6 @@ long parking_request(struct thread *thread);
 /* Asks again, if the signal may have gone astray. */
 void parking_repeat(struct thread *thread);
 
-/* Whether a request can be lost, so that a thread's silence says nothing. */
-bool parking_is_lossy(void);
-
 /* Has up to `most` of the threads that are parked run `work`, each on a stack of ours. The second
  * returns when all that took it up are done. */
 void parking_offer(void (*work)(void), unsigned most);

@@ -66,7 +66,7 @@ static size_t count_threads(bool (*wanted)(const struct thread *))
 static bool is_straggler(const struct thread *thread)
 {
     return is_awaited(thread) && (load_relaxed(&thread->state) & THREAD_REQUESTED) &&
-           !parking_is_lossy();
+           !atomic_load(&thread->unqueued);
 }
 
 static const char *request(struct thread *thread, bool *prepared)
@@ -110,6 +110,23 @@ static void chase_awaited(void)
     }
 }
 
+/* A lowly thread may wait a long time for a processor to take its signal on. */
+static void raise_awaited(void)
+{
+    for_each_thread (thread)
+        if (is_awaited(thread) && !thread->raised)
+            thread->raised = scheduling_raise(thread->id, &thread->own);
+}
+
+static void lower_raised(void)
+{
+    for_each_thread (thread) {
+        if (thread->raised)
+            scheduling_set(thread->id, thread->own);
+        thread->raised = false;
+    }
+}
+
 static const char *await_answers(uint64_t patience_ns)
 {
     uint64_t progress_ns = now_ns(), inquiry_ns = FIRST_INQUIRY_NS;
@@ -128,6 +145,7 @@ static const char *await_answers(uint64_t patience_ns)
             blocked_excuse(is_awaited,
                            inquiry_ns < BRIEF_BLOCK_NS ? EXCUSE_WAITING : EXCUSE_BLOCKED);
             chase_awaited();
+            raise_awaited();
             inquiry_ns *= 2;
             continue;
         } else {
@@ -209,7 +227,9 @@ static const char *try_to_stop(struct stop *stop, uint64_t patience_ns)
     gate_shut();
     if (count_threads(is_straggler))
         return not_stopping;
-    return stop_every_thread(stop, patience_ns);
+    const char *failure = stop_every_thread(stop, patience_ns);
+    lower_raised();
+    return failure;
 }
 
 static bool is_only_waiting(const struct thread *thread)
@@ -224,7 +244,7 @@ struct stop stop_begin(uint64_t patience_ns, enum curiosity curiosity)
     caller = sys_gettid();
     aside_hold_signals(true);
     threads_forget_own();
-    stop.raised = count_threads(is_other) && scheduling_raise(&stop.own);
+    stop.raised = count_threads(is_other) && scheduling_raise(caller, &stop.own);
     stop.failure = try_to_stop(&stop, patience_ns);
 
     /* Only now can no thread install another handler. */
@@ -292,7 +312,7 @@ uint64_t stop_end(const struct stop *stop)
     gate_open();
     aside_hold_signals(false);
     if (stop->raised)
-        scheduling_set(stop->own);
+        scheduling_set(0, stop->own);
     stat_add(pauses, 1);
     stat_add(pause_total_us, pause_us);
     stat_set(pause_max_us, max_size(stat_get(pause_max_us), pause_us));
@@ -303,5 +323,5 @@ void stop_forget(const struct stop *stop)
 {
     gate_forget();
     if (stop->raised)
-        scheduling_set(stop->own);
+        scheduling_set(0, stop->own);
 }

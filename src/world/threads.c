@@ -42,9 +42,9 @@ void thread_equip(struct thread *thread)
 }
 
 /* An id may come round again before any stop has noticed that its last thread has gone. */
-static void make_new(struct thread *thread)
+static void make_new(struct thread *thread, uint32_t kept_flags)
 {
-    thread->state = 0;
+    atomic_fetch_and(&thread->state, kept_flags);
     thread->inert = false;
     thread->handle = 0;
     thread->stack_bytes = thread->alternate_start = thread->alternate_end = 0;
@@ -62,17 +62,17 @@ struct thread *threads_add(pid_t id)
         store_release(&all_threads, thread);
         store_release(&buckets[id % BUCKETS], thread);
     }
-    make_new(thread);
+    make_new(thread, 0);
     store_release(&thread->id, id);
     return thread;
 }
 
-static void record_caller(void)
+static void record_caller(uint32_t kept_flags)
 {
     pid_t id = sys_gettid();
     struct thread *thread = thread_find(id);
     if (thread)
-        make_new(thread);
+        make_new(thread, kept_flags);
     else if (!(thread = threads_add(id)))
         return;
     thread->handle = pthread_self();
@@ -84,9 +84,9 @@ void threads_add_caller(size_t stack_bytes)
 {
     my_stack_bytes = max_size(my_stack_bytes, stack_bytes);
     lock_acquire(&registry_lock);
-    /* A signal that an abandoned stop sent to this thread must still find its request. */
-    sys_getpid();
-    record_caller();
+    /* This call delivers what an abandoned stop may have sent. If it cannot, the request stands. */
+    bool deaf = sys_signal_mask(SIG_BLOCK, 0) & SIGNAL_BIT(SIGNAL_SETXID);
+    record_caller(deaf ? THREAD_REQUESTED : 0);
     struct thread *first = thread_find(process_id());
     if (this_thread && first && first != this_thread) {
         thread_equip(first);
@@ -127,7 +127,7 @@ void threads_forget_others(void)
     this_thread = NULL;
     /* A signal handler that forked may have interrupted the holder of either lock. */
     if (!lock_held(LOCK_ARENA))
-        record_caller();
+        record_caller(0);
 }
 
 void threads_forget_own(void)

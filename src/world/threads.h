@@ -5,6 +5,7 @@
 #include "base/arch.h"
 #include "base/lock.h"
 #include "os/ranges.h"
+#include "os/scheduling.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -37,9 +38,12 @@ struct thread {
     _Atomic uint32_t state;
     const struct gated_call *waits_in;
     uintptr_t frame;
-    void *_Atomic vectors; /* NULL while it has no company, and so needs no gate */
-    uint32_t waits;        /* how often they have been overwritten */
+    void *_Atomic vectors;   /* NULL while it has no company, and so needs no gate */
+    volatile uint32_t waits; /* how often they have been overwritten */
     const ucontext_t *context;
+    _Atomic bool unqueued; /* the request was sent in a way that can lose it */
+    bool raised;           /* by this stop, from `own` priority */
+    struct scheduling own;
 
     bool inert;         /* runs none of the program's code: it has exited, or is the kernel's */
     pthread_t handle;   /* an address in its stack, not to be followed; 0 if unknown */

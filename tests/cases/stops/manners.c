@@ -297,10 +297,36 @@ static void *churn_when_idle(void *unused)
     return unused;
 }
 
+static void *spin_when_idle(void *unused)
+{
+    must(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    while (!done)
+        must(sched_getscheduler(0) == SCHED_IDLE);
+    return unused;
+}
+
 static void hog(void)
 {
     for (alarm(PATIENCE_S);;)
         opaque(NULL);
+}
+
+/* It is raised in order to answer, and must never find itself so. */
+CASE_WITH(idle_thread_answers_on_a_busy_processor, "ratio=1000,floor=256K")
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    need(geteuid() == 0 && sched_setaffinity(0, sizeof one, &one) == 0);
+    pid_t other_work = fork_to(hog);
+    pthread_t idler = start(spin_when_idle, NULL);
+    await(stats().signals, churn(MIB));
+    churn_through_audits(20);
+    done = true;
+    kill(other_work, SIGKILL);
+    wait_status(other_work);
+    join(idler);
+    check(stats().bytes_released, "no audit has released anything");
 }
 
 /* Left at its own priority, the thread that makes the stop gets a slice every second or so. */
