@@ -9,7 +9,7 @@ include_HEADERS = include/markus.h
 # Cancellation unwinds through the wrappers, hence the tables. Without -fno-builtin-malloc and its
 # kin, the compiler could rewrite our definitions as calls to themselves.
 library_cppflags = -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/gc -D_GNU_SOURCE \
-	-U_FORTIFY_SOURCE
+	-U_FORTIFY_SOURCE -DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 library_cflags = -std=gnu11 -Wall -Wextra -fvisibility=hidden -fno-plt -fasynchronous-unwind-tables \
 	-fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free -fno-strict-aliasing $(FLOW_CFLAGS)
 

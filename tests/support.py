@@ -82,6 +82,11 @@ class Result:
         assert own, f"the process wrote no stats_file\n{self}"
         return own[0]
 
+    @property
+    def first_line(self):
+        """Of standard error, with its newline. The rest of a report says where the bug is."""
+        return "".join(self.stderr.splitlines(keepends=True)[:1])
+
     def total(self, name):
         """One statistic, summed over the process and its descendants."""
         assert self.all_stats, f"no process wrote a stats_file\n{self}"

@@ -27,7 +27,8 @@ def test_revoked_pointer_faults(holder, size):
     use(holder, size, "").check()
     for options in ["revoke=1", "revoke=1,hardened=1,kernel=scalar,audit=concurrent"]:
         result = use(holder, size, options)
-        assert (result.status, result.stderr) == (-signal.SIGSEGV, use_after_free(result, size))
+        assert result.first_line == use_after_free(result, size)
+        assert result.status == -signal.SIGSEGV
 
 
 def test_revocation_keeps_differences():
@@ -40,7 +41,7 @@ def test_revocation_passes_over_read_only_memory():
 
 def test_free_of_a_revoked_pointer_is_a_double_free():
     result = use("free_again", 48, "revoke=1")
-    assert result.stderr == f"markus: double free of {result.stdout.strip()} (48 bytes)\n"
+    assert result.first_line == f"markus: double free of {result.stdout.strip()} (48 bytes)\n"
 
 
 @pytest.mark.parametrize("options", ["revoke=1,census=1", "dangling_file=record.raw"])
@@ -53,16 +54,17 @@ def test_correct_program_is_undisturbed(name, options):
 
 
 def test_fault_in_a_freed_large_block():
-    silent, reported = use("global", LARGE, ""), use("global", LARGE, "report_faults=1,canary=1")
+    silent, reported = use("global", LARGE, "report_faults=0"), use("global", LARGE, "canary=1")
     assert silent.status == reported.status == -signal.SIGSEGV
-    assert (silent.stderr, reported.stderr) == ("", use_after_free(reported, LARGE))
+    assert (silent.stderr, reported.first_line) == ("", use_after_free(reported, LARGE))
 
 
 @pytest.mark.parametrize("name", ["own_handler", "own_simple_handler"])
 def test_program_keeps_its_own_handler(name):
     result = use(name, LARGE, "report_faults=1").check()
     assert result.stderr.startswith(f"markus: use after free of {result.stdout.strip()} (")
-    assert result.stderr.count("\n") == 1
+    assert result.stderr.count("markus: ") == 1
+    assert use(name, LARGE, "").check().stderr == ""
 
 
 @pytest.mark.parametrize("name", ["wild_pointer", "sent_signal"])

@@ -28,7 +28,7 @@ def assert_detected(defence, name, size, kind, offset):
     for options in switched_on(defence):
         result = act(name, size, options)
         block = f"{result.stdout.strip()} ({size} bytes)"
-        assert result.stderr == f"markus: {kind} of {block} at offset {offset}\n"
+        assert result.first_line == f"markus: {kind} of {block} at offset {offset}\n"
         assert result.status == -signal.SIGABRT
     act(name, size, f"hardened=1,{defence}=0").check()
 
@@ -47,7 +47,7 @@ def test_realloc_checks_the_canary(size):
 def test_canary_catches_an_underflow(size):
     result = act("underflow_then_free", size, "hardened=1")
     block = f"{result.stdout.strip()} ({size} bytes)"
-    assert result.stderr == f"markus: underflow of {block} at offset -1\n"
+    assert result.first_line == f"markus: underflow of {block} at offset -1\n"
     act("underflow_then_free", size, "hardened=1,canary=0,free_check=0").check()
 
 

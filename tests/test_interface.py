@@ -74,7 +74,7 @@ def test_misuse_gets_one_line_and_an_abort(name, message, size):
     # The block's size may or may not include its byte of padding.
     allowed = [expected.replace("(N ", f"({int(usable) + padding} ") for padding in (0, 1)]
     assert result.status == -signal.SIGABRT
-    assert result.stderr in allowed
+    assert result.first_line in allowed
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def test_text(tmp_path):
     assert "held by offset 24 of a heap block of 32 bytes, allocated at\n    main" in text
     assert "held by the stack of thread 77 (main)" in text
     short = report("--top=2", record).check().stdout
-    assert short.count("held by") == 2 and "4 smaller groups left out" in short
+    assert short.count("held by") == 2 and "4 lesser groups left out" in short
 
 
 def test_a_stripped_program_gets_offsets_and_no_guesses(tmp_path):

@@ -10,7 +10,7 @@
 /* Each of these defines:
  *   arch_syscall(number, six arguments)  the result, or -errno; never a cancellation point
  *   arch_relax()                         a pause in a spin loop
- *   arch_bytes_equal(bytes, value)       one bit for each of 64 aligned bytes that equals `value`
+ *   arch_bytes_equal(bytes, mask, value) one bit for each of 64 aligned bytes that does, if masked
  *   arch_context_sp, _ip, _result        registers of the code that a signal interrupted
  *   ARCH_FORWARD_AFTER(name, choose)     an exported function that calls `choose` with its first
  *                                        three arguments and its return address, then jumps to the

@@ -31,14 +31,14 @@ static inline void arch_relax(void)
     __asm__ volatile("yield");
 }
 
-static inline uint64_t arch_bytes_equal(const void *bytes, uint8_t value)
+static inline uint64_t arch_bytes_equal(const void *bytes, uint8_t mask, uint8_t value)
 {
-    const uint8x16_t *part = bytes, wanted = vdupq_n_u8(value);
+    const uint8x16_t *part = bytes, wanted = vdupq_n_u8(value), kept = vdupq_n_u8(mask);
     const uint8x16_t weights = vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201));
-    uint8x16_t low =
-        vpaddq_u8(vceqq_u8(part[0], wanted) & weights, vceqq_u8(part[1], wanted) & weights);
-    uint8x16_t high =
-        vpaddq_u8(vceqq_u8(part[2], wanted) & weights, vceqq_u8(part[3], wanted) & weights);
+    uint8x16_t low = vpaddq_u8(vceqq_u8(part[0] & kept, wanted) & weights,
+                               vceqq_u8(part[1] & kept, wanted) & weights);
+    uint8x16_t high = vpaddq_u8(vceqq_u8(part[2] & kept, wanted) & weights,
+                                vceqq_u8(part[3] & kept, wanted) & weights);
     uint8x16_t sums = vpaddq_u8(low, high);
     return vgetq_lane_u64(vreinterpretq_u64_u8(vpaddq_u8(sums, sums)), 0);
 }

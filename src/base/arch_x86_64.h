@@ -27,14 +27,15 @@ static inline void arch_relax(void)
     _mm_pause();
 }
 
-__attribute__((no_sanitize("thread"))) static inline uint64_t arch_bytes_equal(const void *bytes,
-                                                                               uint8_t value)
+__attribute__((no_sanitize("thread"))) static inline uint64_t
+arch_bytes_equal(const void *bytes, uint8_t mask, uint8_t value)
 {
-    const __m128i *part = bytes, wanted = _mm_set1_epi8((char)value);
-    return (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[0], wanted)) |
-           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[1], wanted)) << 16 |
-           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[2], wanted)) << 32 |
-           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[3], wanted)) << 48;
+    const __m128i *part = bytes, wanted = _mm_set1_epi8((char)value),
+                  kept = _mm_set1_epi8((char)mask);
+    return (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[0] & kept, wanted)) |
+           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[1] & kept, wanted)) << 16 |
+           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[2] & kept, wanted)) << 32 |
+           (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(part[3] & kept, wanted)) << 48;
 }
 
 #define arch_context_sp(context) ((uintptr_t)(context)->uc_mcontext.gregs[REG_RSP])

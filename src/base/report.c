@@ -3,12 +3,13 @@
 #include "base/sys.h"
 
 #include <dirent.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+void (*report_explainer)(const void *, const void *, const char *, va_list *);
 
 static THREAD_LOCAL bool deferring;
 
@@ -39,7 +40,7 @@ static void defer(const char *line, size_t length)
     }
 }
 
-static __attribute__((format(printf, 1, 0))) void report_list(const char *format, va_list values)
+void report_values(const char *format, va_list values)
 {
     static const char prefix[] = "markus: ";
     char line[REPORT_BYTES];
@@ -60,7 +61,7 @@ void report(const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    report_list(format, values);
+    report_values(format, values);
     va_end(values);
 }
 
@@ -69,7 +70,19 @@ void report_fatal(const char *format, ...)
     report_take_stderr();
     va_list values;
     va_start(values, format);
-    report_list(format, values);
+    report_values(format, values);
+    va_end(values);
+    abort();
+}
+
+void report_bug(const void *address, const void *caller, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    if (report_explainer)
+        report_explainer(address, caller, format, &values);
+    else
+        report_values(format, values);
     va_end(values);
     abort();
 }

@@ -3,6 +3,7 @@
 #define MARKUS_BASE_STUBS_AARCH64_H
 
 enum { ARCH_FRAME_BYTES = 304, ARCH_STUB_BYTES = 16, ARCH_CONTEXT_OFFSET = 128 };
+enum { ARCH_ARGUMENTS_AT = 16 }; /* in the frame */
 
 /* clang-format off */
 #define ARCH_JUMP_WITH(binding, name, data, target)                                           \

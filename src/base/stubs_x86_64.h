@@ -3,6 +3,7 @@
 #define MARKUS_BASE_STUBS_X86_64_H
 
 enum { ARCH_FRAME_BYTES = 136, ARCH_STUB_BYTES = 16, ARCH_CONTEXT_OFFSET = 8 };
+enum { ARCH_ARGUMENTS_AT = 8 }; /* in the frame */
 
 /* clang-format off */
 #define ARCH_JUMP_WITH(binding, name, data, target)                                           \

@@ -4,11 +4,11 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "base/sys.h"
+#include "diagnose/images.h"
 #include "diagnose/sites.h"
 #include "harden/checks.h"
 #include "harden/notes.h"
 #include "os/aside.h"
-#include "os/maps_parser.h"
 #include "os/output.h"
 #include "os/process.h"
 #include "os/ranges.h"
@@ -82,7 +82,7 @@ void dangling_note(uintptr_t address, uintptr_t holder)
 
 void dangling_overlook(const void *block)
 {
-    if (!checks.sites)
+    if (!checks.sites || checks.debug)
         return;
     struct placed placed = placed_around((uintptr_t)block);
     note_of_sites(&placed)->allocated = SITE_OURS;
@@ -126,20 +126,6 @@ static void take_mapping(const struct mapping *mapping, void *end_of_file)
             stack->mapping = range;
 }
 
-static void read_mappings(void)
-{
-    char text[PATH_MAX];
-    uintptr_t end_of_file = 0;
-    struct maps_parser parser = {.found = take_mapping, .context = &end_of_file};
-    int fd = sys_open("/proc/thread-self/maps", O_RDONLY);
-    if (fd < 0)
-        return;
-    for (long got; (got = sys_read(fd, text, sizeof text)) > 0;)
-        maps_parser_feed(&parser, text, (size_t)got);
-    maps_parser_finish(&parser);
-    sys(close, fd);
-}
-
 static struct holder identify(uintptr_t at)
 {
     enum { LEFTOVER, IN_MAPPING, IN_REGISTER, ON_STACK, IN_HEAP, IN_GLOBAL };
@@ -163,22 +149,20 @@ static struct holder identify(uintptr_t at)
 
 static void put_site(uint32_t number)
 {
-    const uintptr_t *frames = site_numbered(number)->frames;
-    if (!frames[0])
+    const struct site *site = site_numbered(number);
+    if (!site->depth)
         put(" -");
-    for (size_t i = 0; i < DANGLING_FRAMES_MAX && frames[i]; i++)
-        put("%c%" PRIxPTR, i ? ',' : ' ', frames[i]);
+    for (size_t i = 0; i < site->depth; i++)
+        put("%c%" PRIx64, i ? ',' : ' ', site->frames[i]);
 }
 
 static void put_block(struct placed block, const struct holder *holder)
 {
-#define HOLDER_WORD(constant, word) [constant] = (word),
-    static const char *const words[] = {DANGLING_HOLDERS(HOLDER_WORD)};
     put("block %" PRIxPTR " %zu", block.start, block.size);
     put_site(note_of_sites(&block)->allocated);
     put_site(note_of_sites(&block)->freed);
-    put(" %s %" PRIxPTR " %d %" PRIxPTR " %zu", words[holder->kind], holder->at, holder->thread,
-        holder->block.start, holder->block.size);
+    put(" %s %" PRIxPTR " %d %" PRIxPTR " %zu", holder_kind_name(holder->kind), holder->at,
+        holder->thread, holder->block.start, holder->block.size);
     put_site(holder->kind == HOLDER_HEAP ? note_of_sites(&holder->block)->allocated : 0);
     put("\n");
 }
@@ -214,7 +198,7 @@ static long write_file(void)
     out.error = 0;
     put(DANGLING_MAGIC " %d\nprocess %d %.*s\n", DANGLING_VERSION, process_id(),
         (int)min_size(strcspn(name, "\n"), NAME_MAX), name);
-    read_mappings();
+    images_each_mapping(take_mapping, &(uintptr_t){0});
     put_blocks();
     put("end\n");
     flush();
@@ -233,14 +217,13 @@ void dangling_audit_ends(bool finished)
     vector_clear(&file_data);
 }
 
-void dangling_record(const void *caller)
+void dangling_record(uintptr_t stack)
 {
     static _Atomic pid_t recorded_by;
     audit_notice_fork(false);
     if (process_is_borrowed() || atomic_exchange(&recorded_by, process_id()) == process_id())
         return;
-    uintptr_t stack = site_program_stack(caller);
-    exiting_stack = stack ? stack : (uintptr_t)__builtin_frame_address(0);
+    exiting_stack = stack;
     if (!audit_now(false))
         report("cannot write dangling_file %s: the last audit did not finish",
                option_text(OPT_dangling_file));

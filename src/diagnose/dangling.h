@@ -5,8 +5,9 @@
 
 #include "base/base.h"
 
-/* Audits and writes the file, once per process. Locks: none held. */
-void dangling_record(const void *caller);
+/* Audits and writes the file, once per process. The program's own frames begin at `stack`.
+ * Locks: none held. */
+void dangling_record(uintptr_t stack);
 
 /* Keeps a live block that the library allocated for itself out of the record. */
 void dangling_overlook(const void *block);

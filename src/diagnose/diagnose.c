@@ -3,41 +3,72 @@
 #include "audit/audit.h"
 #include "base/lock.h"
 #include "base/options.h"
+#include "base/report.h"
 #include "base/sys.h"
 #include "diagnose/dangling.h"
+#include "diagnose/debug_heap.h"
+#include "diagnose/detection.h"
 #include "diagnose/fault_report.h"
+#include "diagnose/helper.h"
+#include "diagnose/images.h"
+#include "diagnose/laps.h"
 #include "diagnose/pointers.h"
 #include "diagnose/sites.h"
+#include "diagnose/transfers.h"
 #include "heap/quarantine.h"
 #include "os/mte.h"
 #include "os/own_thread.h"
+#include "os/process.h"
 #include "os/work.h"
+
+/* The process whose arenas the debugging heap is using. */
+static pid_t arenas_owner;
 
 void diagnose_start_heap(void)
 {
+    detection_init();
     checked_start_heap();
+    if (checks.debug) {
+        laps_init();
+        transfers_inspect();
+        arenas_owner = process_id();
+    }
     if (checks.serialised)
         pointers_observe();
 }
 
 void diagnose_construct(void)
 {
-    if (checks.sites)
-        sites_load_unwinder();
-    if (option(report_faults) || option(revoke) || fault_explainer)
-        fault_report_start();
+    images_init();
+    helper_init();
+    fault_report_start();
 }
 
 void diagnose_at_exit(const void *caller)
 {
-    if (checks.sites)
-        dangling_record(caller);
+    detection_await();
+    if (option(dangling_file))
+        dangling_record(site_program_stack(caller));
     if (checks.free_check && audit_is_possible() && work_hold(FOREVER)) {
         bool was_unchecked = mte_override(true);
         quarantine_inspect_all();
         mte_override(was_unchecked);
         work_resume();
     }
+}
+
+void diagnose_before_fork(void)
+{
+    if (checks.debug)
+        laps_before_fork();
+}
+
+void diagnose_after_fork(bool in_child)
+{
+    if (!checks.debug || (!in_child && !lock_held(LOCK_STEP)))
+        return;
+    laps_after_fork(in_child);
+    arenas_owner = sys_getpid();
 }
 
 struct visit {
@@ -48,18 +79,21 @@ struct visit {
 /* With revoke, an audit must not stop a thread that is computing with the addresses of slots. */
 static void enter(struct visit *visit, const void *caller)
 {
+    visit->site.thread = visit->site.depth = 0;
     if (checks.sites && caller)
         site_capture(&visit->site, caller);
     visit->locked = !lock_any_held() && !own_thread_is_caller();
     if (visit->locked) {
         audit_notice_fork(false);
         work_begin(FOREVER);
+        if (checks.debug && unlikely(arenas_owner != process_id())) /* no wrapper saw the fork */
+            diagnose_after_fork(true);
     }
 }
 
 static void *leave(const struct visit *visit, void *allocated)
 {
-    if (checks.sites && allocated) {
+    if (checks.sites && !checks.debug && allocated) {
         struct placed block = placed_around((uintptr_t)allocated);
         *note_of_sites(&block) = (struct site_note){.allocated = site_number(&visit->site)};
     }
@@ -70,15 +104,25 @@ static void *leave(const struct visit *visit, void *allocated)
 
 void *diagnose_allocate(struct request request, const void *caller)
 {
-    struct visit visit = {0};
+    struct visit visit;
     enter(&visit, caller);
-    return leave(&visit, checked_allocate(request));
+    return leave(&visit, checks.debug
+                             ? debug_heap_allocate(request, caller, site_number(&visit.site))
+                             : checked_allocate(request));
 }
 
 bool diagnose_free(void *address, const void *caller)
 {
-    struct visit visit = {0};
+    struct visit visit;
     enter(&visit, caller);
+    if (checks.debug) {
+        bool was_live = debug_heap_free(address, site_number(&visit.site));
+        leave(&visit, NULL);
+        if (!was_live) /* another thread was faster */
+            report_bug(address, caller, "double free of %p (%zu bytes)", address,
+                       debug_heap_around((uintptr_t)address, NULL).size);
+        return false;
+    }
     if (checks.sites) {
         struct placed block = placed_around((uintptr_t)address);
         note_of_sites(&block)->freed = site_number(&visit.site);
@@ -90,13 +134,22 @@ bool diagnose_free(void *address, const void *caller)
 
 void *diagnose_resize(void *address, size_t size, const void *caller)
 {
-    struct visit visit = {0};
+    /* The block always moves, so that a pointer to the old one never goes on working by luck. */
+    if (checks.debug) {
+        size_t kept = min_size(size, debug_heap_around((uintptr_t)address, NULL).size);
+        void *moved =
+            diagnose_allocate((struct request){.size = size, .alignment = GRANULE_BYTES}, caller);
+        return moved ? memcpy(moved, address, kept) : NULL;
+    }
+    struct visit visit;
     enter(&visit, caller);
     return leave(&visit, checked_resize(address, size));
 }
 
 struct placed diagnose_find(uintptr_t address)
 {
+    if (checks.debug)
+        return debug_heap_around(address, NULL);
     struct visit visit;
     enter(&visit, NULL);
     struct placed block = placed_around(address);

@@ -9,6 +9,10 @@ void diagnose_start_heap(void);
 void diagnose_construct(void); /* for when malloc and the loader may be called */
 void diagnose_at_exit(const void *caller);
 
+/* Around a fork. The first is only for one that holds LOCK_STEP. */
+void diagnose_before_fork(void);
+void diagnose_after_fork(bool in_child);
+
 /* The calls of checked.h and placed_around, for when checks.serialised is set. */
 void *diagnose_allocate(struct request request, const void *caller);
 bool diagnose_free(void *address, const void *caller);

@@ -1,106 +1,121 @@
 #include "diagnose/fault_report.h"
 
 #include "audit/audit.h"
-#include "base/report.h"
+#include "base/options.h"
 #include "base/sys.h"
-#include "diagnose/pointers.h"
-#include "harden/notes.h"
+#include "diagnose/crash.h"
+#include "harden/checks.h"
 #include "os/mte.h"
 #include "os/process.h"
-#include "scan/kernel.h"
 #include "world/handlers.h"
-
-typedef void signal_handler(int, siginfo_t *, void *);
 
 /* Newer than some supported headers. */
 enum { EXPOSE_TAG_BITS = 0x800 };
 
+/* Those of the classic signals that end a process by default. SIGSYS is left to sandboxes. */
+#define DEADLY_SIGNALS                                                                       \
+    (SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGILL) |    \
+     SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGABRT) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) |   \
+     SIGNAL_BIT(SIGUSR1) | SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGUSR2) | SIGNAL_BIT(SIGPIPE) | \
+     SIGNAL_BIT(SIGALRM) | SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGXCPU) | SIGNAL_BIT(SIGXFSZ))
+enum { CLASSIC_SIGNALS = 32 };
+
 void (*fault_explainer)(const siginfo_t *info, const void *context);
 
-static bool started;
-static signal_handler *_Atomic program_handler;
-static bool program_wants_info;
+/* Set at start-up: the signals whose default we stand in for, and whether for SIGSEGV we stand in
+ * front of a handler too. */
+static uint64_t watched;
+static bool in_front, explaining;
+
+static struct kernel_action program_actions[CLASSIC_SIGNALS];
+static void (*_Atomic program_handler)(int, siginfo_t *, void *); /* of SIGSEGV */
 
 /* A lock that a forked child may break: it holds the id of the process that took it. Its holder
- * has signals blocked. It guards the two above, and the action in the kernel. */
+ * has signals blocked. It guards the two above, and the actions in the kernel. */
 static _Atomic pid_t changing;
 static THREAD_LOCAL uint64_t mask_before;
-static THREAD_LOCAL bool stepped_back_already;
+static THREAD_LOCAL int stepped_back_from;
 
-static void describe(uintptr_t fault)
+static void on_signal(int number, siginfo_t *info, void *context)
 {
-    uintptr_t address = pointer_before_revocation(fault & ADDRESS_MASK);
-    if (lock_any_held()) /* the fault is ours, and the heap cannot be asked */
-        return;
-    struct placed block = placed_around(address);
-    ptrdiff_t offset = (ptrdiff_t)(address - block.start);
-    if (block.around.start && block.around.state == SLOT_QUARANTINED)
-        report("use after free of %p (%zu bytes) at offset %td", (void *)block.start, block.size,
-               offset);
-    else if (block.around.large && (size_t)offset >= block.size)
-        report("%s of %p (%zu bytes) at offset %td", offset < 0 ? "underflow" : "overflow",
-               (void *)block.start, block.size, offset);
-}
-
-static void on_fault(int number, siginfo_t *info, void *context)
-{
-    if (info->si_code > 0 && fault_explainer)
+    bool faulted = number == SIGSEGV && info->si_code > 0;
+    __auto_type handler = number == SIGSEGV ? load_acquire(&program_handler) : NULL;
+    if (faulted && fault_explainer)
         fault_explainer(info, context);
-    if (info->si_code > 0)
-        describe((uintptr_t)info->si_addr);
-    signal_handler *handler = load_acquire(&program_handler);
-    if (handler) { /* one that takes a single argument ignores the others */
+    enum verdict verdict =
+        faulted && explaining ? crash_explain(info, context, handler) : SIGNAL_PASSES;
+    if (verdict == SIGNAL_PASSES && handler) { /* one that takes one argument ignores the others */
         handler(number, info, context);
         return;
     }
-    /* A fault happens again on return, and then leaves the core dump that it would have left. */
+    if (verdict == SIGNAL_OVER || crash_record(info, context) == SIGNAL_OVER)
+        return;
+    /* The signal comes again on return, and then leaves the core dump that it would have left. */
     sys_signal_action(number, &(struct kernel_action){0}, NULL);
-    if (info->si_code <= 0 || info->si_code == SI_KERNEL)
+    if (!faulted || info->si_code == SI_KERNEL)
         sys(tgkill, sys_getpid(), sys_gettid(), number);
 }
 
-static void put_ours_in_front(void)
+static bool is_ours(const struct kernel_action *action)
+{
+    return handlers_unwrap(action->handler) == (void *)on_signal;
+}
+
+static void install_ours(int number)
 {
     struct kernel_action action = {0};
 
     /* An ignored signal stays ignored across exec, which a handler would undo. */
-    if (sys_signal_action(SIGSEGV, NULL, &action) < 0 ||
-        handlers_unwrap(action.handler) == on_fault ||
-        (uintptr_t)action.handler == (uintptr_t)SIG_IGN)
+    if (sys_signal_action(number, NULL, &action) < 0 || is_ours(&action) ||
+        (uintptr_t)action.handler == (uintptr_t)SIG_IGN ||
+        (action.handler && !(number == SIGSEGV && in_front)))
         return;
-    store_release(&program_handler, action.handler);
-    program_wants_info = action.flags & SA_SIGINFO;
-    action.handler = handlers_wrap(SIGSEGV, on_fault);
+    program_actions[number] = action;
+    if (number == SIGSEGV)
+        store_release(&program_handler, action.handler);
+    if (!action.handler)
+        action = (struct kernel_action){.flags = SA_RESTART, .mask = DEFERRABLE_SIGNALS};
+    action.handler = handlers_wrap(number, on_signal);
     action.flags |= SA_SIGINFO | (mte_is_on() ? EXPOSE_TAG_BITS : 0);
     arch_complete_action(&action);
-    sys_signal_action(SIGSEGV, &action, NULL);
+    sys_signal_action(number, &action, NULL);
 }
 
 void fault_report_start(void)
 {
-    put_ours_in_front();
-    started = true;
+    in_front =
+        option(report_faults) == DEFENCE_ON || option(revoke) || checks.debug || fault_explainer;
+    explaining = in_front || option(report_faults) == DEFENCE_AUTO;
+    uint64_t wanted = option(dangling_file) || option(error_file) ? DEADLY_SIGNALS
+                      : explaining                                ? SIGNAL_BIT(SIGSEGV)
+                                                                  : 0;
+    /* The first process of a namespace is spared the signals that it does not handle. */
+    if (sys_getpid() == 1)
+        wanted &= SIGNAL_BIT(SIGSEGV);
+    for (int number = 1; number < CLASSIC_SIGNALS; number++)
+        if (wanted & SIGNAL_BIT(number))
+            install_ours(number);
+    watched = wanted;
+    if (checks.debug)
+        sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV));
 }
 
 bool fault_report_step_back(int number)
 {
-    if (number != SIGSEGV || !started || stepped_back_already)
+    if (number < 1 || number >= CLASSIC_SIGNALS || !(watched & SIGNAL_BIT(number)) ||
+        stepped_back_from)
         return false;
     audit_notice_fork(false);
 
     /* Audits must still be able to stop this thread, and a sandbox to answer it. */
     mask_before = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
-    stepped_back_already = true;
+    stepped_back_from = number;
     while (atomic_exchange(&changing, process_id()) == process_id())
         sys_nap(NS_PER_US);
 
     struct kernel_action action = {0};
-    if (sys_signal_action(SIGSEGV, NULL, &action) == 0 &&
-        handlers_unwrap(action.handler) == on_fault) {
-        action.handler = load_relaxed(&program_handler);
-        action.flags &= program_wants_info ? ~0UL : ~(unsigned long)SA_SIGINFO;
-        sys_signal_action(SIGSEGV, &action, NULL);
-    }
+    if (sys_signal_action(number, NULL, &action) == 0 && is_ours(&action))
+        sys_signal_action(number, &program_actions[number], NULL);
     return true;
 }
 
@@ -109,8 +124,8 @@ void fault_report_step_in(bool stepped_back)
     if (!stepped_back)
         return;
     if (!process_is_borrowed()) /* a vfork child has actions of its own, but our variables */
-        put_ours_in_front();
+        install_ours(stepped_back_from);
     store_release(&changing, 0);
-    stepped_back_already = false;
+    stepped_back_from = 0;
     sys_signal_mask(SIG_SETMASK, mask_before);
 }

@@ -1,5 +1,6 @@
-/* Names the freed block behind a SIGSEGV. Our handler stands in front of the program's, with the
- * program's flags and mask, and after its one line lets the signal take its usual course. */
+/* Our handler for signals that end the program, which it cannot see. It stands in for the default
+ * action, and on request in front of the program's own SIGSEGV handler, with that one's flags and
+ * mask. After its report, the signal takes its usual course. */
 #ifndef MARKUS_DIAGNOSE_FAULT_REPORT_H
 #define MARKUS_DIAGNOSE_FAULT_REPORT_H
 

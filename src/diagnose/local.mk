@@ -1,2 +1,12 @@
-libcommon_la_SOURCES += %D%/dangling.c %D%/diagnose.c %D%/fault_report.c \
-	%D%/pointers.c %D%/sites.c
+libcommon_la_SOURCES += %D%/diagnose.c
+
+# Stacks.
+libcommon_la_SOURCES += %D%/frame_rule.c %D%/images.c %D%/samples.c %D%/sites.c %D%/unwind.c
+
+# Reports of bugs.
+libcommon_la_SOURCES += %D%/crash.c %D%/delivery.c %D%/detection.c %D%/fault_report.c \
+	%D%/helper.c %D%/hindsight.c %D%/history.c
+
+# The options debug, dangling_file and revoke.
+libcommon_la_SOURCES += %D%/dangling.c %D%/debug_heap.c %D%/holders.c %D%/laps.c %D%/pointers.c \
+	%D%/transfers.c

@@ -1,162 +1,99 @@
 #include "diagnose/sites.h"
 
-#include "base/report.h"
-#include "os/random.h"
-#include "os/ranges.h"
+#include "base/lock.h"
+#include "base/sys.h"
+#include "diagnose/images.h"
+#include "diagnose/unwind.h"
+#include "os/layout.h"
+#include "os/process.h"
 
-#include <dlfcn.h>
-#include <errno.h>
-#include <gnu/libc-version.h>
-#include <link.h>
 #include <string.h>
-#include <unwind.h>
 
-#define UNWINDER "libgcc_s.so.1"
+/* A deeply recursive program has millions of different stacks. Past this, they are cut short. */
+#define PLENTY_BYTES (256 * MIB)
+enum { FRAMES_WHEN_PLENTY = 12, BUCKET_BITS = 20, MOST_GLIBC_FRAMES = 32 };
 
-enum { BUCKETS = 1 << 18 };
-
-static __typeof__(&_Unwind_Backtrace) _Atomic unwind;
-static __typeof__(&_Unwind_GetIP) address_of_frame;
-static __typeof__(&_Unwind_GetCFA) stack_of_frame;
-static struct range unwinder_code, glibc_code, loader_code;
-static THREAD_LOCAL bool unwinding;
-
-/* A hash table with chains. A site's number is its position plus one. Guarded by LOCK_AUDIT. */
+/* The region holds a hash table's buckets, and then its entries, each cut off after its last frame.
+ * A site's number is the position of its entry, in words. Entries never move or change. */
 struct entry {
+    uint32_t next, hash;
     struct site site;
-    uint32_t next;
 };
-static VECTOR(struct entry) entries;
-static uint32_t *buckets;
+static _Atomic size_t used = sizeof(uint32_t) << BUCKET_BITS;
 
-static bool is_in(struct range range, uintptr_t address)
+static uint32_t thread_id(void)
 {
-    return address >= range.start && address < range.end;
-}
-
-static int widen_to_segment(struct dl_phdr_info *module, size_t size, void *context)
-{
-    (void)size;
-    struct range *range = context;
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        uintptr_t start = module->dlpi_addr + module->dlpi_phdr[i].p_vaddr;
-        struct range segment = {start, start + module->dlpi_phdr[i].p_memsz};
-        if (module->dlpi_phdr[i].p_type == PT_LOAD && is_in(segment, range->start)) {
-            *range = segment;
-            return 1;
-        }
+    static THREAD_LOCAL pid_t thread, process;
+    if (unlikely(process != process_id())) {
+        process = process_id();
+        thread = sys_gettid();
     }
-    return 0;
-}
-
-static struct range code_around(uintptr_t address)
-{
-    struct range range = {address, address};
-    dl_iterate_phdr(widen_to_segment, &range);
-    return range;
-}
-
-void sites_load_unwinder(void)
-{
-    void *library = dlopen(UNWINDER, RTLD_NOW);
-    void *walker = library ? dlsym(library, "_Unwind_Backtrace") : NULL;
-    address_of_frame = library ? dlsym(library, "_Unwind_GetIP") : NULL;
-    stack_of_frame = library ? dlsym(library, "_Unwind_GetCFA") : NULL;
-    if (!walker || !address_of_frame || !stack_of_frame) {
-        report("dangling_file will name direct callers only: %s", dlerror());
-        return;
-    }
-    unwinder_code = code_around((uintptr_t)walker);
-    glibc_code = code_around((uintptr_t)gnu_get_libc_version);
-    loader_code = code_around(_r_debug.r_brk);
-    store_release(&unwind, walker);
-}
-
-struct walk {
-    uintptr_t caller; /* 0 once its frame has been reached */
-    struct site *site;
-    size_t depth;
-    uintptr_t stack;
-};
-
-static bool has_reached_caller(struct walk *walk, uintptr_t address)
-{
-    if (address == walk->caller)
-        walk->caller = 0;
-    return !walk->caller;
-}
-
-static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *context)
-{
-    struct walk *walk = context;
-    uintptr_t address = address_of_frame(frame);
-    if (has_reached_caller(walk, address))
-        walk->site->frames[walk->depth++] = address;
-    return walk->depth < DANGLING_FRAMES_MAX ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
-
-static _Unwind_Reason_Code seek_program(struct _Unwind_Context *frame, void *context)
-{
-    struct walk *walk = context;
-    uintptr_t address = address_of_frame(frame);
-    if (!has_reached_caller(walk, address))
-        return _URC_NO_REASON;
-    walk->stack = stack_of_frame(frame);
-    bool theirs = is_in(glibc_code, address) || is_in(loader_code, address);
-    return theirs ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
-
-static void walk_stack(_Unwind_Trace_Fn visit, struct walk *walk)
-{
-    /* The unwinder allocates under a lock of its own, for code that a program has registered. */
-    if (!load_acquire(&unwind) || unwinding || is_in(unwinder_code, walk->caller))
-        return;
-    int saved_errno = errno;
-    unwinding = true;
-    load_relaxed (&unwind)(visit, walk);
-    unwinding = false;
-    errno = saved_errno;
+    return (uint32_t)thread;
 }
 
 void site_capture(struct site *site, const void *caller)
 {
-    *site = (struct site){{(uintptr_t)caller}};
-    walk_stack(take_frame, &(struct walk){.caller = (uintptr_t)caller, .site = site});
+    struct frame frame = {0};
+    frame_of_caller(&frame);
+    unwind_seek(&frame, caller);
+    uint32_t most = load_relaxed(&used) < PLENTY_BYTES ? DANGLING_FRAMES_MAX : FRAMES_WHEN_PLENTY;
+    site->depth = unwind_list(frame, site->frames, most);
+    site->thread = thread_id();
 }
 
 uintptr_t site_program_stack(const void *caller)
 {
-    struct walk walk = {.caller = (uintptr_t)caller};
-    walk_stack(seek_program, &walk);
-    return walk.stack;
+    struct frame frame = {0};
+    frame_of_caller(&frame);
+    unwind_seek(&frame, caller);
+    for (int i = 0; i < MOST_GLIBC_FRAMES && image_is_glibc(frame.pc - 1); i++)
+        if (!unwind_step(&frame))
+            break;
+    return frame.sp;
 }
 
-static uint32_t *bucket_of(const struct site *site)
+static struct entry *entry_numbered(uint32_t number)
 {
-    if (!buckets && (buckets = arena_allocate(&audit_arena, BUCKETS * sizeof *buckets)))
-        memset(buckets, 0, BUCKETS * sizeof *buckets);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < DANGLING_FRAMES_MAX; i++)
-        hash = keyed_hash(lasting_key, hash + site->frames[i]);
-    return buckets ? &buckets[hash % BUCKETS] : NULL;
+    return (struct entry *)(regions[REGION_STACK_TRACES].start + number * sizeof(uint64_t));
 }
 
 uint32_t site_number(const struct site *site)
 {
-    uint32_t *bucket = lock_held(LOCK_AUDIT) ? bucket_of(site) : NULL;
-    if (!bucket)
+    size_t bytes = offsetof(struct site, frames) + site->depth * sizeof *site->frames;
+    size_t at = load_relaxed(&used);
+    if (!lock_held(LOCK_AUDIT) || at / sizeof(uint64_t) >= INT32_MAX ||
+        !region_grow(REGION_STACK_TRACES, at + sizeof(struct entry)))
         return 0;
-    for (uint32_t number = *bucket; number; number = entries.at[number - 1].next)
-        if (!memcmp(&entries.at[number - 1].site, site, sizeof *site))
+    uint64_t hash = site->thread;
+    for (size_t i = 0; i < site->depth; i++)
+        hash = ((hash << 5 | hash >> 59) ^ site->frames[i]) * 0x9e3779b97f4a7c15;
+
+    uint32_t *bucket =
+        (uint32_t *)regions[REGION_STACK_TRACES].start + (hash >> (64 - BUCKET_BITS));
+    for (uint32_t number = *bucket; number; number = entry_numbered(number)->next) {
+        const struct entry *entry = entry_numbered(number);
+        if (entry->hash == (uint32_t)hash && !memcmp(&entry->site, site, bytes))
             return number;
-    if (!vector_reserve(&entries, entries.count + 1))
-        return 0;
-    entries.at[entries.count++] = (struct entry){*site, *bucket};
-    return *bucket = (uint32_t)entries.count;
+    }
+    uint32_t number = (uint32_t)(at / sizeof(uint64_t));
+    struct entry *entry = entry_numbered(number);
+    entry->next = *bucket;
+    entry->hash = (uint32_t)hash;
+    memcpy(&entry->site, site, bytes);
+    store_release(&used, at + offsetof(struct entry, site) + bytes);
+    return *bucket = number;
 }
 
 const struct site *site_numbered(uint32_t number)
 {
     static const struct site unknown;
-    return number && number <= entries.count ? &entries.at[number - 1].site : &unknown;
+    bool known = number && number * sizeof(uint64_t) < load_acquire(&used);
+    return known ? &entry_numbered(number)->site : &unknown;
+}
+
+void site_to_trace(const struct site *site, struct trace *trace)
+{
+    trace->thread = site->thread;
+    trace->depth = (uint32_t)min_size(site->depth, DANGLING_FRAMES_MAX);
+    memcpy(trace->frames, site->frames, trace->depth * sizeof *site->frames);
 }

@@ -1,30 +1,28 @@
-/* Call stacks, for the record of dangling pointers. Each is stored once, and known by a number. */
+/* The stacks of allocations and frees. Each is stored once, and known by a number. */
 #ifndef MARKUS_DIAGNOSE_SITES_H
 #define MARKUS_DIAGNOSE_SITES_H
 
 #include "base/base.h"
-#include "format/dangling_format.h"
+#include "format/finding.h"
 
-/* Return addresses, innermost first, and then zeros. */
 struct site {
-    uintptr_t frames[DANGLING_FRAMES_MAX];
+    uint32_t thread, depth;
+    uint64_t frames[DANGLING_FRAMES_MAX];
 };
 
-/* Loads GCC's unwinder. Without it, and before this call, a site has one frame. */
-void sites_load_unwinder(void);
-
-/* The stack from the frame that `caller` returns to. Locks: none held, as unwinding
- * may allocate. */
+/* The stack from the frame that `caller` returns to. Locks: none needed. */
 void site_capture(struct site *site, const void *caller);
 
 /* The stack pointer of the program's own innermost frame, looking outwards from `caller` past those
- * of glibc and the loader. 0 if unknown. */
+ * of glibc and the loader. */
 uintptr_t site_program_stack(const void *caller);
 
 /* 0, which stands for an unknown site, unless the caller holds LOCK_AUDIT and memory lasts. */
 uint32_t site_number(const struct site *site);
 
-/* Locks: LOCK_AUDIT. */
+/* Only the frames within its depth may be read. Locks: none needed. */
 const struct site *site_numbered(uint32_t number);
+
+void site_to_trace(const struct site *site, struct trace *trace);
 
 #endif

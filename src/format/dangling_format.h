@@ -41,7 +41,7 @@
 
 #define DANGLING_MAGIC "markus-dangling"
 #define DANGLING_VERSION 1
-#define DANGLING_FRAMES_MAX 8
+#define DANGLING_FRAMES_MAX 30
 
 /* Every kind of holder, as X(constant, word in the file). */
 #define DANGLING_HOLDERS(X)        \

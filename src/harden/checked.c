@@ -111,8 +111,9 @@ static bool open_pages(uintptr_t start, size_t size)
 static COLD _Noreturn void report_damage(uintptr_t start, size_t size)
 {
     uint64_t changed = *(const canary_word *)(start + size) ^ canary_for(start + size);
-    report_fatal("%s of %p (%zu bytes) at offset %td", changed ? "overflow" : "underflow",
-                 (void *)start, size, changed ? (ptrdiff_t)(size + lowest_bit(changed) / 8) : -1);
+    report_bug((void *)start, NULL, "%s of %p (%zu bytes) at offset %td",
+               changed ? "overflow" : "underflow", (void *)start, size,
+               changed ? (ptrdiff_t)(size + lowest_bit(changed) / 8) : -1);
 }
 
 /* Checks the canaries too, and says in `has_canary` whether there was one that could be read. */
@@ -120,7 +121,7 @@ static struct placed examine(void *address, bool *has_canary)
 {
     struct placed block = placed_around((uintptr_t)address);
     if (unlikely(block.around.state != SLOT_LIVE)) /* another thread was faster */
-        report_fatal("double free of %p (%zu bytes)", address, block.size);
+        report_bug(address, NULL, "double free of %p (%zu bytes)", address, block.size);
 
     /* The program may have protected or unmapped the pages at a large block's ends. */
     *has_canary =

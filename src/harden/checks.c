@@ -5,6 +5,7 @@
 #include "heap/span.h"
 #include "os/facts.h"
 #include "os/mte.h"
+#include "os/protections.h"
 
 struct checks checks;
 
@@ -24,9 +25,14 @@ void checks_settle(void)
     bool wiped = option(on_free) == ON_FREE_ZERO;
     if (option(free_check) == DEFENCE_ON && !wiped)
         report("free_check=1 ignored: it needs on_free=zero");
+    bool debug = option(debug) && !protects(tags) && !protects(bounds);
+    if (option(debug) && !debug)
+        report("debug=1 ignored: the program is compiled with checks of its own");
+    bool sites = debug || option(dangling_file) || option(stacks) == STACKS_ALL;
     checks = (struct checks){
-        .serialised = option(revoke) || option(dangling_file),
-        .sites = option(dangling_file),
+        .serialised = option(revoke) || sites,
+        .debug = debug,
+        .sites = sites,
         .canary = defence(canary),
         .free_check = defence(free_check) && wiped,
         .random_slot = defence(random_slot),

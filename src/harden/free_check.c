@@ -14,8 +14,8 @@ void free_check_report(uintptr_t start, size_t size)
 {
     uintptr_t at = first_written(start, start + size - 1);
     struct placed block = placed_around(at);
-    report_fatal("write after free of %p (%zu bytes) at offset %td", (void *)block.start,
-                 block.size, (ptrdiff_t)(at - block.start));
+    report_bug((void *)at, NULL, "write after free of %p (%zu bytes) at offset %td",
+               (void *)block.start, block.size, (ptrdiff_t)(at - block.start));
 }
 
 void free_check_quarantined(uintptr_t start, size_t size)
@@ -27,6 +27,6 @@ void free_check_quarantined(uintptr_t start, size_t size)
 void free_check_reused_pages(uintptr_t start, size_t size)
 {
     if (!granules_are_zero(start, size))
-        report_fatal("write after free at %p, in a block that an audit had released",
-                     (void *)first_written(start, start + size));
+        report_bug(NULL, NULL, "write after free at %p, in a block that an audit had released",
+                   (void *)first_written(start, start + size));
 }

@@ -9,6 +9,9 @@
  * zeros, apart from stale writes and on_free=keep. */
 enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_QUARANTINED, SLOT_ABSENT };
 
+/* Added to a live or a quarantined slot's state, it keeps the block off the fast paths. */
+enum { SLOT_WATCHED = 0x80 };
+
 /* Blocks of different pools never share a span. */
 enum pool_id { POOL_ORDINARY, POOL_POINTER_FREE, POOL_COUNT };
 
@@ -27,6 +30,7 @@ struct block {
     enum pool_id pool;
     bool large;
     bool reused;  /* for a large block: its pages have served another */
+    bool watched; /* for a small block: see heap_watch */
     void *record; /* in the heap's arena: the state byte, or the descriptor of a large block */
 };
 

@@ -60,8 +60,10 @@ struct block heap_block_around(uintptr_t address)
         offset += (ptrdiff_t)slot.size;
         slot.state--;
     }
-    struct block block = {address - (size_t)offset, slot.size, load_relaxed(slot.state), slot.pool,
-                          .record = (void *)slot.state};
+    uint8_t state = load_relaxed(slot.state);
+    struct block block = {address - (size_t)offset,        slot.size,
+                          state & ~SLOT_WATCHED,           slot.pool,
+                          .watched = state & SLOT_WATCHED, .record = (void *)slot.state};
     return block.state == SLOT_ABSENT ? (struct block){0} : block;
 }
 
@@ -74,12 +76,20 @@ bool heap_quarantine(struct block block)
 {
     if (block.large) {
         if (!large_quarantine(block.start)) /* another thread was faster */
-            report_fatal("double free of %p (%zu bytes)", (void *)block.start, block.size);
+            report_bug((void *)block.start, NULL, "double free of %p (%zu bytes)",
+                       (void *)block.start, block.size);
         return true;
     }
     size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
-    slot_quarantine((void *)in_current_alias(block.start), wiped, block.record);
+    slot_quarantine_as(SLOT_QUARANTINED | (block.watched ? SLOT_WATCHED : 0),
+                       (void *)in_current_alias(block.start), wiped, block.record);
     return cache_count_free(block.size);
+}
+
+void heap_watch(struct block block)
+{
+    if (!block.large)
+        store_relaxed((slot_byte *)block.record, SLOT_LIVE | SLOT_WATCHED);
 }
 
 bool heap_size_is_possible(struct block block, size_t size, bool exact)

@@ -19,6 +19,9 @@ struct block heap_block_around(uintptr_t address);
  * no pointer to it. Returns whether the totals in `usage` have moved. */
 bool heap_quarantine(struct block block);
 
+/* Sends a new block's free down the slow path. It shows as watched until an audit releases it. */
+void heap_watch(struct block block);
+
 /* Whether a block of `block_size` would be kept for `size` bytes, or is too small or wasteful. */
 static inline bool heap_size_suits(size_t block_size, size_t size)
 {

@@ -92,13 +92,15 @@ ALWAYS_INLINE bool small_find_live(const void *block, struct slot *slot)
 /* The one way into quarantine. Whoever sees the state may count on the wipe of `wiped` bytes being
  * over. Two simultaneous frees may both succeed, to the effect of one, since an audit that stops
  * either finds `start` in its registers. */
-ALWAYS_INLINE void slot_quarantine(void *start, size_t wiped, slot_byte *state)
+ALWAYS_INLINE void slot_quarantine_as(uint8_t mark, void *start, size_t wiped, slot_byte *state)
 {
     if (wiped)
         small_wipe(start, wiped);
-    store_release(state, SLOT_QUARANTINED);
+    store_release(state, mark);
     keep_visible(start);
 }
+
+#define slot_quarantine(...) slot_quarantine_as(SLOT_QUARANTINED, __VA_ARGS__)
 
 /* The same, out of line, so that the fast path needs no frame for its call of memset. */
 void slot_quarantine_long(void *start, size_t wiped, slot_byte *state);

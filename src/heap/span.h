@@ -123,7 +123,8 @@ static inline bool span_is_dead(const struct span *span)
 
 static inline uint64_t span_slots_in(const struct span *span, unsigned group, enum slot_state state)
 {
-    return arch_bytes_equal((const void *)&span->states[group * GROUP_SLOTS], state);
+    return arch_bytes_equal((const void *)&span->states[group * GROUP_SLOTS],
+                            state == SLOT_FREE ? UINT8_MAX : SLOT_WATCHED - 1, state);
 }
 
 static inline struct group *span_groups(struct span *span)

@@ -147,6 +147,10 @@ static void warn_of_void_options(void)
             "this build has no libgc");
     warn_if(!option(unmap), OPT_unmap_min, "it needs unmap=1");
     warn_if(!defence(guards), OPT_guard_every, "it needs guards=1 or hardened=1");
+    warn_if(option(debug), OPT_hardened, "debug=1 has a heap of its own");
+    warn_if(option(debug), OPT_revoke, "debug=1 has a heap of its own");
+    warn_if(option(debug), OPT_dangling_file, "debug=1 has a heap of its own");
+    warn_if(!option(report_journal), OPT_journal_socket, "it needs report_journal=1");
     warn_if(!option(held_max), OPT_on_held_max, "it needs held_max");
     if (option(kernel) != KERNEL_AUTO)
         scan_kernel_name(); /* which says so if this processor lacks it */

@@ -14,8 +14,8 @@ void report_access(const char *what, uintptr_t object, size_t object_size, struc
     (void)snprintf(how, sizeof how, access.size ? "%s of %zu" : "%s",
                    access.write ? "write" : unless_write, access.size);
     if (!object)
-        report_fatal("%s: %s at %p", what, how, (void *)access.address);
+        report_bug(NULL, NULL, "%s: %s at %p", what, how, (void *)access.address);
     ptrdiff_t offset = (ptrdiff_t)(untagged(access.address) - untagged(object));
-    report_fatal("%s of %p (%zu bytes): %s at offset %td", what,
-                 (void *)(access.address - (size_t)offset), object_size, how, offset);
+    report_bug((void *)object, NULL, "%s of %p (%zu bytes): %s at offset %td", what,
+               (void *)(access.address - (size_t)offset), object_size, how, offset);
 }

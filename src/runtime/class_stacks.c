@@ -186,7 +186,7 @@ EXPORT void *markus_rt_stack_borrow(struct stack_loan **newest, struct stack_loa
     unsigned size_class =
         stack_class_for(max_size(size, align_up(size + !size, alignment) + slack));
     if (size_class == STACK_CLASSES)
-        report_fatal("stack overflow: a local variable of %zu bytes", size);
+        report_bug(NULL, NULL, "stack overflow: a local variable of %zu bytes", size);
     if (!(markus_rt_stacks->tops[size_class] & STACK_MOST_ROOM))
         markus_rt_stack_grow(size_class, 1);
 

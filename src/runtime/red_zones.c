@@ -80,8 +80,9 @@ static void inspect_zone(const struct span *span, size_t next_slot)
         return;
     overflow = (overflow && next_slot > span->first_slot) || next_slot == span->slots;
     struct object block = block_number(span, next_slot - overflow);
-    report_fatal("heap %s of %p (%zu bytes): an audit found its red zone overwritten",
-                 overflow ? "overflow" : "underflow", (void *)block.start, block.size);
+    report_bug((void *)block.start, NULL,
+               "heap %s of %p (%zu bytes): an audit found its red zone overwritten",
+               overflow ? "overflow" : "underflow", (void *)block.start, block.size);
 }
 
 /* The zones beside a live slot have their pages, whatever has become of the others. */

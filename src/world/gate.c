@@ -119,8 +119,12 @@ void gate_wait_begins(struct thread *thread)
         let_signal_pass(thread);
 }
 
+void (*gate_inspector)(const char *function, const uintptr_t *arguments);
+
 __attribute__((used)) struct passage gate_enter(const struct gated_call *call, uintptr_t frame)
 {
+    if (unlikely(gate_inspector))
+        gate_inspector(call->definition->name, (const uintptr_t *)(frame + ARCH_ARGUMENTS_AT));
     struct thread *thread = this_thread;
     void *vectors = thread ? load_acquire(&thread->vectors) : NULL;
     if (!vectors || (unlikely(storage != STORAGE_OWN) && !storage_is_back(thread)))

@@ -31,6 +31,9 @@ struct gated_call {
     __attribute__((used)) static const struct gated_call call_##stub = {&next_##stub, kind}; \
     ARCH_JUMP_WITH(binding, stub, call_##stub, gate_call)
 
+/* A higher layer may set this at start-up. It sees each call before the gate does. */
+INTERNAL void (*gate_inspector)(const char *function, const uintptr_t *arguments);
+
 /* The program is about to make a task that shares the caller's thread-local storage: until it calls
  * exec, as vfork's child does, or for good. */
 void gate_share_storage(bool for_good);

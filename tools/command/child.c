@@ -54,6 +54,12 @@ static bool should_forward(const siginfo_t *received, pid_t child)
 
 int child_supervise(char **arguments)
 {
+    return child_supervise_and(arguments, NULL, NULL);
+}
+
+int child_supervise_and(char **arguments, void (*attend)(pid_t child, void *), void *context)
+{
+    static const struct timespec interval = {.tv_nsec = 200 * 1000 * 1000};
     sigset_t awaited;
     sigset_t inherited_mask;
     sigfillset(&awaited);
@@ -81,9 +87,14 @@ int child_supervise(char **arguments)
     int status;
     while (waitpid(child, &status, WNOHANG) != child) {
         siginfo_t received;
-        if (sigwaitinfo(&awaited, &received) > 0 && should_forward(&received, child))
-            kill(child, received.si_signo);
+        int number = sigtimedwait(&awaited, &received, attend ? &interval : NULL);
+        if (number > 0 && should_forward(&received, child))
+            kill(child, number);
+        if (number < 0 && attend)
+            attend(child, context);
     }
+    if (attend)
+        attend(child, context);
     /* What is still pending was meant for the child. */
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
         continue;

@@ -10,6 +10,7 @@ int command_check(char **arguments);
 int command_stats(char **arguments);
 int command_bench(char **arguments);
 int command_doctor(char **arguments);
+int command_debug(char **arguments);
 int command_report(char **arguments);
 int command_options(char **arguments);
 int command_cc(char **arguments);

@@ -3,6 +3,7 @@
 
 #include "audit/audit.h"
 #include "base/options.h"
+#include "diagnose/diagnose.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
@@ -111,7 +112,8 @@ EXPORT enum markus_state markus_block_state(const void *address)
 
     /* An audit may be destroying the span of an address that was hidden from it. */
     EXCLUDE(EXCLUDE_STEPS);
-    struct block block = heap_block_around((uintptr_t)address);
+    struct block block = checks.debug ? diagnose_find((uintptr_t)address).around
+                                      : heap_block_around((uintptr_t)address);
     if (!block.start || block.state == SLOT_FREE)
         return MARKUS_NOT_OURS;
     return block.state == SLOT_LIVE ? MARKUS_LIVE : MARKUS_QUARANTINED;

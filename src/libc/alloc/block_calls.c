@@ -2,8 +2,11 @@
 
 #include "audit/audit.h"
 #include "base/report.h"
+#include "diagnose/detection.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/history.h"
 #include "diagnose/pointers.h"
+#include "diagnose/samples.h"
 #include "libc/alloc/firefox.h"
 #include "libc/alloc/other_allocators.h"
 #include "os/budget.h"
@@ -63,6 +66,7 @@ void *allocate_slow(struct request request, const void *caller)
     void *block = try_allocate(request, caller);
     for (int tries = 0; unlikely(!block) && make_room(request.size, tries, caller); tries++)
         block = try_allocate(request, caller);
+    samples_allocated(block, caller);
     if (unlikely(load_relaxed(&heap_has_grown)))
         audit_after_growth(may_start_threads(caller));
     return unlikely(protects(tags)) ? tags_attach(block) : block;
@@ -132,6 +136,7 @@ static bool find_live(const void *address, struct placed *block)
 
 static void quarantine(const struct placed *block, const void *caller)
 {
+    samples_freeing(block->around, caller);
     if (is_aliased(block->start))
         tags_revoke(block->around.start, block->around.size);
     bool was_unchecked = mte_override(true);
@@ -149,18 +154,20 @@ static COLD size_t size_in_other_heap(const void *address)
     return size ? size : other_allocator_block_size(address);
 }
 
-/* For an address at which no live block starts. Aborts, unless the program's own allocator made it.
- * Returns the size. */
-static COLD size_t stranger_size(const void *address, const char *if_freed, const char *call)
+/* For an address at which no live block starts. Returns its size if the program's own allocator
+ * made it. If not this is a bug, and returns 0 only if that is survivable and to be survived. */
+static COLD size_t stranger_size(const void *address, struct bug bug, const char *if_freed,
+                                 const char *call)
 {
-    uintptr_t original = pointer_before_revocation(mte_untagged((uintptr_t)address));
-    struct placed block = placed_around(original);
-    if (block.start == untagged(original))
-        report_fatal("%s %p (%zu bytes)", if_freed, (void *)original, block.size);
-    size_t size = size_in_other_heap(address);
-    if (!size)
-        report_fatal("invalid %s of %p", call, address);
-    return size;
+    bug.address = pointer_before_revocation(mte_untagged((uintptr_t)address));
+    struct placed block = history_block_around(bug.address);
+    bool freed = block.start == untagged(bug.address);
+    size_t size = freed ? 0 : size_in_other_heap(address);
+    if (size || (freed ? detection_report(bug, "%s %p (%zu bytes)", if_freed, (void *)bug.address,
+                                          block.size)
+                       : detection_report(bug, "invalid %s of %p", call, address)))
+        return size;
+    abort();
 }
 
 static NOINLINE void free_slowest(void *address, const void *caller)
@@ -170,7 +177,8 @@ static NOINLINE void free_slowest(void *address, const void *caller)
         NEXT(free)(address);
     else if (find_live(address, &block))
         quarantine(&block, caller);
-    else if (stranger_size(address, "double free of", "free"))
+    else if (stranger_size(address, (struct bug){BUG_SURVIVABLE, .caller = caller},
+                           "double free of", "free"))
         other_allocator_free(address);
 }
 
@@ -223,7 +231,9 @@ NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
                                         : NULL;
     struct placed block = {0};
     if (!resized && !find_live(address, &block)) {
-        size_t kept = min_size(size, stranger_size(address, "realloc of freed block", "realloc"));
+        struct bug bug = {BUG_FATAL, .caller = caller};
+        size_t kept =
+            min_size(size, stranger_size(address, bug, "realloc of freed block", "realloc"));
         resized = allocate_plain_slow(size, caller);
         if (resized) {
             memcpy(resized, address, kept);
@@ -265,5 +275,6 @@ void check_size(const void *address, size_t size, bool exact)
         return;
     if (checks.on ? size > block.size || (exact && size != block.size)
                   : !heap_size_is_possible(block.around, size, exact))
-        report_fatal("wrong size %zu in free of %p (%zu bytes)", size, address, block.size);
+        report_bug(address, NULL, "wrong size %zu in free of %p (%zu bytes)", size, address,
+                   block.size);
 }

@@ -1,6 +1,7 @@
 /* The malloc family. */
 #include "libc/alloc/malloc.h"
 
+#include "diagnose/history.h"
 #include "libc/alloc/block_calls.h"
 
 #include <errno.h>
@@ -151,7 +152,7 @@ bool malloc_reaches_us(void)
     if (malloc_is_ours())
         return true;
     void *probe = public_malloc(1);
-    bool ours = heap_block_around((uintptr_t)probe).start;
+    bool ours = history_block_around((uintptr_t)probe).start;
     public_free(probe);
     return ours;
 }

@@ -2,6 +2,7 @@
 
 #include "audit/handover.h"
 #include "base/sys.h"
+#include "diagnose/diagnose.h"
 #include "os/aliases.h"
 #include "os/next.h"
 #include "process/startup.h"
@@ -27,6 +28,20 @@ static THREAD_LOCAL bool handlers_prepared;
  * while a fork holds the heap. Recursive, because a signal handler may fork. */
 static pthread_mutex_t handler_list = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
+/* Two heaps lie in shared memory, which the kernel does not copy. */
+static void copy_begins(bool prepared)
+{
+    heap_copy_before_fork(prepared);
+    if (prepared)
+        diagnose_before_fork();
+}
+
+static void copy_ends(bool in_child)
+{
+    (in_child ? heap_copy_after_fork_in_child : heap_copy_after_fork_in_parent)();
+    diagnose_after_fork(in_child);
+}
+
 static void before_fork(void)
 {
     /* A handler that forked now would wait for a recursive lock that does not know its owner yet,
@@ -36,14 +51,14 @@ static void before_fork(void)
     /* fork takes this lock after the handlers, and its holder may be waiting for malloc. */
     _IO_list_lock();
     handlers_prepared = audit_before_fork(true, mask);
-    heap_copy_before_fork(handlers_prepared);
+    copy_begins(handlers_prepared);
 }
 
 static void after_fork_in_parent(void)
 {
     /* First, because the other call lets in signals, whose handlers may fork. */
     bool prepared = handlers_prepared;
-    heap_copy_after_fork_in_parent();
+    copy_ends(false);
     _IO_list_unlock();
     pthread_mutex_unlock(&handler_list);
     if (prepared)
@@ -58,7 +73,7 @@ static void take_over(void)
 
 static void after_fork_in_child(void)
 {
-    heap_copy_after_fork_in_child();
+    copy_ends(true);
     _IO_list_resetlock();
     handler_list = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     take_over();
@@ -101,17 +116,14 @@ bool raw_fork_begins(void)
 {
     bool prepared = startup_unless_excluded() &&
                     audit_before_fork(false, sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS));
-    heap_copy_before_fork(prepared);
+    copy_begins(prepared);
     return prepared;
 }
 
 void raw_fork_ends(bool prepared, long result)
 {
     int saved_errno = errno;
-    if (result == 0)
-        heap_copy_after_fork_in_child();
-    else
-        heap_copy_after_fork_in_parent();
+    copy_ends(result == 0);
     if (prepared && result == 0)
         take_over();
     else if (prepared)

@@ -3,6 +3,7 @@
 
 #include "base/sys.h"
 #include "diagnose/fault_report.h"
+#include "libc/wrap/signal_masks.h"
 #include "process/startup.h"
 #include "world/gate.h"
 #include "world/handlers.h"
@@ -35,6 +36,7 @@ EXPORT int sigaction(int number, const struct sigaction *restrict action,
     if (action) {
         wrapped = *action;
         wrapped.sa_handler = to_install(number, action->sa_handler);
+        signal_mask_spare_faults(&wrapped.sa_mask);
     }
     bool stepped_back = change_begins(number);
     int result = NEXT(sigaction)(number, action ? &wrapped : NULL, old);
@@ -68,7 +70,12 @@ WRAP(ssignal)
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
 {
-    return handlers_unwrap(NEXT(sigset)(number, to_install(number, handler)));
+    struct sigaction before = {0};
+    if (sigaction(number, NULL, &before))
+        return SIG_ERR;
+    sighandler_t old = NEXT(sigset)(number, to_install(number, handler));
+    fault_report_step_in(change_begins(number));
+    return old == SIG_ERR || old == SIG_HOLD ? old : before.sa_handler;
 }
 
 long raw_sigaction(int number, const struct kernel_action *action, struct kernel_action *old,

@@ -6,7 +6,17 @@
 #include "record.h"
 #include "symbols.h"
 
+/* What a group is likely to be, from the least worth reading. */
+enum standing {
+    FREED_AT_EXIT,  /* by a destructor, or what else exit runs */
+    LIBRARY_MATTER, /* a library of the system has allocated it, freed it and holds it */
+    PERHAPS_LEFT,   /* in a register or a mapping, */
+    ON_A_STACK,     /* or a stack slot, which may never be read again */
+    IN_A_VARIABLE,  /* a global, or a live heap block */
+};
+
 struct group {
+    enum standing standing;
     uint64_t bytes, blocks;
     struct held_block example;   /* the largest */
     const struct module *module; /* of a global holder, and otherwise NULL */
@@ -14,7 +24,7 @@ struct group {
     uint64_t holder_start;       /* the address of the variable or heap block, or 0 */
 };
 
-/* Returns the groups, largest first. */
+/* Returns the groups, by their standing and then their size. */
 struct group *groups_make(const struct record *record, const struct symbols *symbols,
                           size_t *count);
 

@@ -1,9 +1,9 @@
-/* Names the addresses of a process that has ended, with the help of addr2line and c++filt. */
+/* Names the addresses of another process, with llvm-symbolizer, or else addr2line. */
 #ifndef MARKUS_COMMAND_SYMBOLS_H
 #define MARKUS_COMMAND_SYMBOLS_H
 
 #include "elf_file.h"
-#include "record.h"
+#include "format/finding.h"
 
 /* A program or library, and where it was loaded. */
 struct module {
@@ -13,16 +13,11 @@ struct module {
     uint64_t bias; /* a run-time address less the link-time one */
 };
 
-/* One level of a call. `function` and `file` are NULL where unknown. */
-struct source_line {
-    char *function, *file;
-    unsigned long line;
-};
-
 /* A return address. Inlining gives it several lines, innermost first; it has at least one. */
 struct call_site {
     uint64_t address;
     const struct module *module; /* NULL if the address is in none */
+    bool trivial;                /* it lies beyond main, and is not worth a tool's time */
     struct source_line *lines;
     size_t line_count;
 };
@@ -34,16 +29,21 @@ struct symbols {
     size_t site_count;
 };
 
-/* Finds the modules. The result refers to `record`. */
-struct symbols symbols_open(const struct record *record);
+/* Adds a file that is mapped from its first byte at `start`. `symbols` begins as zeros, and goes on
+ * to refer to `path`. */
+void symbols_add_file(struct symbols *symbols, uint64_t start, const char *path);
 void symbols_close(struct symbols *symbols);
 
 const struct module *symbols_module(const struct symbols *symbols, uint64_t address);
 
-/* Call sites are asked for first, and then resolved together: one run of addr2line per module. */
-void symbols_want(struct symbols *symbols, const struct stack *stack);
+/* Call sites are asked for first, and then resolved together: one run of a tool per module.
+ * A zero ends the frames. */
+void symbols_want(struct symbols *symbols, const uint64_t *frames, size_t most);
 void symbols_resolve(struct symbols *symbols);
 const struct call_site *symbols_site(const struct symbols *symbols, uint64_t address);
+
+/* Leaves the arguments of templates out of long names. */
+void symbols_shorten_names(struct symbols *symbols);
 
 /* Returns a linker's name as the programmer wrote it, in a new string. */
 char *symbols_demangle(const char *name);

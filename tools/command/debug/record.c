@@ -1,66 +1,16 @@
 #include "record.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "fields.h"
 #include "support.h"
-
-enum { DECIMAL = 10, HEXADECIMAL = 16 };
-
-static const char *const holder_names[] = {
-#define HOLDER_NAME(constant, word) [constant] = (word),
-    DANGLING_HOLDERS(HOLDER_NAME)
-#undef HOLDER_NAME
-};
-
-const char *holder_kind_name(enum holder_kind kind)
-{
-    return holder_names[kind];
-}
-
-/* Each take_ function consumes one field of *rest, which becomes NULL after the last. */
-
-static bool parse_number(const char *text, int base, uint64_t *number)
-{
-    if (!text || !isxdigit((unsigned char)text[0]))
-        return false;
-    char *end;
-    errno = 0;
-    *number = strtoull(text, &end, base);
-    return !*end && !errno;
-}
-
-static bool take_number(char **rest, int base, uint64_t *number)
-{
-    return parse_number(strsep(rest, " "), base, number);
-}
 
 static bool take_stack(char **rest, struct stack *stack)
 {
-    char *list = strsep(rest, " ");
-    if (!list)
-        return false;
-    if (strcmp(list, "-") == 0)
-        return true;
-    for (size_t i = 0; list && i < DANGLING_FRAMES_MAX; i++)
-        if (!parse_number(strsep(&list, ","), HEXADECIMAL, &stack->frames[i]))
-            return false;
-    return true;
-}
-
-static bool take_kind(char **rest, enum holder_kind *kind)
-{
-    const char *word = strsep(rest, " ");
-    for (size_t i = 0; word && i < COUNT_OF(holder_names); i++) {
-        if (strcmp(word, holder_names[i]) == 0) {
-            *kind = (enum holder_kind)i;
-            return true;
-        }
-    }
-    return false;
+    return take_frames(rest, stack->frames, DANGLING_FRAMES_MAX, NULL);
 }
 
 static bool read_block(struct record *record, char *rest)
@@ -112,8 +62,7 @@ static bool read_line(struct record *record, char *line)
     if (strcmp(word, "process") == 0)
         return read_process(record, line);
     record->complete |= strcmp(word, "end") == 0;
-    /* A plain word starts a record of a later version; anything else is damage. */
-    return !word[strspn(word, "abcdefghijklmnopqrstuvwxyz_-")];
+    return is_plain_word(word);
 }
 
 static bool next_line(FILE *file, char **line, size_t *capacity)

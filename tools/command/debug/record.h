@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "format/dangling_format.h"
+#include "format/finding.h"
 
 struct stack {
     uint64_t frames[DANGLING_FRAMES_MAX]; /* return addresses, then zeroes */
@@ -41,7 +41,5 @@ struct record {
  * to free, if that is nothing. */
 bool record_read(struct record *record, const char *path);
 void record_free(struct record *record);
-
-const char *holder_kind_name(enum holder_kind kind);
 
 #endif

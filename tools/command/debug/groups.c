@@ -44,6 +44,43 @@ static struct group group_of_one(const struct held_block *block, const struct sy
     return group;
 }
 
+static bool is_own_code(const struct symbols *symbols, uint64_t frame)
+{
+    const struct module *module = symbols_module(symbols, frame - 1);
+    return !module || place_is_own(module->path, NULL);
+}
+
+static bool passes_through_exit(const struct symbols *symbols, const struct stack *stack)
+{
+    for (size_t i = 0; i < DANGLING_FRAMES_MAX && stack->frames[i]; i++) {
+        const struct module *module = symbols_module(symbols, stack->frames[i] - 1);
+        uint64_t start;
+        const char *name =
+            module && text_starts_with(path_name(module->path), "libc.so")
+                ? elf_symbol_at(&module->elf, stack->frames[i] - 1 - module->bias, &start)
+                : NULL;
+        if (name && strcmp(name, "exit") == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum standing standing_of(const struct group *group, const struct symbols *symbols)
+{
+    const struct held_block *block = &group->example;
+    if (passes_through_exit(symbols, &block->freed))
+        return FREED_AT_EXIT;
+    bool own_holder = group->module ? place_is_own(group->module->path, NULL)
+                                    : block->kind == HOLDER_HEAP &&
+                                          is_own_code(symbols, block->holder_allocated.frames[0]);
+    if (!own_holder && !is_own_code(symbols, block->allocated.frames[0]) &&
+        !is_own_code(symbols, block->freed.frames[0]))
+        return LIBRARY_MATTER;
+    if (block->kind == HOLDER_GLOBAL || block->kind == HOLDER_HEAP)
+        return IN_A_VARIABLE;
+    return block->kind == HOLDER_STACK ? ON_A_STACK : PERHAPS_LEFT;
+}
+
 static int compare_stories(const struct group *a, const struct group *b)
 {
     const struct held_block *x = &a->example;
@@ -70,9 +107,10 @@ static int compare_sizes(const struct group *a, const struct group *b)
     return order ? order : COMPARE(a->example.address, b->example.address);
 }
 
-static int largest_first(const void *left, const void *right)
+static int most_telling_first(const void *left, const void *right)
 {
-    return compare_sizes(left, right);
+    const struct group *a = left, *b = right;
+    return a->standing == b->standing ? compare_sizes(a, b) : COMPARE(b->standing, a->standing);
 }
 
 static int by_story(const void *left, const void *right)
@@ -99,7 +137,9 @@ struct group *groups_make(const struct record *record, const struct symbols *sym
             groups[kept++] = groups[i];
         }
     }
-    qsort(groups, kept, sizeof *groups, largest_first);
+    for (size_t i = 0; i < kept; i++)
+        groups[i].standing = standing_of(&groups[i], symbols);
+    qsort(groups, kept, sizeof *groups, most_telling_first);
     *count = kept;
     return groups;
 }

@@ -1,0 +1,186 @@
+#include "diagnose/holders.h"
+
+#include "base/lock.h"
+#include "base/sys.h"
+#include "diagnose/debug_heap.h"
+#include "diagnose/images.h"
+#include "diagnose/sites.h"
+#include "diagnose/unwind.h"
+#include "os/maps_parser.h"
+#include "os/work.h"
+#include "scan/kernel.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PATIENCE_NS (3 * NS_PER_S)
+enum { MOST_THREADS = 1024, PIECE_BYTES = 32 * KIB, DIRECT_BYTES = 2 * KIB };
+
+struct search {
+    struct finding *finding;
+    struct frame frame;
+    struct range ours;
+    int memory; /* /proc/self/mem, which reports what would otherwise be a fault */
+    uint64_t deadline_ns;
+    struct finding_holder place; /* what is being read */
+    size_t blocks_seen, thread_count;
+    struct {
+        uint32_t id;
+        uintptr_t sp;
+    } threads[MOST_THREADS];
+};
+
+/* How likely a pointer there is to be a variable, and not a leftover. */
+static int worth_of(enum holder_kind kind)
+{
+    return kind == HOLDER_GLOBAL ? 3 : kind == HOLDER_HEAP ? 2 : kind == HOLDER_STACK;
+}
+
+static void add(struct finding *finding, const struct finding_holder *holder)
+{
+    size_t at = finding->holder_count;
+    finding->holder_total++;
+    for (; at && worth_of(finding->holders[at - 1].kind) < worth_of(holder->kind); at--)
+        if (at < FINDING_HOLDERS)
+            finding->holders[at] = finding->holders[at - 1];
+    if (at < FINDING_HOLDERS)
+        finding->holders[at] = *holder;
+    finding->holder_count += finding->holder_count < FINDING_HOLDERS;
+}
+
+/* Returns false if that frame is glibc's, or is listed already. */
+static bool name_frame(const struct search *search, struct finding_holder *holder)
+{
+    struct frame frame = search->frame, outer = frame;
+    while (unwind_step(&outer) && outer.sp > frame.sp && outer.sp <= holder->at)
+        frame = outer;
+    if (outer.sp <= holder->at)
+        return true;
+    holder->trace.frames[holder->trace.depth++] = frame.pc;
+    for (size_t i = 0; i < search->finding->holder_count; i++) {
+        const struct finding_holder *other = &search->finding->holders[i];
+        if (other->kind == HOLDER_STACK && other->trace.depth && other->trace.frames[0] == frame.pc)
+            return false;
+    }
+    return !image_is_glibc(frame.pc - 1);
+}
+
+static COLD void take_pointer(struct search *search, uintptr_t at)
+{
+    struct finding_holder holder = search->place;
+    struct image module;
+    struct site_note sites = {0};
+    holder.at = at;
+    if (holder.kind == HOLDER_HEAP) {
+        debug_heap_around(at, &sites);
+        site_to_trace(site_numbered(sites.allocated), &holder.trace);
+    } else if (image_around(at, &module)) {
+        holder = (struct finding_holder){.kind = HOLDER_GLOBAL, .at = at};
+    } else if (holder.trace.thread == search->threads[0].id && !name_frame(search, &holder)) {
+        return;
+    }
+    if (!image_is_ours(at) && (at < search->ours.start || at >= search->ours.end))
+        add(search->finding, &holder);
+}
+
+static void look_at(struct search *search, const uintptr_t *words, size_t size, uintptr_t at)
+{
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        if (unlikely((words[i] & ADDRESS_MASK) - search->finding->block <= search->finding->size))
+            take_pointer(search, at + i * sizeof *words);
+}
+
+static void read_range(struct search *search, uintptr_t start, uintptr_t end)
+{
+    uintptr_t words[PIECE_BYTES / sizeof start];
+    while (start < end && search->memory >= 0 && now_ns() < search->deadline_ns) {
+        long got = sys(pread64, search->memory, words, min_size(end - start, sizeof words), start);
+        if (got > 0)
+            look_at(search, words, (size_t)got, start);
+        start = got > 0 ? start + (size_t)got : align_up(start + 1, DIRECT_BYTES);
+    }
+}
+
+static bool read_block(uintptr_t start, size_t size, void *context)
+{
+    struct search *search = context;
+    search->place.block = start;
+    search->place.size = size;
+    /* A program protects only blocks that begin a page. */
+    if (size <= DIRECT_BYTES && start % (2 * DIRECT_BYTES))
+        look_at(search, (const uintptr_t *)start, size, start);
+    else
+        read_range(search, start, start + size);
+    return ++search->blocks_seen % KIB || now_ns() < search->deadline_ns;
+}
+
+static void read_mapping(const struct mapping *mapping, void *context)
+{
+    struct search *search = context;
+    uintptr_t start = mapping->start;
+    if (!mapping->writable || mapping->shared || layout_overlaps_window(start, 1))
+        return;
+    search->place = (struct finding_holder){.kind = HOLDER_MAPPING};
+    for (size_t i = 0; i < search->thread_count; i++) {
+        uintptr_t sp = search->threads[i].sp;
+        if (sp >= mapping->start && sp < mapping->end) {
+            search->place =
+                (struct finding_holder){HOLDER_STACK, .trace.thread = search->threads[i].id};
+            start = align_down(max_size(sp - RED_ZONE_BYTES, mapping->start), sizeof sp);
+            break;
+        }
+    }
+    read_range(search, start, mapping->end);
+}
+
+/* The kernel shows the stack pointer of a thread that is blocked, as the last number but one. */
+static void note_thread(struct search *search, const char *name)
+{
+    char path[64], text[256];
+    uint32_t id = (uint32_t)strtoul(name, NULL, 10);
+    snprintf(path, sizeof path, "/proc/self/task/%u/syscall", id);
+    if (!id || id == search->threads[0].id || search->thread_count == MOST_THREADS ||
+        sys_read_file(path, text, sizeof text) <= 0 || !strchr(text, ' '))
+        return;
+    *strrchr(text, ' ') = '\0';
+    const char *number = strrchr(text, ' ');
+    search->threads[search->thread_count].id = id;
+    search->threads[search->thread_count++].sp = number ? strtoul(number, NULL, 16) : 0;
+}
+
+static void note_threads(struct search *search)
+{
+    _Alignas(struct dirent64) char entries[4 * KIB];
+    search->threads[0].id = search->finding->here.thread;
+    search->threads[0].sp = search->frame.sp;
+    search->thread_count = 1;
+    int folder = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
+    if (folder < 0)
+        return;
+    for (long got; (got = sys(getdents64, folder, entries, sizeof entries)) > 0;)
+        for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen)
+            note_thread(search, ((struct dirent64 *)(entries + at))->d_name);
+    sys(close, folder);
+}
+
+void holders_find(struct finding *finding, struct frame frame, struct range ours)
+{
+    if (lock_any_held() || !work_hold(PATIENCE_NS))
+        return;
+    struct search search = {finding,
+                            frame,
+                            ours,
+                            sys_open("/proc/thread-self/mem", O_RDONLY),
+                            now_ns() + PATIENCE_NS,
+                            .place.kind = HOLDER_HEAP};
+    note_threads(&search);
+    debug_heap_each_live(read_block, &search);
+    search.deadline_ns = now_ns() + PATIENCE_NS;
+    images_each_mapping(read_mapping, &search);
+    work_resume();
+    finding->searched = search.memory >= 0 || finding->holder_total;
+    if (search.memory >= 0)
+        sys(close, search.memory);
+}

@@ -1,0 +1,186 @@
+"""What is said when a bug is detected, where it goes, and that saying it is safe."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+
+import pytest
+
+from planted import editor, markus, place, places, reported
+from support import LIBRARY, compile_program, run
+
+DOUBLE_FREE = re.compile(r"markus: double free of 0x[0-9a-f]+ \(\d+ bytes\)\n")
+RAW_FRAME = re.compile(r"^    #0 /\S+/reported\+0x[0-9a-f]+$", re.MULTILINE)
+
+
+def findings_in(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+def assert_double_free(result):
+    assert DOUBLE_FREE.match(result.stderr) and result.status == -signal.SIGABRT, str(result)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_double_free_is_located_through_the_stl(installed, level):
+    result = markus(installed, "run", editor(level), "copy")
+    assert_double_free(result)
+    lines = result.stderr.splitlines()
+    assert lines[0].startswith(f"markus: double free of {result.stdout.strip()} (")
+    assert lines[1] == f"  in process {result.pid} (main), running {editor(level)}"
+    assert lines[3] == f"    #0 Document::~Document() ({place('text freed')})"
+    assert f"copy_and_drop() ({place('copies dropped')})" in result.stderr
+    assert lines[-1] == f"  summary: double free in Document::~Document() ({place('text freed')})"
+    assert max(map(len, lines)) < 200 + len(str(editor(level)))
+
+
+def test_history_of_every_block_as_json_in_a_file(installed, tmp_path):
+    flags = ["--stacks", "--report-format=json", "--report-file=bugs-%p.json"]
+    result = markus(installed, "run", *flags, editor(), "copy", cwd=tmp_path)
+    assert DOUBLE_FREE.fullmatch(result.stderr)
+    finding = json.loads((tmp_path / f"bugs-{result.pid}.json").read_text())
+    assert (finding["format"], finding["kind"], finding["size"]) == (1, "double free", 100)
+    assert (finding["pid"], finding["program"]) == (result.pid, str(editor()))
+    assert places(finding["allocated"])[:2] == [place("text allocated"), place("original made")]
+    for stack in finding["stack"], finding["freed"]:
+        assert places(stack)[0] == place("text freed") and place("copies dropped") in places(stack)
+
+
+@pytest.mark.parametrize(("size", "flags"), [(200, []), (200, ["--hardened"]), (40_000, [])])
+def test_some_blocks_have_a_history_by_default(installed, size, flags):
+    def histories(*more):
+        argv = ["--on-error=continue", "--report-format=json", *flags, *more, reported()]
+        result = markus(installed, "run", *argv, "double_free_of_many", size).check()
+        return [each for each in findings_in(result.stderr) if "allocated" in each]
+
+    found = histories()
+    assert found and not (size > 1000 and histories("--no-stacks"))
+    for finding in found:
+        assert [places(finding[key])[0] for key in ("allocated", "freed", "stack")] == [
+            place(f"many {event}") for event in ("allocated", "freed", "freed again")
+        ]
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("action", "mark"),
+    [
+        ("virtual_call", "virtual call"),
+        ("virtual_call_on_global", "global call"),
+        ("member", "member read"),
+        ("argument", "text printed"),
+        ("second_delete", "document freed"),
+    ],
+)
+def test_crash_from_a_wiped_block_is_named(installed, level, action, mark):
+    result = markus(installed, "run", editor(level), action)
+    assert result.status == -signal.SIGSEGV
+    assert result.stderr.startswith(f"markus: likely use after free of {result.stdout.strip()} (")
+    assert result.stderr.endswith(f" ({place(mark)})\n")
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_plain_null_pointer_after_a_free_is_not_blamed_on_it(installed, level):
+    result = markus(installed, "run", editor(level), "null")
+    assert (result.status, result.stderr) == (-signal.SIGSEGV, "")
+
+
+@pytest.mark.parametrize("options", ["", "report_faults=1", "dangling_file=record"])
+def test_program_sees_no_handler_of_ours(options):
+    run([reported(), "sees_no_handler"], options).check()
+
+
+def test_going_on_leaves_no_trace_and_no_flood(installed):
+    result = markus(installed, "run", "--on-error=continue", reported(), "double_free_unnoticed")
+    assert result.check().stderr.count(f"free_twice ({place('freed twice')})") == 2
+    assert 2 <= result.stderr.count("markus: double free") < 200
+    assert result.stderr.count("markus: invalid free") == 1
+
+
+def test_stack_goes_through_a_signal_handler(installed):
+    result = markus(installed, "run", reported(), "double_free_in_handler")
+    assert place("freed twice") in result.stderr and place("signal raised") in result.stderr
+
+
+@pytest.mark.parametrize("where", ["on_small_stack", "on_smashed_stack", "beside_exit"])
+def test_report_in_a_damaged_process(installed, where):
+    result = markus(installed, "run", reported(), f"double_free_{where}")
+    assert_double_free(result)
+    assert f"#0 free_twice ({place('freed twice')})" in result.stderr
+
+
+@pytest.mark.parametrize("where", ["in_sandbox", "without_descriptors"])
+def test_report_without_the_helper_gives_offsets(where):
+    result = run([reported(), f"double_free_{where}"])
+    assert_double_free(result)
+    assert RAW_FRAME.search(result.stderr)
+
+
+def test_json_without_the_helper_keeps_any_name_as_text(tmp_path):
+    program = shutil.copy(reported(), os.fsdecode(bytes(tmp_path) + b'/a"\\\xff\xc3\xa9\tb'))
+    result = run([program, "double_free"], "report_names=0,report_format=json")
+    (finding,) = findings_in(result.stderr)
+    assert finding["name"] == 'a"\\\ufffd\u00e9\tb' and finding["stack"][0]["function"] is None
+
+
+def test_reader_that_never_reads_does_not_hang_the_program():
+    result = run([reported(), "double_free_with_full_stderr"], "report_names=0")
+    assert result.status == -signal.SIGABRT
+
+
+def test_symboliser_that_hangs_is_given_up(installed, tmp_path):
+    tool = tmp_path / "llvm-symbolizer"
+    tool.write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 1000\n")
+    tool.chmod(0o755)
+    result = markus(installed, "run", reported(), "double_free", env={"PATH": tmp_path})
+    assert_double_free(result)
+    assert RAW_FRAME.search(result.stderr)
+
+
+def test_unwritable_file_loses_nothing(installed, tmp_path):
+    result = markus(
+        installed, "run", f"--report-file={tmp_path}/no/such", reported(), "double_free"
+    )
+    assert f"cannot write report_file {tmp_path}/no/such: ENOENT\n" in result.stderr
+    assert place("freed twice") in result.stderr
+
+
+def test_journal(installed, tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journal:
+        journal.bind(str(tmp_path / "socket"))
+        flags = ["--report-journal", f"--journal-socket={tmp_path}/socket"]
+        result = markus(installed, "run", *flags, reported(), "double_free")
+        fields, _, rest = journal.recv(1 << 20, socket.MSG_DONTWAIT).partition(b"\nMESSAGE\n")
+    assert DOUBLE_FREE.fullmatch(result.stderr)
+    assert fields == b"PRIORITY=3\nMARKUS_KIND=double free\nSYSLOG_IDENTIFIER=reported"
+    assert int.from_bytes(rest[:8], "little") == len(rest) - 9 and rest.endswith(b"\n")
+    assert rest[8:].decode().startswith(result.stderr) and place("freed twice").encode() in rest
+
+
+def test_raw_record_is_named_later(installed, tmp_path):
+    record = tmp_path / "errors"
+    assert run([reported(), "double_free_in_sandbox"], f"error_file={record}").stderr == ""
+    result = markus(installed, "report", "--error-exitcode=9", record)
+    assert result.status == 9 and place("freed twice") in result.stdout
+    record.write_text(record.read_text() * 2 + "markus-finding 1\nprocess")
+    result = markus(installed, "report", "--json", record)
+    assert (result.status, len(findings_in(result.stdout))) == (2, 2)
+    assert "was cut short" in result.stderr
+
+
+def test_command_beside_a_copy_of_the_library_must_have_its_owner(tmp_path):
+    if os.geteuid():
+        pytest.skip("needs root, to give a file away")
+    (tmp_path / ".libs").mkdir()
+    library = shutil.copy(LIBRARY, tmp_path / ".libs")
+    shutil.copy(compile_program("programs/silent_helper.c"), tmp_path / "markus")
+
+    def is_trusted():  # An answer of nothing stands for a suppression.
+        return run([reported(), "double_free"], library=library).status == 0
+
+    assert is_trusted()
+    os.chown(tmp_path / "markus", 65534, 65534)
+    assert not is_trusted()
