@@ -59,6 +59,8 @@ def test_man_pages_format_cleanly(page):
         ("run --stats --ratio=8 --floor 1M printen", ["printenv"]),
         ("run --stats markus che", ["check"]),
         ("check --j", ["--json"]),
+        ("debug --supp", ["--suppressions="]),
+        ("debug --keep-going printen", ["printenv"]),
         ("stats --w", ["--watch"]),
         ("bench --rounds 3 printen", ["printenv"]),
         ("enable --dr", ["--dry-run"]),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import FREQUENT_AUDITS, LIBRARY, compile_program, run
+from support import COMMAND, FREQUENT_AUDITS, LIBRARY, compile_program, run
 from variants import Edit, build_variant, native
 
 pytestmark = native
@@ -44,6 +44,28 @@ def test_setuid_program_ignores_the_environment(open_folder):
 def test_setuid_program_would_obey_plain_getenv(open_folder):
     library = build_variant(Edit("src/process/configure.c", "secure_getenv(", "getenv("))
     assert options_seen_by_setuid_program(open_folder, library.parent)[0][0] == "9"
+
+
+def test_setuid_program_runs_no_helper_and_reports_nowhere_that_its_user_chose(open_folder):
+    if os.geteuid() or os.statvfs(open_folder).f_flag & os.ST_NOSUID:
+        pytest.skip("a setuid program cannot be made here")
+    libraries, here = open_folder / ".libs", open_folder / "here"
+    libraries.mkdir()
+    here.mkdir()
+    here.chmod(0o777)
+    shutil.copy(LIBRARY, libraries / "libmarkus.so.1")
+    shutil.copy(COMMAND, open_folder)
+    link = [f"-L{LIBRARY.parent}", f"-Wl,-rpath,{libraries}", "-lmarkus"]
+    built = compile_program("programs/reported.c", '-DDEFAULT_OPTIONS="report_file=bugs"', *link)
+    program = Path(shutil.copy(built, open_folder))
+    run([program, "double_free"], library=None, cwd=here)
+    assert "#0 free_twice (" in (here / "bugs").read_text()
+    (here / "bugs").unlink()
+
+    os.chown(program, NOBODY, NOBODY)
+    program.chmod(0o4755)
+    result = run([program, "double_free"], f"error_file={here}/raw", library=None, cwd=here)
+    assert f"#0 {program}+0x" in result.stderr and not list(here.iterdir())
 
 
 def write_through(option, path, **keywords):

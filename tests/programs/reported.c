@@ -12,6 +12,13 @@
 
 static char *volatile stale;
 
+#ifdef DEFAULT_OPTIONS
+const char *markus_default_options(void)
+{
+    return DEFAULT_OPTIONS;
+}
+#endif
+
 static size_t number(void)
 {
     return strtoul(case_argument, NULL, 10);
