@@ -9,6 +9,7 @@
 #include "os/work.h"
 
 #define LEAST_PLOT_BYTES ((size_t)256)
+enum { GROWTH_SHARE = 4 };
 
 /* A plot is idle once it has stayed empty while the program allocated about as much as lies between
  * two audits. Sooner, and pools that take turns would keep faulting each other's pages out. */
@@ -178,7 +179,7 @@ static bool grow(struct pool *pool, struct quarry *quarry)
     if (!plot)
         return false;
     *plot = (struct plot){.use = PLOT_LOADED, .pool = pool, .table = my_context_table};
-    if (!cut(plot, pool->entry.number, max_size(pool->bytes, LEAST_PLOT_BYTES), quarry)) {
+    if (!cut(plot, pool->entry.number, max_size(pool->bytes / GROWTH_SHARE, LEAST_PLOT_BYTES), quarry)) {
         arena_free(&heap_arena, plot, sizeof *plot);
         return false;
     }

@@ -1,5 +1,5 @@
-/* The small blocks of pools. A pool owns plots: runs of slots that stay its own for ever. Plots
- * double in size. The first few are cut from spans that the thread's pools share, so that a pool
+/* The small blocks of pools. A pool owns plots: runs of slots that stay its own for ever. Each
+ * adds a quarter to it. The first few are cut from spans that the thread's pools share, so that a pool
  * of three blocks does not take a page; later ones are whole spans. No such span is ever given up,
  * but the pages of a plot go back to the kernel once it is idle.
  * Locks: none held on entry. Only the pool's thread may pass it. */
