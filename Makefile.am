@@ -80,7 +80,7 @@ unaudited: all
 dist-hook:
 	chmod -R u+w $(distdir)
 	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .libs -o -name .dirstamp \
-		-o -name '*.o' -o -name '*.lo' \) -prune -exec rm -rf {} +
+		-o -name '*.o' -o -name '*.lo' -o -name '*.d' -o -name '*.pch' \) -prune -exec rm -rf {} +
 
 include tools/local.mk
 include tools/plugin/local.mk
