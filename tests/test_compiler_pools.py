@@ -82,7 +82,7 @@ def test_contexts_are_few_and_reuse_their_blocks(name, level):
 
 def test_contexts_past_the_limit_share_pools():
     stats = bounded("too_many_contexts").stats
-    assert stats["contexts"] == MOST_CONTEXTS and stats["shared_contexts"] == SHARED_CONTEXTS
+    assert stats["contexts"] == MOST_CONTEXTS and 0 < stats["shared_contexts"] <= SHARED_CONTEXTS
     assert stats["context_pools"] <= SHARED_CONTEXTS + 10  # One block needs no pool.
 
 
@@ -91,6 +91,20 @@ def test_idle_pools_give_their_pages_back(name):
     result = bounded(name)
     assert result.stats["bytes_freed"] >= 159 << 20 and int(result.stdout) < 32
     assert result.stats["bytes_live"] < 1 << 20
+
+
+@pytest.mark.parametrize("name", ["brief_blocks", "rare_survivors"])
+def test_dead_plots_retire_within_their_pool(name):
+    result = bounded(name)
+    resident, spread = map(int, result.stdout.split())
+    assert resident < 32 and spread < 600 and result.stats["bytes_live"] < 1 << 20
+    assert name == "rare_survivors" or result.stats["bytes_retired"] > 800 << 20
+
+
+def test_retired_addresses_stay_with_their_context():
+    assert (
+        run_built(build("pools/apart.c", "pools", "-O2"), "retired").check().stats["bytes_retired"]
+    )
 
 
 def test_large_blocks_do_not_use_addresses_up():

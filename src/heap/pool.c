@@ -97,7 +97,10 @@ void pool_reconsider(struct span *span)
     if (span->place == SPAN_LISTED)
         unlist(shelf, span);
     if (span->place == SPAN_RETIRED) {
-        swept = !count_retired(span);
+        bool cleared = !count_retired(span);
+        if (cleared && span->kept)
+            store_release(&span->place, SPAN_OWNED);
+        swept = cleared && !span->kept;
     } else if (span->place != SPAN_OWNED) {
         unsigned free_slots = span_count(span, SLOT_FREE);
         swept = free_slots == span_usable_slots(span) && option(sweep);
@@ -204,7 +207,7 @@ void pools_unmap_retired(void)
     uintptr_t last_end = 0;
     for_each_span (span, 0, UINTPTR_MAX) {
         struct extent *extent = span->extent;
-        if (load_acquire(&span->place) != SPAN_RETIRED || !work_step())
+        if (load_acquire(&span->place) != SPAN_RETIRED || span->kept || !work_step())
             continue;
         lock_acquire(&shelves[span->bin].lock); /* which its owner has left by now */
         lock_acquire(&span_zone.lock);

@@ -39,6 +39,7 @@ struct span {
     _Atomic uint8_t place;
     _Atomic uint8_t listed_for; /* calls of pools_purge */
     bool in_nursery;
+    bool kept;     /* its addresses are its owner's for ever, and go back to it after retirement */
     uint8_t guard; /* an enum guard, for the grain that follows the span in its extent */
     bool bare;     /* pages have been dropped since it was fenced; guarded as `place` is */
     OWN_LINE slot_byte states[]; /* whole groups, and then a struct group for each */

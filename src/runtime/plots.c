@@ -4,6 +4,7 @@
 #include "base/stats.h"
 #include "heap/backing.h"
 #include "heap/pool.h"
+#include "heap/retire.h"
 #include "os/arena.h"
 #include "os/pages.h"
 #include "os/work.h"
@@ -15,6 +16,10 @@ enum { GROWTH_SHARE = 4 };
  * two audits. Sooner, and pools that take turns would keep faulting each other's pages out. */
 #define LEAST_IDLE_AFTER_BYTES (4 * MIB)
 enum { IDLE_AFTER_HEAP_SHARE = 4 };
+
+#define CHUNK_BYTES (512 * KIB)
+#define CHUNKS_AFTER_DEAD_BYTES (2 * MIB)
+enum { CHUNKS_TRIED = 3 };
 
 /* A search of a pool is worth its time once audits have released this share of its size. */
 enum { SEARCHED_AFTER_SHARE = 16 };
@@ -29,10 +34,12 @@ struct plot {
     struct span *span;
     uint16_t first, beyond; /* slots */
     bool purgeable;
+    bool queued; /* guarded by plots_lock */
     _Atomic uint8_t use;
     _Atomic size_t empty_since; /* usage.allocated when it was found so, or 0 */
     struct plot *next;          /* of the pool */
     struct plot *next_in_queue;
+    struct plot *next_chunk; /* NULL unless it is one */
     struct pool *pool;
     const struct context_table *table; /* tells its thread */
 };
@@ -46,6 +53,7 @@ static size_t queue_length;
 /* Locks: plots_lock, for these two. */
 static void enqueue(struct plot *plot)
 {
+    plot->queued = true;
     plot->next_in_queue = NULL;
     *queue_end = plot;
     queue_end = &plot->next_in_queue;
@@ -58,13 +66,15 @@ static struct plot *dequeue(void)
     if (!(queue = plot->next_in_queue))
         queue_end = &queue;
     queue_length--;
+    plot->queued = false;
     return plot;
 }
 
 static void note_resident(struct plot *plot)
 {
     lock_acquire(&plots_lock);
-    enqueue(plot);
+    if (!plot->queued)
+        enqueue(plot);
     lock_release(&plots_lock);
 }
 
@@ -134,11 +144,13 @@ static bool change_use(struct plot *plot, uint8_t from, uint8_t to)
 
 static bool enter(struct pool *pool, struct plot *plot)
 {
+    if (plot->next_chunk && load_relaxed(&plot->use) == PLOT_BARE)
+        return false;
     unsigned group = find_free(plot, plot->first / GROUP_SLOTS);
     if (!has_group(plot, group))
         return false;
     if (plot->purgeable && !change_use(plot, PLOT_RESTING, PLOT_LOADED)) {
-        if (!change_use(plot, PLOT_BARE, PLOT_LOADED))
+        if (plot->next_chunk || !change_use(plot, PLOT_BARE, PLOT_LOADED))
             return false;
         backing_make_room(plot_bytes(plot), false);
         note_resident(plot);
@@ -173,31 +185,139 @@ static bool cut(struct plot *plot, unsigned number, size_t bytes, struct quarry 
     return true;
 }
 
-static bool grow(struct pool *pool, struct quarry *quarry)
+static struct plot *new_plot(struct pool *pool)
 {
     struct plot *plot = arena_allocate(&heap_arena, sizeof *plot);
-    if (!plot)
+    if (plot)
+        *plot = (struct plot){.use = PLOT_LOADED, .pool = pool, .table = my_context_table};
+    return plot;
+}
+
+/* The plot is empty, and the caller has it to itself. */
+static bool start_on(struct pool *pool, struct plot *plot)
+{
+    if (plot->purgeable)
+        note_resident(plot);
+    pool->loaded = plot;
+    return load(&pool->entry.bin, plot, plot->first / GROUP_SLOTS);
+}
+
+/* Makes a chunk of the extent, or frees that. The extent may be NULL. */
+static struct plot *add_chunk(struct pool *pool, struct extent *extent)
+{
+    struct plot *chunk = extent ? new_plot(pool) : NULL;
+    if (!chunk || !(chunk->span = span_create_in(extent, pool->entry.number))) {
+        if (chunk)
+            arena_free(&heap_arena, chunk, sizeof *chunk);
+        if (extent)
+            zone_give_back(&span_zone, extent, EXTENT_IDLE);
+        return NULL;
+    }
+    chunk->span->kept = chunk->purgeable = true;
+    chunk->beyond = chunk->span->slots;
+    chunk->next_chunk = pool->chunks ? pool->chunks->next_chunk : chunk;
+    if (pool->chunks)
+        pool->chunks->next_chunk = chunk;
+    pool->chunks = chunk;
+
+    /* One that a survivor has kept from retiring must be the first to be filled again. */
+    chunk->next = pool->first;
+    pool->first = chunk;
+    return chunk;
+}
+
+/* A chunk without pages that an audit has cleared, or NULL. */
+static struct plot *take_bare_chunk(struct pool *pool)
+{
+    for (int tried = 0; pool->chunks && tried < CHUNKS_TRIED; tried++) {
+        struct plot *chunk = pool->chunks = pool->chunks->next_chunk;
+        if (load_acquire(&chunk->span->place) == SPAN_OWNED &&
+            change_use(chunk, PLOT_BARE, PLOT_LOADED))
+            return chunk;
+    }
+    return NULL;
+}
+
+/* Returns the chunk that has the dead one's pages now, or NULL. */
+static struct plot *move_pages(struct pool *pool, const struct span *dead)
+{
+    struct plot *heir = take_bare_chunk(pool);
+    if (!heir) {
+        struct extent *home = retire_move(&span_zone, dead->start, dead->bytes, NULL);
+        if (home)
+            retire_wipe(home->start, home->size); /* a stale write may have followed free's wipe */
+        return add_chunk(pool, home);
+    }
+    pages_move(dead->start, heir->span->start, dead->bytes);
+    retire_wipe(heir->span->start, dead->bytes);
+    return heir;
+}
+
+static struct plot *retire(struct pool *pool, struct plot *dead)
+{
+    if (!change_use(dead, PLOT_RESTING, PLOT_PURGING))
+        return NULL;
+    struct plot *heir = move_pages(pool, dead->span);
+    bool retired = heir && retire_drop(dead->span->start, dead->span->bytes, true);
+    if (retired)
+        pool_retire(dead->span);
+    store_release(&dead->use, retired ? PLOT_BARE : PLOT_RESTING);
+    return heir;
+}
+
+/* Judges the plot before the one that has just been used up, whose blocks have had time to die.
+ * Returns a chunk to go on with, if they all have. */
+static struct plot *turn_over(struct pool *pool, struct plot *used)
+{
+    struct plot *judged = pool->earlier;
+    pool->earlier = used;
+    if (!judged || judged == used || plot_bytes(judged) < UNIT_BYTES)
+        return NULL;
+    bool dead = span_is_dead(judged->span);
+    pool->dead_bytes = dead ? pool->dead_bytes + plot_bytes(judged) : 0;
+    if (!dead || !classes.fast_limit || span_zone.scattered || !retire_is_allowed() ||
+        !backing_can_move())
+        return NULL;
+    if (judged->next_chunk)
+        return retire(pool, judged);
+    if (pool->dead_bytes < CHUNKS_AFTER_DEAD_BYTES)
+        return NULL;
+    struct plot *chunk = take_bare_chunk(pool);
+    return chunk ? chunk : add_chunk(pool, backing_for_span(CHUNK_BYTES, true));
+}
+
+static bool grow(struct pool *pool, struct quarry *quarry)
+{
+    struct plot *plot = take_bare_chunk(pool);
+    if (plot) {
+        backing_make_room(CHUNK_BYTES, false);
+        return start_on(pool, plot);
+    }
+    if (!(plot = new_plot(pool)))
         return false;
-    *plot = (struct plot){.use = PLOT_LOADED, .pool = pool, .table = my_context_table};
-    if (!cut(plot, pool->entry.number, max_size(pool->bytes / GROWTH_SHARE, LEAST_PLOT_BYTES), quarry)) {
+    size_t bytes = max_size(pool->bytes / GROWTH_SHARE, LEAST_PLOT_BYTES);
+    if (!cut(plot, pool->entry.number, bytes, quarry)) {
         arena_free(&heap_arena, plot, sizeof *plot);
         return false;
     }
-    if ((plot->purgeable = is_purgeable(plot)))
-        note_resident(plot);
+    plot->purgeable = is_purgeable(plot);
     *(pool->last ? &pool->last->next : &pool->first) = plot;
-    pool->last = pool->loaded = plot;
+    pool->last = plot;
     pool->bytes += plot_bytes(plot);
-    return load(&pool->entry.bin, plot, plot->first / GROUP_SLOTS);
+    return start_on(pool, plot);
 }
 
 bool plots_refill(struct pool *pool, struct quarry *quarry)
 {
-    struct bin *bin = &pool->entry.bin;
-    if (pool->loaded && load(bin, pool->loaded, bin->group + 1))
-        return true;
-    if (pool->loaded)
+    struct plot *used = pool->loaded;
+    if (used) {
+        if (load(&pool->entry.bin, used, pool->entry.bin.group + 1))
+            return true;
         unload(pool);
+        struct plot *chunk = turn_over(pool, used);
+        if (chunk)
+            return start_on(pool, chunk);
+    }
 
     /* Only an audit frees slots. Starting again from the front leaves the last plots idle. */
     size_t released = load_relaxed(&usage.released);
@@ -233,10 +353,11 @@ static bool is_idle(struct plot *plot, size_t patience)
     return false;
 }
 
-/* A plot that a bin draws on can be taken only by that bin's thread. */
+/* A plot that a bin draws on can be taken only by that bin's thread, while it has its cache. */
 static bool claim(struct plot *plot)
 {
-    if (plot->table == my_context_table && plot->pool->loaded == plot) {
+    if (plot->table == my_context_table && load_relaxed(&my_cache->refilling) &&
+        plot->pool->loaded == plot) {
         unload(plot->pool);
         plot->pool->untried = plot->pool->first;
     }
@@ -248,6 +369,8 @@ static bool claim(struct plot *plot)
 static size_t visit(const size_t *patience)
 {
     struct plot *plot = dequeue();
+    if (load_relaxed(&plot->use) == PLOT_BARE) /* it has retired */
+        return 0;
     if ((patience && !is_idle(plot, *patience)) || !claim(plot)) {
         enqueue(plot);
         return 0;

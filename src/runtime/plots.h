@@ -1,7 +1,10 @@
 /* The small blocks of pools. A pool owns plots: runs of slots that stay its own for ever. Each
- * adds a quarter to it. The first few are cut from spans that the thread's pools share, so that a pool
- * of three blocks does not take a page; later ones are whole spans. No such span is ever given up,
- * but the pages of a plot go back to the kernel once it is idle.
+ * adds a quarter to it. The first few are cut from spans that the thread's pools share, so that a
+ * pool of three blocks does not take a page; later ones are whole spans. No such span is ever given
+ * up, but the pages of a plot go back to the kernel once it is idle.
+ *
+ * A pool whose blocks die young has a nursery of its own (see heap/nursery.h). It uses long plots,
+ * called chunks, and moves the pages of a dead one to the next, which is a chunk of the same pool.
  * Locks: none held on entry. Only the pool's thread may pass it. */
 #ifndef MARKUS_RUNTIME_PLOTS_H
 #define MARKUS_RUNTIME_PLOTS_H
@@ -13,6 +16,9 @@ struct pool {
     struct plot *loaded;  /* the one that the bin draws on */
     struct plot *untried; /* the first that has not been searched since the last audit */
     struct plot *first, *last;
+    struct plot *earlier; /* the last that was used up */
+    struct plot *chunks;  /* a ring; they are also at the front of the list */
+    size_t dead_bytes;    /* of the plots that have lately died in a row */
     size_t bytes;
     size_t released; /* usage.released when that search began */
     struct pool *older;

@@ -61,6 +61,22 @@ static void other_size(void)
             exit(SHARED);
 }
 
+/* The pages of blocks that die young move on, and an audit later clears their addresses. */
+static void retired(void)
+{
+    expect_victims(SIZE);
+    victim_bytes = 4000;
+    for (volatile int i = 0; i < 10 * victims; i++) {
+        void *block = allocator(4000);
+        hidden[i / 10] = ~place_of(block);
+        free(block);
+    }
+    markus_audit();
+    for (volatile int i = 0; i < 20 * victims; i++)
+        if (lay_on_victim(allocator(4000), keep))
+            exit(SHARED);
+}
+
 /* realloc would grow a block into the free addresses that follow it. */
 static void growth_in_place(void)
 {
@@ -188,6 +204,6 @@ static void two_threads(void)
     X(by_memalign) X(by_posix_memalign) X(by_valloc) X(by_strdup) X(by_asprintf) X(by_pointer) \
     X(pointer_free) X(of_pages) X(large) X(unmapped) X(other_size) X(growth_in_place) \
     X(two_arms) X(deep_wrappers) X(tail_call) X(above_recursion) X(across_longjmp) \
-    X(two_threads)
+    X(two_threads) X(retired)
 /* clang-format on */
 SCENARIOS_MAIN(ALL)

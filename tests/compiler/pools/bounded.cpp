@@ -213,6 +213,40 @@ static void large_phases()
     phases<50000>();
 }
 
+// Frees 1 GiB in blocks that die at once, but for one in `kept_every`. Prints how many MiB were
+// resident, and over how many the addresses spread.
+template <int kept_every> static void scratch()
+{
+    static void *volatile survivors[200];
+    uint64_t least = UINT64_MAX, most = 0;
+    for (volatile int i = 1; i <= 250000; i++) {
+        char *block = static_cast<char *>(allocator(4000));
+        if (block[0] || block[3999])
+            abort();
+        block[0] = block[3999] = 1;
+        least = std::min(least, place_of(block));
+        most = std::max(most, place_of(block));
+        if (i % kept_every)
+            free(block);
+        else
+            survivors[i / kept_every] = block;
+    }
+    for (void *survivor : survivors)
+        if (survivor && *static_cast<char *>(survivor) != 1)
+            abort();
+    printf("%ld %lu\n", mebibytes(1), (most - least) >> 20);
+}
+
+static void brief_blocks()
+{
+    scratch<1000000>();
+}
+
+static void rare_survivors()
+{
+    scratch<2000>();
+}
+
 // Frees 4 GiB in all, and prints by how many MiB the addresses spread.
 static void large_churn()
 {
@@ -263,6 +297,6 @@ static void waiting()
 #define ALL(X) \
     X(same_site) X(same_large_site) X(same_unmapped_site) X(exceptions) X(long_jumps) \
     X(callbacks) X(signals) X(deep_recursion) X(tail_calls) X(short_threads) \
-    X(too_many_contexts) X(small_phases) X(large_phases) X(large_churn) X(forks) X(state_machine) X(waiting)
+    X(too_many_contexts) X(small_phases) X(large_phases) X(large_churn) X(forks) X(brief_blocks) X(rare_survivors) X(state_machine) X(waiting)
 /* clang-format on */
 SCENARIOS_MAIN(ALL)
