@@ -46,7 +46,7 @@ bool gate_admit(struct thread *thread)
 {
     if (!this_thread && storage == STORAGE_OWN)
         this_thread = thread;
-    return this_thread == thread && thread->vectors && storage != STORAGE_SHARED;
+    return thread->vectors && this_thread == thread && storage != STORAGE_SHARED;
 }
 
 static COLD bool storage_is_back(const struct thread *thread)

@@ -47,7 +47,8 @@ static void make_new(struct thread *thread, uint32_t kept_flags)
     atomic_fetch_and(&thread->state, kept_flags);
     thread->inert = false;
     thread->handle = 0;
-    thread->stack_bytes = thread->alternate_start = thread->alternate_end = 0;
+    thread->stack_bytes = 0;
+    thread->alternate_end = 0;
     thread->watch = (struct watch){0};
 }
 
