@@ -34,8 +34,24 @@ void arch_complete_action(struct kernel_action *action)
 
 enum { SYSCALL_BYTES = 2 };
 
+/* "mov eax, register", from one that the call preserves. */
+static long number_copied_before(const uint8_t *code, const greg_t *saved)
+{
+    enum { MOVE = 0x89, TO_EAX_MASK = 0xc7, TO_EAX = 0xc0, SOURCE_SHIFT = 3, LOST = -1 };
+    enum { WIDE_PREFIX = 0x48, HIGH_SOURCE_PREFIX = 0x44 };
+    static const signed char sources[2][8] = {
+        {LOST, LOST, REG_RDX, REG_RBX, LOST, REG_RBP, REG_RSI, REG_RDI},
+        {REG_R8, REG_R9, REG_R10, LOST, REG_R12, REG_R13, REG_R14, REG_R15}};
+    if (code[-2] != MOVE || (code[-1] & TO_EAX_MASK) != TO_EAX)
+        return -1;
+    bool high = (code[-3] | WIDE_PREFIX) == (HIGH_SOURCE_PREFIX | WIDE_PREFIX);
+    bool other_prefix = !high && code[-3] > 0x40 && code[-3] <= 0x4f && code[-3] != WIDE_PREFIX;
+    int source = sources[high][code[-1] >> SOURCE_SHIFT & 7];
+    return other_prefix || source == LOST ? -1 : (int)saved[source];
+}
+
 /* The result has overwritten the number, but nearly all code loads that just before the call. */
-static long number_loaded_before(uintptr_t call)
+static long number_loaded_before(uintptr_t call, const greg_t *saved)
 {
     enum {
         MOVE_TO_EAX = 0xb8,
@@ -56,6 +72,8 @@ static long number_loaded_before(uintptr_t call)
               (code[-MOVE_BYTES - 1] & PREFIX_MASK) != PREFIX) ||
              !memcmp(code - LOOKED_AT_BYTES, "\x48\xc7\xc0", 3)) /* or to rax */
         number = operand;
+    else
+        number = number_copied_before(code, saved);
     arch_restore_keys(rights);
     return number;
 }
@@ -72,7 +90,7 @@ enum call_stage arch_context_call(const ucontext_t *context, struct system_call 
     if (saved[REG_R11] != saved[REG_EFL])
         return CALL_NONE;
     if (saved[REG_RCX] == saved[REG_RIP]) {
-        call->number = number_loaded_before(call->ip - SYSCALL_BYTES);
+        call->number = number_loaded_before(call->ip - SYSCALL_BYTES, saved);
         return CALL_RETURNED;
     }
     if (saved[REG_RCX] != saved[REG_RIP] + SYSCALL_BYTES)

@@ -50,11 +50,16 @@ bool blocked_is_unmoved(const struct thread *thread)
     return thread->watch.clock_ns && processor_time(thread->id) == thread->watch.clock_ns;
 }
 
+bool blocked_may_have_changed(const struct thread *thread)
+{
+    uint64_t clock = clocks_are_exact() ? processor_time(thread->id) : 0;
+    return clock && clock != thread->watch.clock_ns && clock == processor_time(thread->id);
+}
+
 static void note_running(struct watch *watch)
 {
     watch->seen = SEEN_RUNNING;
     watch->wakes = 0;
-    watch->clock_ns = 0;
     store_relaxed(&watch->restless, true);
 }
 
@@ -62,7 +67,7 @@ static void read_clock(struct thread *thread)
 {
     struct watch *watch = &thread->watch;
     uint64_t clock = clocks_are_exact() ? processor_time(thread->id) : 0;
-    if (clock && clock == watch->clock_ns) {
+    if (clock && clock == watch->clock_ns && watch->seen != SEEN_RUNNING) {
         watch->wakes = watch->since == stop_number ? watch->wakes : 0;
         return;
     }

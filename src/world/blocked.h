@@ -31,6 +31,9 @@ enum excuse {
 };
 void blocked_excuse(bool (*wanted)(const struct thread *), enum excuse excuse);
 
+/* Whether it has run since it was last looked at, and does not now: it may be in a new call. */
+bool blocked_may_have_changed(const struct thread *thread);
+
 /* Whether it has not run since it was last looked at. */
 bool blocked_is_unmoved(const struct thread *thread);
 

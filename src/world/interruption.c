@@ -248,18 +248,22 @@ static bool promises_more(const struct remainder *rest, long moved)
            (rest->call.number != SYS_recvfrom || type == SOCK_STREAM);
 }
 
-/* Fills in what the context does not keep, from what the stop saw beforehand. */
+/* Fills in what the context does not keep, from what a stop saw. The thread may have made the call
+ * again since, in which case only the number can be relied on. */
 static bool recognise(struct remainder *rest, struct watch *watch)
 {
     struct system_call *call = &rest->call;
     const struct system_call *seen = &watch->call;
-    if (!atomic_exchange(&watch->in_call, false) || seen->ip != call->ip || seen->sp != call->sp ||
+    bool same_wait = atomic_exchange(&watch->in_call, false);
+    if (seen->ip != call->ip || seen->sp != call->sp ||
         memcmp(seen->arguments + 1, call->arguments + 1, sizeof seen->arguments - sizeof(long)) !=
             0 ||
-        (!call->lost_first && call->arguments[0] != seen->arguments[0]))
+        (call->lost_first ? !same_wait : call->arguments[0] != seen->arguments[0]))
+        return false;
+    if (!same_wait && call->number >= 0 && call->number != seen->number)
         return false;
     *call = *seen;
-    rest->waited_ns = excess(now_ns(), watch->since_ns);
+    rest->waited_ns = same_wait ? excess(now_ns(), watch->since_ns) : 0;
     return true;
 }
 
@@ -291,7 +295,7 @@ static bool was_cut_short(struct remainder *rest, long result, bool recognised)
         return false;
     if (result == -EINTR) /* close has let go of the descriptor even so */
         return rest->known.manner != UNLISTED || (recognised && rest->call.number != SYS_close);
-    rest->moved = result > 0 && promises_more(rest, result) ? (size_t)result : 0;
+    rest->moved = result > 0 && recognised && promises_more(rest, result) ? (size_t)result : 0;
     return rest->moved;
 }
 

@@ -5,6 +5,7 @@
 #include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/process.h"
+#include "os/sandbox.h"
 #include "world/gate.h"
 #include "world/handlers.h"
 #include "world/interruption.h"
@@ -104,12 +105,25 @@ bool parking_prepare(void)
     return handlers_share_setxid(claim);
 }
 
+static bool is_pending(void)
+{
+    uint64_t pending = 0, mask = sys_signal_mask(SIG_BLOCK, SIGNAL_BIT(SIGNAL_SETXID));
+    if (!sandbox_is_brokered())
+        sys(rt_sigpending, &pending, sizeof pending);
+    sys_signal_mask(SIG_SETMASK, mask);
+    return pending & SIGNAL_BIT(SIGNAL_SETXID);
+}
+
 /* RLIMIT_SIGPENDING does not bind a signal to the process, which goes to the thread whose id it was
- * sent to if that can take it. Another thread may take it first, and two may count as one. */
+ * sent to if that can take it. Two would count as one, or wake a bystander, so they go in turn. */
 static long send_unqueued(struct thread *thread)
 {
+    static const struct thread *last;
     atomic_store(&thread->unqueued, true);
     atomic_store(&ever_unqueued, true);
+    if (last && last->id && !last->watch.left_alone && is_pending())
+        return 0;
+    last = thread;
     return sys(kill, thread->id, SIGNAL_SETXID);
 }
 

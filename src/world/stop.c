@@ -11,8 +11,8 @@
 
 #define LOOK_AGAIN_NS (200 * NS_PER_US)
 #define FIRST_INQUIRY_NS (2 * NS_PER_MS)
-#define BRIEF_BLOCK_NS (100 * NS_PER_MS)
-enum { MOST_DISCOVERIES = 100 };
+#define BRIEF_BLOCK_NS (50 * NS_PER_MS)
+enum { MOST_DISCOVERIES = 100, MOST_JUDGEMENTS = 3 };
 
 /* A thread that has slept through so many is not expected to wake just as a file is open. */
 enum { SETTLED_AFTER_STOPS = 16 };
@@ -80,11 +80,14 @@ static const char *request(struct thread *thread, bool *prepared)
                                                               : NULL;
 }
 
-static const char *hold_all(void)
+/* Unless `firmly`, passes over a thread that is to be signalled but must be judged again first. */
+static const char *hold_judged(bool firmly)
 {
     bool prepared = false;
     for_each_thread (thread) {
         if (!is_other(thread) || is_held(thread))
+            continue;
+        if (!firmly && is_awaited(thread) && blocked_may_have_changed(thread))
             continue;
         thread_equip(thread);
         /* One that has come to rest since it was judged no longer needs watching. */
@@ -97,6 +100,21 @@ static const char *hold_all(void)
             return failure;
     }
     return NULL;
+}
+
+static bool is_loose(const struct thread *thread)
+{
+    return is_other(thread) && !is_held(thread);
+}
+
+static const char *hold_all(void)
+{
+    for (int judgements = 1;; judgements++) {
+        const char *failure = hold_judged(judgements == MOST_JUDGEMENTS);
+        if (failure || !count_threads(is_loose))
+            return failure;
+        blocked_judge(is_unjudged);
+    }
 }
 
 static void chase_awaited(void)

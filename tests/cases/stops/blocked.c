@@ -298,6 +298,24 @@ CASE(memory_is_bounded_beside_threads_that_keep_waking)
     churn_bounded();
 }
 
+static atomic_bool done;
+
+static void *nap_by_variable(void *unused)
+{
+    while (!done)
+        check(sleep_by_variable(1) == 0, "a short sleep failed: %m");
+    return unused;
+}
+
+CASE_WITH(short_inline_sleeps_are_whole, "ratio=1000,floor=256K")
+{
+    pthread_t nappers[] = {start(nap_by_variable, NULL), start(nap_by_variable, NULL)};
+    churn_through_audits(300);
+    done = true;
+    join(nappers[0]), join(nappers[1]);
+    check(stats().bytes_released > stats().bytes_freed / 2, "audits released little");
+}
+
 static void answer(int device, uint64_t request, int error, const void *body, size_t size)
 {
     struct fuse_out_header header = {sizeof header + size, -error, request};

@@ -129,6 +129,36 @@ CASE_WITH(in_an_inline_sleep, "ratio=1000,floor=256K")
     expect_held("an inline nanosleep");
 }
 
+#ifdef __x86_64__
+/* The first victims go beyond what SSE reaches, and the rest where they always do. */
+static void *hold_in_wide_registers(void *call)
+{
+    __asm__ volatile("vinsertf128 $1, (%0), %%ymm9, %%ymm9; movq $0, (%0); movq $0, 8(%0)"
+                     :
+                     : "r"(registers)
+                     : "memory");
+    if (__builtin_cpu_supports("avx512f"))
+        __asm__ volatile(
+            "vmovdqu64 16(%0), %%zmm31; .irp n, 2,3,4,5,6,7,8,9; movq $0, 8 * \\n(%0); .endr"
+            :
+            : "r"(registers)
+            : "memory");
+    return hold(call);
+}
+#endif
+
+CASE_WITH(in_wide_registers, "ratio=1000,floor=256K")
+{
+#ifdef __x86_64__
+    need(__builtin_cpu_supports("avx"));
+    allocate_victims(registers);
+    start(hold_in_wide_registers, &(struct held_call){nanosleep, {(long)&ages}, 0});
+    expect_held("a wide vector register");
+#else
+    skip("a system call clears the wide part of this processor's registers");
+#endif
+}
+
 /* One is the elder of the other, and the younger's blocks come free without the elder's. */
 CASE_WITH(by_two_that_went_to_sleep_in_turn, "ratio=1000,floor=256K")
 {
