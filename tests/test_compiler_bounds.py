@@ -150,6 +150,30 @@ def test_variables_by_name(level):
     assert failures(cases, "bounds", level, preamble=preamble) == []
 
 
+@pytest.mark.parametrize("protect", PROTECTIONS)
+def test_guards_wherever_and_whenever(protect):
+    preamble = """#include <pthread.h>
+        #include <signal.h>
+        #include <ucontext.h>
+        static int excess;
+        NOINLINE static void *overrun(void *unused) {
+            char local[48]; opaque(local)[47 + excess] = 1; keep(local); return 0; }"""
+    thread = "pthread_t id; pthread_create(&id, 0, overrun, 0); pthread_join(id, 0);"
+    on_stacks = {
+        "thread": thread,
+        "thread on used stacks": f"excess = 0; {{ {thread} }} excess = bug; {thread}",
+        "handler": "signal(SIGUSR1, (void *)overrun); raise(SIGUSR1);",
+        "context": """ucontext_t back, other; getcontext(&other); other.uc_link = &back;
+            other.uc_stack = (stack_t){malloc(1 << 18), 0, 1 << 18};
+            makecontext(&other, (void *)overrun, 0); swapcontext(&back, &other);""",
+    }
+    cases = [Case(n, f"excess = bug; {code}", "stack overflow") for n, code in on_stacks.items()]
+    churn = """for (int i = 0; i < 500000; i++) free(opaque(malloc(24)));
+        char *p = opaque(malloc(24)); p[bug ? 64 : 23] = 1; keep(p);"""
+    cases.append(Case("reused slot", churn, "heap overflow"))
+    assert failures(cases, protect, "-O2", preamble=preamble) == []
+
+
 def test_reports():
     cases = [
         Case(

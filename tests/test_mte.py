@@ -113,6 +113,12 @@ def test_heap_and_audits(target, part, options):
     assert emulate(program, part, options=options).check().stderr == ""
 
 
+@pytest.mark.parametrize("name", ["threads.c", "libc_and_kernel.c", "exceptions.cpp"])
+def test_correct_programs(target, name):
+    result = emulate(build(f"correct/{name}", "bounds", "-O2", *target), options="floor=64K")
+    assert result.check().stderr == ""
+
+
 def test_older_processor(target):
     result = emulate(build("bounds/frames.c", "bounds", "-O2", *target), "calls", cpu="cortex-a72")
     warning = (

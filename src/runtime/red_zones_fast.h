@@ -13,9 +13,9 @@ ALWAYS_INLINE void *red_zones_try_allocate(size_t size, bool zeroed, bool tagged
 {
     if (unlikely(size - 1 >= red_zones_fast_limit))
         return NULL;
-    unsigned number = classes.of_last_byte[(size + RED_ZONE_BYTES - 1) >> GRANULE_SHIFT];
-    struct bin *bin = &my_cache->bins[number];
-    if (unlikely(!bin->free_slots) && !(bin = context_ready_bin(number)))
+    size_t last = size + RED_ZONE_BYTES - 1;
+    struct bin *bin = cache_ready_bin(last);
+    if (unlikely(!bin) && !(bin = context_ready_bin(classes.of_last_byte[last >> GRANULE_SHIFT])))
         return NULL;
     size_t slot = lowest_bit(bin->free_slots), slot_bytes = bin->slot_bytes;
     *note_of_slot((void *)&bin->states[slot]) = note_make(0, slot_bytes - size);

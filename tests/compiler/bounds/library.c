@@ -16,7 +16,7 @@ static int plain(size_t at)
     return local[at] + (int)(__stop_listed - __start_listed) + *names[at % 3] + (int)zeroed[at];
 }
 
-static void *resolve(void)
+__attribute__((used)) static void *resolve(void)
 {
     volatile char local[40];
     for (volatile int i = 0; i < 40; i++)
