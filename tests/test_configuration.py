@@ -198,6 +198,12 @@ def test_a_mistake_in_a_file_names_its_line(installed, tmp_path, text, ratio, me
     assert doctor.status == 1 and doctor.stdout.count(message) == 1
 
 
+def test_a_file_of_something_else_gets_a_few_lines(installed, tmp_path):
+    env = configuration(tmp_path, "Dear colleague, as you know,\n" * 1000)
+    lines = markus("run", "true", command=installed, env=env).check().stderr.splitlines()
+    assert len(lines) == 11 and lines[-1].endswith("too many mistakes; the rest is ignored")
+
+
 def test_the_doctor_reads_every_section(installed, tmp_path):
     env = configuration(tmp_path, "[other]\nratio=0")
     assert markus("run", "true", command=installed, env=env).check().stderr == ""

@@ -48,5 +48,6 @@ void options_complain(const char *message)
 
 void options_apply(const char *settings)
 {
-    settings_read(&(struct settings_reader){option_set, options_complain, NULL, 0}, settings);
+    settings_read(&(struct settings_reader){.set = option_set, .complain = options_complain},
+                  settings);
 }

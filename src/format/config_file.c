@@ -95,7 +95,7 @@ static char *without_comment(char *line)
 }
 
 /* Reads "[name, name]", and leaves *line after it. Returns whether the section applies. */
-static bool read_heading(const struct settings_reader *reader, char **line, config_filter *applies)
+static bool read_heading(struct settings_reader *reader, char **line, config_filter *applies)
 {
     char *names = *line + 1, *closing = strchr(names, ']');
     if (!closing) {
@@ -140,7 +140,7 @@ void config_read(struct settings_reader reader, char *text, size_t length, confi
     blank_out(text, "\xc2\xa0");
 
     bool reading = true;
-    for (reader.line = 1; *text; reader.line++) {
+    for (reader.line = 1; *text && reader.mistakes < SETTINGS_MOST_MISTAKES; reader.line++) {
         char *line = text, *end = text + strcspn(text, "\r\n");
         text = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
         *end = '\0';

@@ -64,7 +64,7 @@ static int shown(struct words words)
     return words.length < QUOTED_BYTES ? (int)words.length : QUOTED_BYTES;
 }
 
-void settings_complain(const struct settings_reader *reader, const char *format, ...)
+void settings_complain(struct settings_reader *reader, const char *format, ...)
 {
     char message[MESSAGE_BYTES];
     int used = 0;
@@ -77,6 +77,8 @@ void settings_complain(const struct settings_reader *reader, const char *format,
     vsnprintf(message + used, sizeof message - (size_t)used, format, values);
     va_end(values);
     reader->complain(message);
+    if (++reader->mistakes == SETTINGS_MOST_MISTAKES)
+        settings_complain(reader, "too many mistakes; the rest is ignored");
 }
 
 /* A text ends at a comma, or where "NAME=" follows for what is, or is nearly, an option. */
@@ -115,8 +117,8 @@ static struct words plain_value(const struct option_info *option, const char *at
 }
 
 /* Leaves *at after the value. `option` is NULL for an unknown one. */
-static struct words take_value(const struct settings_reader *reader,
-                               const struct option_info *option, const char **at)
+static struct words take_value(struct settings_reader *reader, const struct option_info *option,
+                               const char **at)
 {
     const char *first = skip(*at, BLANKS);
     const char *closing = is_among(*first, QUOTES) ? strchr(first + 1, *first) : NULL;
@@ -154,7 +156,7 @@ static bool value_follows(const struct option_info *option, const char *after_na
     return is_valid(option, word) || !option_nearest(word.start, word.length);
 }
 
-static void complain_of_name(const struct settings_reader *reader, struct words name)
+static void complain_of_name(struct settings_reader *reader, struct words name)
 {
     const struct option_info *nearest = option_nearest(name.start, name.length);
     if (nearest)
@@ -165,7 +167,7 @@ static void complain_of_name(const struct settings_reader *reader, struct words 
                           shown(name), name.start);
 }
 
-static void apply(const struct settings_reader *reader, const struct option_info *option,
+static void apply(struct settings_reader *reader, const struct option_info *option,
                   struct words value)
 {
     if (!value.start || !is_valid(option, value)) {
@@ -179,7 +181,7 @@ static void apply(const struct settings_reader *reader, const struct option_info
 }
 
 /* Returns where the setting ends. */
-static const char *read_one(const struct settings_reader *reader, const char *at)
+static const char *read_one(struct settings_reader *reader, const char *at)
 {
     struct words name = name_at(at), value = {0};
     const struct option_info *option = option_find(name.start, name.length);
@@ -199,8 +201,9 @@ static const char *read_one(const struct settings_reader *reader, const char *at
     return at;
 }
 
-void settings_read(const struct settings_reader *reader, const char *text)
+void settings_read(struct settings_reader *reader, const char *text)
 {
-    while (text && *(text = skip(text, SEPARATORS QUOTES)))
+    while (text && reader->mistakes < SETTINGS_MOST_MISTAKES &&
+           *(text = skip(text, SEPARATORS QUOTES)))
         text = read_one(reader, text);
 }

@@ -5,6 +5,9 @@
 
 #include "option_table.h"
 
+/* What has so many is no list of options, and every process would repeat them all. */
+enum { SETTINGS_MOST_MISTAKES = 10 };
+
 struct settings_reader {
     /* Gets each good setting, in order. May be NULL. */
     bool (*set)(const struct option_info *option, const char *value, size_t length);
@@ -15,11 +18,13 @@ struct settings_reader {
     /* Where the text is from, for messages; NULL for the environment. */
     const char *file;
     unsigned line;
+
+    unsigned mistakes; /* so far; reading ends at the most */
 };
 
-void settings_read(const struct settings_reader *reader, const char *text);
+void settings_read(struct settings_reader *reader, const char *text);
 
-__attribute__((format(printf, 2, 3))) void settings_complain(const struct settings_reader *reader,
+__attribute__((format(printf, 2, 3))) void settings_complain(struct settings_reader *reader,
                                                              const char *format, ...);
 
 #endif

@@ -1,6 +1,7 @@
 #include "spelling.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 enum { LONGEST_WORD = 32, SHORTEST_STEM = 4 };
@@ -32,17 +33,32 @@ static size_t distance(const char *a, size_t a_length, const char *b, size_t b_l
     return steps[a_length][b_length];
 }
 
+/* One bit for each letter that occurs; other characters share theirs. */
+static uint32_t letters_of(const char *text, size_t length)
+{
+    uint32_t letters = 0;
+    for (size_t i = 0; i < length; i++)
+        letters |= 1U << (text[i] == '-' ? '_' : (unsigned char)text[i]) % 32;
+    return letters;
+}
+
 void guess_consider(struct guess *guess, const char *word)
 {
-    size_t length = strlen(word), stem = 0;
-    if (length > LONGEST_WORD || guess->length > LONGEST_WORD)
+    size_t length = strlen(word), allowed = (guess->length + 1) / 3;
+    if (length > LONGEST_WORD || guess->length > LONGEST_WORD || guess->length > length + allowed)
         return;
+    /* Each letter that the word lacks costs a step, which rules most words out cheaply. */
+    uint32_t strange = letters_of(guess->typed, guess->length) & ~letters_of(word, length);
+    if ((size_t)__builtin_popcount(strange) > allowed)
+        return;
+    size_t stem = 0;
     while (stem < lesser(length, guess->length) && same(word[stem], guess->typed[stem]))
         stem++;
-    size_t apart = distance(guess->typed, guess->length, word, length);
     bool is_abbreviation = stem == guess->length && stem >= SHORTEST_STEM;
-    if ((apart <= (guess->length + 1) / 3 || is_abbreviation) &&
-        (!guess->best || apart < guess->distance)) {
+    if (!is_abbreviation && length > guess->length + allowed)
+        return;
+    size_t apart = distance(guess->typed, guess->length, word, length);
+    if ((apart <= allowed || is_abbreviation) && (!guess->best || apart < guess->distance)) {
         guess->best = word;
         guess->distance = apart;
     }

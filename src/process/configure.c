@@ -72,7 +72,7 @@ static NOINLINE void apply_contents(int fd, size_t size, struct settings_reader 
 
 static void apply_file(const char *path, const uid_t *reader_id, bool must_exist)
 {
-    struct settings_reader reader = {option_set, options_complain, path, 0};
+    struct settings_reader reader = {.set = option_set, .complain = options_complain, .file = path};
     struct stat status = {0};
     int fd = sys_open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
     if (fd < 0) {

@@ -41,9 +41,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
     options_reset();
-    options_apply(text);
-    struct settings_reader reader = {option_set, options_complain, "file", 0};
-    config_read(reader, text, strlen(text), applies);
+    struct settings_reader reader = {.set = option_set, .complain = options_complain, .file = "f"};
+    if (size % 2)
+        options_apply(text);
+    else
+        config_read(reader, text, strlen(text), applies);
     free(text);
     for (size_t id = 0; id < OPTION_COUNT; id++)
         check_option(id);

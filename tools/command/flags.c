@@ -50,7 +50,8 @@ static char *spell_setting(const char *name, const char *value)
 {
     char *setting = text_format("%s=%s", name, value);
     reread.count = 0;
-    settings_read(&(struct settings_reader){note_setting, note_complaint, NULL, 0}, setting);
+    settings_read(&(struct settings_reader){.set = note_setting, .complain = note_complaint},
+                  setting);
     if (reread.count == 1 && reread.length == strlen(value) && !strchr("\"'", *value ? *value : 1))
         return setting;
     free(setting);
