@@ -107,9 +107,11 @@ static void read_heap(int memory, const struct facts_heap *heap, struct facts *f
     uint64_t freed =
         peek_word(memory, heap->freed_resident, 0) + peek_word(memory, heap->freed_unmapped, 0);
     uint64_t allocated = peek_word(memory, heap->allocated, 0);
+    /* An audit may release a block before its thread has reported the free. */
+    freed = freed > released ? freed : released;
     set_statistic(facts, "bytes_freed", freed);
     set_statistic(facts, "bytes_released", released);
-    set_statistic(facts, "bytes_quarantined", freed > released ? freed - released : 0);
+    set_statistic(facts, "bytes_quarantined", freed - released);
     set_statistic(facts, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
     set_statistic(facts, "bytes_live", allocated > freed ? allocated - freed : 0);
 }
