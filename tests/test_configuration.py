@@ -102,6 +102,15 @@ def test_a_flag_carries_any_file_name(installed, tmp_path, name):
     assert in_force(installed, meant, *flags, cwd=tmp_path) == (meant, "")
 
 
+@pytest.mark.parametrize(
+    "names, excluded",
+    [("a; true", True), ("/bin/true", True), ("tr*", True), ("/bin/false:fa*:TRUE", False)],
+)
+def test_exclude_takes_paths_and_patterns(installed, names, excluded):
+    result = markus("run", "--stats", f"--exclude={names}", "true", command=installed).check()
+    assert ("ran protected" not in result.stderr) == excluded
+
+
 def test_a_tilde_stands_for_home(installed, tmp_path):
     env = {"HOME": tmp_path}
     markus("run", "--stats-file=~/flag", "true", command=installed, env=env).check()
@@ -113,6 +122,7 @@ def test_a_tilde_stands_for_home(installed, tmp_path):
     "options, message, remedy",
     [
         ("guard_every=4", "guard_every=4 has no effect: it needs guards", "hardened"),
+        ("journal_socket=/a", "journal_socket=/a has no effect", "report_journal"),
         ("on_held_max=abort", "on_held_max=abort has no effect", "held_max=1G"),
         ("unmap=0,unmap_min=64K", "unmap_min=65536 has no effect", "unmap=1"),
         ("tracker=none,young=1", "young=1 has no effect: tracker=none", "tracker=auto"),

@@ -100,17 +100,17 @@ static void apply_files(void)
         apply_file(files.user, files.chosen ? NULL : &user, files.chosen);
 }
 
-static bool is_excluded(void)
+static NOINLINE bool is_excluded(void)
 {
-    const char *name = last_part(trusted_path());
-    for (const char *list = option_text(OPT_exclude); *list; list += *list != '\0') {
-        list += strspn(list, " ");
-        size_t length = strcspn(list, ":;,"), word = length;
-        while (word && list[word - 1] == ' ')
-            word--;
-        if (word && word == strlen(name) && !strncmp(list, name, word))
+    char list[OPTION_TEXT_BYTES];
+    memcpy(list, option_text(OPT_exclude), sizeof list);
+    for (char *rest = list, *item; (item = strsep(&rest, ":;,"));) {
+        item += strspn(item, " ");
+        for (char *end = strchr(item, '\0'); end > item && end[-1] == ' ';)
+            *--end = '\0';
+        if (strpbrk(item, "/*") ? section_applies(item)
+                                : *item && !strcmp(item, last_part(trusted_path())))
             return true;
-        list += length;
     }
     return false;
 }
@@ -126,7 +126,8 @@ static void warn_if(bool is_void, enum option_id id, const char *cause)
         return;
     char value[32];
     option_format(&option_table[id], load_relaxed(&option_values[id]), value, sizeof value);
-    report("%s=%s has no effect: %s", option_table[id].name, value, cause);
+    report("%s=%s has no effect: %s", option_table[id].name,
+           option_table[id].kind == OPTION_TEXT ? option_text(id) : value, cause);
 }
 
 static void warn_of_void_options(void)
