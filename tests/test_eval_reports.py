@@ -61,7 +61,7 @@ def test_suites_that_run_separately_make_one_report(tmp_path):
 
     third = evaluate("--report-only", "--markdown", "--output", tmp_path / "b")
     assert third.returncode == 0, third.stdout + third.stderr
-    assert "| churn |" in third.stdout
+    assert re.search(r"\| churn( †)? \|", third.stdout)
 
 
 def test_help_needs_nothing_built_and_puts_our_flags_first(tmp_path):

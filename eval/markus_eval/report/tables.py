@@ -13,7 +13,7 @@ from .summary import NO_AUDIT, Cell, absolute, allocators_of, cell, combine, geo
 def legend(results: Results) -> str:
     text = "Each figure is a median over rounds; ± is half the distance from least to greatest."
     if any(each.no_audit_ran() for each in results.measurements):
-        text += f" {NO_AUDIT} No audit ran: the program frees too little to need one."
+        text += f" {NO_AUDIT} No audit ran, so the row shows the allocator alone."
     return text
 
 

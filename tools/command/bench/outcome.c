@@ -91,7 +91,7 @@ static void print_verdict(const struct outcome *outcome)
         printf("A run has about %" PRIu64 " audit%s.\n", outcome->audits,
                outcome->audits > 1 ? "s" : "");
     else
-        puts("No audit ran: the program frees too little to need one.");
+        puts("No audit ran, so this is the cost of the allocator alone.");
 }
 
 void outcome_print_text(const struct outcome *outcome)
