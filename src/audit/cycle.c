@@ -102,11 +102,12 @@ static void run(void *context)
     journal_count(audit); /* first, since the program can see the release and exit */
     release(audit);
     learn(audit);
-    if (!audit->outcome.cancelled) {
+    if (audit->outcome.cancelled) {
+        history_forget(); /* pages may have been armed unrecorded, and another audit come first */
+    } else {
         if (audit->plan.rounds && (audit->failure || !lessons.keep_armed))
             stop_tracking();
-        /* What the tracker needs has gone, as /proc does after setuid. Mark in the stop from now.
-         */
+        /* What the tracker needs has gone, as /proc does after setuid. */
         if (audit->plan.rounds && audit->failure && !audit->stop_failed)
             tracker_close(true);
         review_mappings(audit);
