@@ -39,7 +39,7 @@ struct replay {
 
 static intptr_t signed_at(const uint8_t *code, size_t bytes)
 {
-    int32_t value = (int8_t)*code;
+    int32_t value = *code > INT8_MAX ? *code - (UINT8_MAX + 1) : *code;
     if (bytes == sizeof value)
         memcpy(&value, code, sizeof value);
     return bytes ? value : 0;
