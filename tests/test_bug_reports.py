@@ -9,7 +9,8 @@ import socket
 
 import pytest
 
-from planted import editor, markus, place, places, reported
+from compiler import build, needs_compiler, run_built
+from planted import EDITOR, editor, markus, place, places, reported
 from support import LIBRARY, compile_program, run
 
 DOUBLE_FREE = re.compile(r"markus: double free of 0x[0-9a-f]+ \(\d+ bytes\)\n")
@@ -98,6 +99,15 @@ def test_going_on_leaves_no_trace_and_no_flood(installed):
     assert result.check().stderr.count(f"free_twice ({place('freed twice')})") == 2
     assert 2 <= result.stderr.count("markus: double free") < 200
     assert result.stderr.count("markus: invalid free") == 1
+
+
+@needs_compiler
+def test_compiled_check_gets_the_same_report():
+    program = build(EDITOR / "main.cpp", "tags", EDITOR / "document.cpp", "-g", "-O1")
+    result = run_built(program, "read", options="report_names=1,stacks=1,report_format=json")
+    (finding,) = findings_in(result.stderr)
+    assert places(finding["stack"])[0] == place("revision read")
+    assert place("document freed") in places(finding["freed"])
 
 
 def test_stack_goes_through_a_signal_handler(installed):

@@ -139,7 +139,7 @@ static const char *verb_of(const struct finding *finding, const char *kind)
         return strcmp(finding->access, "write") ? "read" : "written";
     if (finding->notice)
         return "received";
-    return strcmp(kind, "double free") ? "met" : "freed again";
+    return strcmp(kind, "double free") ? "detected" : "freed again";
 }
 
 void finding_write_text(struct writer *out, const struct finding *finding,

@@ -53,7 +53,11 @@ def build(source, protect, *flags):
 
 
 def run_built(program, *arguments, options="", **keywords):
-    """Runs what `build` made, with no preload. Returns a support.Result."""
+    """Runs what `build` made, with no preload. Returns a support.Result.
+
+    Thousands of these runs abort, and putting names to each stack would take minutes.
+    """
+    options = ",".join(filter(None, ["report_names=0", options]))
     return run([program, *arguments], options, library=None, **keywords)
 
 
