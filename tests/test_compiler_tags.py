@@ -167,7 +167,9 @@ def test_hidden_pointer(name, report, protect):
 
 @pytest.mark.parametrize("trials", [250, full(4000)])
 def test_detection_rate_after_many_reuses(trials, record_property):
-    result = run_case("tags/hidden.c", "detection_rate", trials, options=FREQUENT_AUDITS)
+    result = run_case(
+        "tags/hidden.c", "detection_rate", trials, options=f"{FREQUENT_AUDITS},report_names=0"
+    )
     reported = int(result.check().stdout)
     record_property("tags: stale writes reported", reported)
     record_property("tags: stale writes", trials)

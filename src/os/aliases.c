@@ -6,6 +6,7 @@
 #include "os/pages.h"
 #include "os/sandbox.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -114,8 +115,10 @@ bool aliases_discard(uintptr_t start, size_t size)
     /* MADV_DONTNEED would keep the contents. */
     if (sys(madvise, start, size, MADV_REMOVE) != 0)
         return false;
-    for (uintptr_t at = align_down(start, TILE_BYTES); at < start + size; at += TILE_BYTES)
+    for (uintptr_t at = align_down(start, TILE_BYTES); at < start + size; at += TILE_BYTES) {
         store_relaxed(&tile_around(at)->huge, false);
+        store_relaxed(&tile_around(at)->thinned, true);
+    }
     if (aliases.on_discard)
         aliases.on_discard(start - aliases.start, size);
     return true;
@@ -132,7 +135,7 @@ void aliases_make_huge(uintptr_t address)
 {
     struct tile *tile = tile_around(address);
     uintptr_t start = tile_start(address, load_relaxed(&tile->tag));
-    if (!option(huge_pages) || !sandbox_allows_extras())
+    if (!option(huge_pages) || option(syscalls) == SYSCALLS_BASIC)
         return;
     (void)*(const volatile char *)start;
     store_relaxed(&tile->huge, sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0);
@@ -143,7 +146,7 @@ static void map_ahead(uintptr_t start)
 {
     unsigned char present[TILE_BYTES / SMALLEST_PAGE_BYTES];
     if (!sandbox_allows_extras() || sys(mincore, start, TILE_BYTES, present) != 0)
-        return;
+        memset(present, !load_relaxed(&tile_around(start)->thinned), sizeof present);
     size_t pages = TILE_BYTES / page_bytes, found = 0;
     for (size_t i = 0; i < pages; i++)
         found += present[i] & 1;

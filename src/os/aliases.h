@@ -21,10 +21,10 @@ enum { TILE_SHIFT = 21 };
 
 struct tile {
     _Atomic uint8_t tag;
-    _Atomic bool huge;
+    _Atomic bool huge, thinned; /* the second once pages have been discarded */
 
     /* These are the runtime's, and 0 at first. */
-    _Atomic uint8_t live;     /* the shadow byte for new blocks, or 0 if they need a closer look */
+    _Atomic uint8_t live;     /* the shadow byte for new blocks, once it has had one */
     _Atomic uint8_t spare;    /* the tag for those that cannot have the tile's */
     _Atomic uint16_t shunned; /* a bit for each tag that a discarded shadow held */
     _Atomic uint16_t audits;  /* how many there had been at its last turn */

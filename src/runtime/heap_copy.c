@@ -11,7 +11,6 @@
 #include "os/aliases.h"
 #include "os/pages.h"
 #include "os/protections.h"
-#include "os/sandbox.h"
 #include "world/remembered.h"
 #include "world/stop.h"
 
@@ -127,7 +126,7 @@ static void start_watch(void)
                              .sigev_signo = SIGSEGV,
                              .sigev_value.sival_ptr = &the,
                              ._sigev_un._tid = sys_gettid()};
-    if (!the.stopping || !(the.stop.parked + the.stop.held) || !sandbox_allows_extras() ||
+    if (!the.stopping || !(the.stop.parked + the.stop.held) || option(syscalls) == SYSCALLS_BASIC ||
         sys(timer_create, CLOCK_MONOTONIC, &event, &the.timer) < 0)
         return;
     the.watch_ns = FIRST_WATCH_NS;

@@ -12,7 +12,8 @@
 
 enum { ALL_TAGS = (1 << TAG_COUNT) - 1 };
 
-/* A tile never again draws the tags that its discarded shadow held, so they must be few. */
+/* Where its shadow has been discarded, a tile avoids every tag that it held, so they must be few.
+ */
 enum { MOST_SHUNNED = 4 };
 
 EXPORT uintptr_t markus_rt_tag_base = TAG_BASE_IDLE;
@@ -56,7 +57,6 @@ static void discard_shadow(size_t in_zone, size_t size)
         if (count_bits(after) > MOST_SHUNNED ||
             !atomic_compare_exchange_strong(&tile->shunned, &before, after))
             continue;
-        store_relaxed(&tile->live, 0);
         pages_discard((uintptr_t)shadow, count);
     }
 }
@@ -96,9 +96,8 @@ static unsigned choose_tag(uintptr_t slot, unsigned barred)
 {
     struct tile *tile = tile_around(slot);
     unsigned tag = load_relaxed(&tile->tag), spare = load_relaxed(&tile->spare);
-    unsigned shunned = load_relaxed(&tile->shunned);
     uint16_t audits = (uint16_t)stat_get(audits);
-    if (shunned >> tag & 1 || (barred >> tag & 1 && audits != load_relaxed(&tile->audits))) {
+    if (barred >> tag & 1 && audits != load_relaxed(&tile->audits)) {
         store_relaxed(&tile->audits, audits);
         store_relaxed(&tile->spare, (uint8_t)(spare = tag));
         aliases_turn(slot, tag = draw_outside(barred));
@@ -119,7 +118,7 @@ uintptr_t tags_attach_slow(uintptr_t slot, size_t size)
     uint8_t *shadow = tag_shadow_of(slot);
     unsigned shunned = load_relaxed(&tile_around(slot)->shunned) |
                        load_relaxed(&tile_around(slot + size - 1)->shunned);
-    unsigned barred = tags_in(shadow, count) | shunned;
+    unsigned barred = tags_in(shadow, count) | (tag_shadow_holds(shadow, count, 0) ? shunned : 0);
 
     /* A long slot may cover former blocks of every tag. One sixteenth of them then match. */
     unsigned tag = choose_tag(slot, barred == ALL_TAGS ? shunned : barred);

@@ -75,9 +75,12 @@ ALWAYS_INLINE uintptr_t tags_attach_to_slot(uintptr_t slot, size_t size)
 {
     size_t in_zone = slot - aliases.start, count = size >> TAG_GRANULE_SHIFT;
     uint8_t *shadow = aliases.shadow + (in_zone >> TAG_GRANULE_SHIFT);
-    uint8_t live = load_relaxed(&aliases.tiles[in_zone >> TILE_SHIFT].live);
+    const struct tile *tile = &aliases.tiles[in_zone >> TILE_SHIFT];
+    uint8_t live = load_relaxed(&tile->live);
     if (unlikely(!live || (in_zone ^ (in_zone + size - 1)) >> TILE_SHIFT ||
-                 tag_shadow_holds(shadow, count, live ^ TAG_LIVE)))
+                 tag_shadow_holds(shadow, count, live ^ TAG_LIVE) ||
+                 (load_relaxed(&tile->shunned) >> live % TAG_COUNT & 1 &&
+                  tag_shadow_holds(shadow, count, 0))))
         return tags_attach_slow(slot, size);
     tag_paint(shadow, count, live);
     return slot + live % TAG_COUNT * ALIAS_BYTES;

@@ -157,7 +157,9 @@ def failures(cases, protect, *flags, preamble="", options="", emulator=()):
     """Builds and runs the cases. Returns a line for each missed bug and each troubled twin."""
     program = build(generate(cases, preamble), protect, "-w", *flags)
     outcomes = (
-        run_built(*emulator, program, options=options, timeout=600).check().stdout.splitlines()
+        run_built(*emulator, program, options=f"report_names=0,{options}", timeout=600)
+        .check()
+        .stdout.splitlines()
     )
     found = []
     for case, twin, bug in zip(cases, outcomes[::2], outcomes[1::2], strict=True):
