@@ -91,7 +91,7 @@ def test_audits_pass_over_large_blocks_that_stay_held(tmp_path):
     result = case(name).run(f"audit_log={tmp_path}/log").check()
     lines = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert result.stats["bytes_held"] >= 10000 * 100000
-    assert sorted(line["bytes_examined"] for line in lines[-20:])[10] < 100 * MIB
+    assert sorted(line["bytes_audited"] for line in lines[-20:])[10] < 100 * MIB
 
 
 def test_trims_do_not_each_audit():

@@ -11,6 +11,7 @@
 #include "base/stats.h"
 #include "heap/quarantine.h"
 #include "heap/span.h"
+#include "os/pages.h"
 #include "os/work.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
@@ -70,6 +71,9 @@ static const char *plan_first_round(struct audit *audit, const struct memory *me
     history_restart();
     const char *failure = written_pages(memory, &memory->visible, pages);
     audit->outcome.root_bytes = roots_bytes_outside_heap(pages);
+    for_each (range, pages)
+        audit->outcome.lone_pages += range->end - range->start == page_bytes &&
+                                     range->start - large_zone.start < large_zone.capacity;
     audit->outcome.skipped_bytes = history_skip_pointer_free(pages);
     return failure;
 }

@@ -13,7 +13,7 @@
  * heap at first, and huge pages once one is small beside it. */
 #define LEAST_BATCH_BYTES (256 * KIB)
 #define POPULATE_FROM_BYTES (512 * KIB)
-#define HUGE_PAGES_FROM_BYTES (4 * MIB)
+#define HUGE_PAGES_FROM_BYTES (8 * MIB)
 #define SLOW_HUGE_PAGE_NS (2 * NS_PER_MS)
 #define SHORT_REST_BYTES (16 * MIB)
 #define LONGEST_REST_BYTES (1 * GIB)
@@ -22,9 +22,12 @@
 #define IDLE_ALLOWANCE_BYTES (2 * MIB)
 enum { IDLE_ALLOWANCE_SHARE = 16 };
 
+/* An audit can spare the heap a whole batch only if it comes before the last one has run out. */
+#define LOW_IDLE_BYTES (512 * KIB)
+
 /* Large blocks seldom find an exact fit, so a few of their size may be idle too. */
 #define MOST_SIZE_ALLOWED_FOR (8 * MIB)
-enum { IDLE_BLOCKS_ALLOWED = 6 };
+enum { IDLE_BLOCKS_ALLOWED = 2 };
 
 #define LARGE_BATCH_BYTES (1 * MIB)
 #define LEAST_MOVED_BYTES (256 * KIB)
@@ -49,10 +52,10 @@ void backing_make_room(size_t size, bool large)
 static bool populate_huge(uintptr_t start)
 {
     static _Atomic size_t rest_bytes;
-    uint64_t began = now_ns();
+    uint64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool huge = pages_populate_huge(start);
     size_t rest =
-        now_ns() - began < SLOW_HUGE_PAGE_NS
+        clock_ns(CLOCK_THREAD_CPUTIME_ID) - began < SLOW_HUGE_PAGE_NS
             ? 0
             : clamp_size(2 * load_relaxed(&rest_bytes), HUGE_PAGE_BYTES, LONGEST_REST_BYTES);
     store_relaxed(&rest_bytes, rest);
@@ -95,10 +98,12 @@ struct extent *backing_for_span(size_t size, bool dense)
     struct extent *extent = zone_take(&span_zone, EXTENT_IDLE, size, 1);
     bool fresh = !extent;
     size_t heap_bytes =
-        fresh && dense ? min_size(usage_heap_bytes(), load_relaxed(&span_zone.top)) : 0;
+        fresh && dense ? min_size(usage_live_bytes(), load_relaxed(&span_zone.top)) : 0;
     if (fresh)
         extent = take_batch(size, heap_bytes);
     lock_release(&span_zone.lock);
+    if (!fresh && load_relaxed(&span_zone.idle_bytes) < LOW_IDLE_BYTES)
+        store_relaxed(&heap_has_grown, true);
     if (!fresh || !extent)
         return extent;
 

@@ -8,6 +8,7 @@
  * thread that frees it quarantines it, and an audit makes it free. A slot that is not live holds
  * zeros, apart from stale writes and on_free=keep. */
 enum slot_state { SLOT_FREE, SLOT_LIVE, SLOT_QUARANTINED, SLOT_ABSENT };
+typedef _Atomic uint8_t slot_byte; /* an enum slot_state */
 
 /* Added to a live or a quarantined slot's state, it keeps the block off the fast paths. */
 enum { SLOT_WATCHED = 0x80 };
@@ -33,5 +34,18 @@ struct block {
     bool watched; /* for a small block: see heap_watch */
     void *record; /* in the heap's arena: the state byte, or the descriptor of a large block */
 };
+
+/* The slots that a thread hands out next: one group of a span that it owns. */
+struct bin {
+    uint64_t free_slots;
+    uintptr_t start;
+    slot_byte *states;
+    uint32_t slot_bytes, group;
+};
+
+static inline size_t bytes_in_bin(const struct bin *bin)
+{
+    return (size_t)count_bits(bin->free_slots) * bin->slot_bytes;
+}
 
 #endif

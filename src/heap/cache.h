@@ -9,19 +9,6 @@
 /* A thread reports its frees after this many bytes: a shared total would bounce between cores. */
 #define REPORT_INTERVAL_BYTES (64 * KIB)
 
-/* One group of the owned span. */
-struct bin {
-    uint64_t free_slots;
-    uintptr_t start;
-    slot_byte *states;
-    uint32_t slot_bytes, group;
-};
-
-static inline size_t bytes_in_bin(const struct bin *bin)
-{
-    return (size_t)count_bits(bin->free_slots) * bin->slot_bytes;
-}
-
 /* Only the owner writes to a cache, unless it is shut: see reclaim.h. Statistics read it without a
  * lock, and may be a little off. */
 struct cache {

@@ -14,7 +14,9 @@
 #include <string.h>
 
 /* Freed blocks that are too short to move one by one do so side by side, unless plenty is idle. */
-#define LEAST_RUN_BYTES (512 * KIB)
+#define SCRAP_BYTES (128 * KIB)
+#define LONG_RUN_BYTES (1 * MIB)
+#define MOST_RUN_BYTES (2 * MIB)
 #define PLENTY_IDLE_BYTES (8 * MIB)
 
 struct extent *large_quarantined, *large_dormant, *large_partly_read;
@@ -100,69 +102,101 @@ struct block large_around(uintptr_t address)
     return block;
 }
 
-static bool can_join_run(const struct extent *neighbour)
+/* A freed block that no audit has in hand, or an idle scrap that would otherwise part two. */
+static bool can_join_run(const struct extent *extent)
 {
-    return neighbour && neighbour->kind == EXTENT_QUARANTINED && !neighbour->audits &&
-           neighbour->disposal == DISPOSAL_RESIDENT;
+    if (extent && extent->kind == EXTENT_IDLE)
+        return extent->size < SCRAP_BYTES;
+    return extent && extent->kind == EXTENT_QUARANTINED && !extent->audits &&
+           extent->disposal == DISPOSAL_RESIDENT;
 }
 
-/* Takes the freed neighbours of a block out of quarantine, if with it they make a run that is worth
- * moving. Returns the first of the run, or NULL. Locks: the zone's. */
-static struct extent *gather_run(struct extent *block, size_t *bytes)
+static bool may_join_later(const struct extent *extent)
 {
+    return extent && (extent->kind == EXTENT_LIVE || extent->kind == EXTENT_IDLE);
+}
+
+struct run_of_blocks {
+    struct extent *first; /* linked by `next`; NULL if there is no run */
+    size_t bytes, freed_bytes;
+};
+
+/* Takes the freed neighbours of a block out of quarantine, if with it they make a run that is long,
+ * or as long as it will get. Locks: the zone's. */
+static struct run_of_blocks gather_run(struct extent *block)
+{
+    struct run_of_blocks run = {block, block->size, 0}, none = {0};
     if (block->size > option(unmap_min) || block->keeper || block->guarded || !option(unmap) ||
         block->disposal != DISPOSAL_RESIDENT || !retire_is_allowed() || protects(tags) ||
         load_relaxed(&heap_tampered_with) ||
         load_relaxed(&large_zone.idle_bytes) >= PLENTY_IDLE_BYTES)
-        return NULL;
-    struct extent *first = block, *each;
-    *bytes = block->size;
-    for (; *bytes < 2 * LEAST_RUN_BYTES &&
-           can_join_run(each = zone_extent_before(&large_zone, first));
-         first = each)
-        *bytes += each->size;
-    while (*bytes < 2 * LEAST_RUN_BYTES &&
-           can_join_run(each = zone_extent_at(&large_zone, first->start + *bytes)))
-        *bytes += each->size;
-    if (*bytes < LEAST_RUN_BYTES)
-        return NULL;
-    for (each = first; each; each = each->next) {
-        if (each != block)
+        return none;
+    struct extent *before, *after;
+    for (; can_join_run(before = zone_extent_before(&large_zone, run.first)) &&
+           run.bytes < MOST_RUN_BYTES;
+         run.first = before)
+        run.bytes += before->size;
+    while (can_join_run(after = zone_extent_at(&large_zone, run.first->start + run.bytes)) &&
+           run.bytes < MOST_RUN_BYTES)
+        run.bytes += after->size;
+    bool carving = !block->resident && after && after->kind == EXTENT_CLEAN;
+    if (run.bytes <
+        (carving || may_join_later(before) || may_join_later(after) ? LONG_RUN_BYTES : SCRAP_BYTES))
+        return none;
+    for (struct extent *each = run.first; each; each = each->next) {
+        if (each->kind == EXTENT_IDLE) {
+            zone_take_whole(&large_zone, each);
+            each->disposal = DISPOSAL_NOT_FREED;
+        } else {
+            run.freed_bytes += each->size;
+        }
+        if (each->kind == EXTENT_QUARANTINED)
             extent_unlink(each);
         each->kind = EXTENT_TAKEN;
         uintptr_t end = each->start + each->size;
-        each->next = end < first->start + *bytes ? zone_extent_at(&large_zone, end) : NULL;
+        each->next = end < run.first->start + run.bytes ? zone_extent_at(&large_zone, end) : NULL;
     }
-    return first;
+    return run;
 }
 
 /* Locks: the zone's, which this releases. No audit considers the block until its pages are dealt
  * with, so the system calls need no lock. */
 static void quarantine_and_unlock(struct extent *block)
 {
-    size_t size = block->size, run_bytes = 0;
+    size_t size = block->size;
     block->kind = EXTENT_TAKEN;
     block->next = NULL;
-    struct extent *run = gather_run(block, &run_bytes);
+    struct run_of_blocks run = block->resident ? gather_run(block) : (struct run_of_blocks){0};
     lock_release(&large_zone.lock);
 
     for (size_t side = 0; block->guarded && side < COUNT(block->guards); side++)
         if (!guard_remove(guard_page(block, side), page_bytes, block->guards[side]))
             return; /* and is never reused */
-    bool retired = run && retire_together(run->start, run_bytes);
-    enum disposal disposal =
-        retired || block->disposal == DISPOSAL_UNMAPPED ? block->disposal : retire_dispose(block);
+    bool used = block->disposal != DISPOSAL_UNMAPPED && retire_looks_used(block);
+    if (used && !block->resident) {
+        lock_acquire(&large_zone.lock);
+        run = gather_run(block);
+        lock_release(&large_zone.lock);
+    }
+    bool retired = run.first && retire_together(run.first->start, run.bytes);
+    enum disposal disposal = retired || block->disposal == DISPOSAL_UNMAPPED
+                                 ? block->disposal
+                                 : retire_dispose(block, used);
     add_relaxed(disposal == DISPOSAL_RESIDENT ? &usage.freed_resident : &usage.freed_unmapped,
                 size);
     if (retired)
-        retire_count(run_bytes, run_bytes, 0);
+        retire_count(run.freed_bytes, run.bytes, 0);
     if (retired || disposal != DISPOSAL_RESIDENT)
-        add_relaxed(&usage.unmapped, retired ? run_bytes : size);
+        add_relaxed(&usage.unmapped, retired ? run.freed_bytes : size);
 
     lock_acquire(&large_zone.lock);
     block->disposal = (uint8_t)disposal;
-    for (struct extent *each = run ? run : block, *next; each; each = next) {
+    for (struct extent *each = run.first ? run.first : block, *next; each; each = next) {
         next = each->next;
+        if (each->disposal == DISPOSAL_NOT_FREED) {
+            zone_put(&large_zone, each, retired ? EXTENT_CLEAN : EXTENT_IDLE);
+            continue;
+        }
         each->kind = EXTENT_QUARANTINED;
         each->disposal = retired ? DISPOSAL_DISCARDED : each->disposal;
         extent_link(&large_quarantined, each);

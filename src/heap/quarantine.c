@@ -344,6 +344,16 @@ static size_t end_in_span(struct span *span, bool release, struct verdict *verdi
     return unreached;
 }
 
+/* Stale pointers can hold whole spans for good, but need not hold their pages. */
+static void retire_if_much_is_held(size_t resident_bytes)
+{
+    enum { SHARE_OF_HEAP = 32, MOSTLY = 2 };
+    static size_t left_bytes;
+    left_bytes = min_size(left_bytes, resident_bytes);
+    if (resident_bytes - left_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
+        left_bytes = excess(resident_bytes, pools_retire_dead(MOSTLY));
+}
+
 struct verdict quarantine_end(bool release)
 {
     struct verdict verdict = {0};
@@ -389,5 +399,7 @@ struct verdict quarantine_end(bool release)
     verdict.held_bytes = chosen_bytes - verdict.unreached_bytes + asleep_bytes;
     verdict.held_unmapped_bytes =
         min_size(verdict.held_unmapped_bytes + asleep_bytes, verdict.held_bytes);
+    if (release && is_whole)
+        retire_if_much_is_held(verdict.held_bytes - verdict.held_unmapped_bytes);
     return verdict;
 }

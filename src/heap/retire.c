@@ -13,7 +13,7 @@
 
 #define ALWAYS_WIPED_BYTES (64 * KIB)
 #define MOST_RECYCLED_BYTES (32 * MIB)
-enum { DROPPED_ONE_IN = 32 };
+enum { DROPPED_ONE_IN = 64, USED_PERCENT = 30 };
 
 /* Pages are worth moving once the program has asked again for a size that it freed. */
 static _Atomic size_t largest_freed, largest_recycled;
@@ -94,12 +94,14 @@ bool retire_unmap(struct extent *extent)
     return true;
 }
 
-/* A guess from a few pages, since wiping a block that was hardly used would fault it in. */
-static bool looks_used(const struct extent *block)
+bool retire_looks_used(const struct extent *block)
 {
     enum { SAMPLE_BYTES = 256 };
-    if (block->resident || block->size <= ALWAYS_WIPED_BYTES)
+    if (block->resident || block->size <= ALWAYS_WIPED_BYTES || load_relaxed(&heap_tampered_with))
         return true;
+    int percent = pages_percent_present(block->start, block->size);
+    if (percent >= 0)
+        return percent > USED_PERCENT;
     for (size_t quarter = 2; quarter <= 3; quarter++)
         if (!is_zero(align_down(block->start + block->size / 4 * quarter, page_bytes),
                      SAMPLE_BYTES))
@@ -133,12 +135,12 @@ bool retire_together(uintptr_t start, size_t size)
     return (dropping || recycle(start, size, NULL)) && retire_drop(start, size, !dropping);
 }
 
-static enum disposal take_pages_away(struct extent *block)
+static enum disposal take_pages_away(struct extent *block, bool used)
 {
     if (block->size > load_relaxed(&largest_freed))
         store_relaxed(&largest_freed, min_size(block->size, MOST_RECYCLED_BYTES));
     if (backing_worth_moving(block->size) && block->size <= load_relaxed(&largest_recycled) &&
-        load_relaxed(&large_zone.idle_bytes) < 2 * MOST_RECYCLED_BYTES && looks_used(block) &&
+        load_relaxed(&large_zone.idle_bytes) < 2 * MOST_RECYCLED_BYTES && used &&
         !budget_is_tight() && !is_turn_to_drop())
         recycle(block->start, block->size, block->keeper);
     if ((block->guard = (uint8_t)guard_install(block->start, block->size, true)))
@@ -146,7 +148,7 @@ static enum disposal take_pages_away(struct extent *block)
     return pages_discard(block->start, block->size) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
 }
 
-enum disposal retire_dispose(struct extent *block)
+enum disposal retire_dispose(struct extent *block, bool used)
 {
     bool keep = option(on_free) == ON_FREE_KEEP, tampered = load_relaxed(&heap_tampered_with);
     bool unmap = protects(tags) || (option(unmap) && block->size > option(unmap_min));
@@ -154,10 +156,10 @@ enum disposal retire_dispose(struct extent *block)
     /* The next owner must not inherit protections or advice, and we must not trip over them. */
     if (tampered && (unmap || !keep) && pages_renew(block->start, block->size) && !unmap)
         return DISPOSAL_DISCARDED;
-    enum disposal disposal = unmap ? take_pages_away(block) : DISPOSAL_RESIDENT;
+    enum disposal disposal = unmap ? take_pages_away(block, used) : DISPOSAL_RESIDENT;
     if (disposal != DISPOSAL_RESIDENT || keep)
         return disposal;
-    if (option(unmap) && !looks_used(block) && pages_discard(block->start, block->size)) {
+    if (option(unmap) && !used && pages_discard(block->start, block->size)) {
         retire_count(0, block->size, 0);
         return DISPOSAL_DISCARDED;
     }

@@ -10,6 +10,7 @@ enum disposal {
     DISPOSAL_DISCARDED, /* gone, and read as zero */
     DISPOSAL_GUARDED,   /* gone, and an access faults */
     DISPOSAL_UNMAPPED,  /* the same, and the addresses do not count towards any limit */
+    DISPOSAL_NOT_FREED, /* an idle extent that is being moved along with freed ones */
 };
 
 /* Zeroes a range, without writing to a page that holds zeros already, and so may not exist. */
@@ -32,8 +33,11 @@ void retire_count(size_t freed_bytes, size_t address_bytes, size_t descriptor_by
  * window, far from where the kernel looks. */
 bool retire_unmap(struct extent *extent);
 
+/* A guess, since wiping or moving a large block that was hardly used would fault it in. */
+bool retire_looks_used(const struct extent *block);
+
 /* Large blocks, one by one. */
-enum disposal retire_dispose(struct extent *block);
+enum disposal retire_dispose(struct extent *block, bool used);
 
 /* Several that lie side by side. Returns false if their pages stay as they are. */
 bool retire_together(uintptr_t start, size_t size);

@@ -3,7 +3,8 @@
 #ifndef MARKUS_HEAP_SEGREGATION_H
 #define MARKUS_HEAP_SEGREGATION_H
 
-#include "heap/cache.h"
+#include "heap/block.h"
+#include "heap/zone.h"
 
 /* Compiled code sets this before each call that may allocate. */
 extern THREAD_LOCAL uint64_t markus_rt_context;

@@ -3,6 +3,7 @@
 #ifndef MARKUS_HEAP_SMALL_H
 #define MARKUS_HEAP_SMALL_H
 
+#include "heap/cache.h"
 #include "heap/retire.h"
 #include "heap/segregation.h"
 

@@ -11,8 +11,6 @@
 #include "heap/usage.h"
 #include "os/aliases.h"
 
-typedef _Atomic uint8_t slot_byte; /* an enum slot_state */
-
 enum { GROUP_SLOTS = 64 };
 
 /* One bit for each slot of a group. */

@@ -27,7 +27,7 @@ INTERNAL _Atomic uint32_t heap_epoch;
 /* The program has changed the protection or mapping of heap pages at some time. */
 INTERNAL _Atomic bool heap_tampered_with;
 
-/* The heap has taken fresh pages since somebody last cleared this. */
+/* The heap has taken fresh pages, or nearly had to, since somebody last cleared this. */
 INTERNAL _Atomic bool heap_has_grown;
 
 /* Live and quarantined bytes, without the unmapped. */

@@ -324,6 +324,12 @@ static struct extent *take_from(struct zone *zone, struct extent *extent, size_t
     return extent;
 }
 
+void zone_take_whole(struct zone *zone, struct extent *extent)
+{
+    leave_bin(zone, extent);
+    note_idle_level(zone);
+}
+
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment)
 {
     size_t needed = with_alignment_slack(zone, size, alignment);

@@ -84,6 +84,8 @@ struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, 
 struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum extent_kind kind,
                               size_t size, size_t alignment);
 
+void zone_take_whole(struct zone *zone, struct extent *extent);
+
 /* Takes up to `most` bytes from the longest idle extent. NULL if it is shorter than `least`. */
 struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t most);
 

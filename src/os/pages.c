@@ -90,6 +90,20 @@ bool pages_discard(uintptr_t start, size_t size)
                              : sys(madvise, start, size, MADV_DONTNEED) == 0;
 }
 
+int pages_percent_present(uintptr_t start, size_t size)
+{
+    enum { MOST_ASKED = 256, SMALLEST_PAGE_BYTES = 4096 };
+    uint8_t present[MOST_ASKED];
+    size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
+    start += (size / page_bytes - count) / 2 * page_bytes;
+    if (page_bytes != SMALLEST_PAGE_BYTES || !sandbox_allows_extras() ||
+        sys(mincore, start, count * page_bytes, present))
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        found += present[i] & 1;
+    return (int)(100 * found / count);
+}
+
 void pages_populate(uintptr_t start, size_t size)
 {
     if (sandbox_allows_extras())

@@ -8,6 +8,7 @@
 enum cost_ns {
     COST_PAGE_SCANNED = 340, /* 4 KiB */
     COST_WRITE_FAULT = 1360, /* the first write to an armed page of that size */
+    COST_LONE_PAGE = 5000,   /* tracked and copied, with the absent pages around it */
     COST_THREAD_STOPPED = 16000,
     COST_MAPPING_LISTED = 680,
     COST_MARKERS_WOKEN = 340000,

@@ -27,24 +27,25 @@
     X(tracker)
 
 /* What came of one audit. */
-#define OUTCOME(X)                                                       \
-    X(failed)                                                            \
-    X(cancelled)    /* by a call that needed our threads gone */         \
-    X(threads)      /* of the program's */                               \
-    X(busy_threads) /* those that freed memory since the audit before */ \
-    X(mappings)                                                          \
-    X(root_bytes) /* written memory outside the heap */                  \
-    X(scanned_bytes)                                                     \
-    X(skipped_bytes)                                                     \
-    X(armed_bytes)                                                       \
-    X(pointer_free_bytes)                                                \
-    X(released_resident)                                                 \
-    X(released_unmapped)                                                 \
-    X(revoked_blocks)                                                    \
-    X(held_resident)                                                     \
-    X(live_bytes)                                                        \
-    X(duration_ns)                                                       \
-    X(pause_ns)                                                          \
+#define OUTCOME(X)                                                         \
+    X(failed)                                                              \
+    X(cancelled)    /* by a call that needed our threads gone */           \
+    X(threads)      /* of the program's */                                 \
+    X(busy_threads) /* those that freed memory since the audit before */   \
+    X(mappings)                                                            \
+    X(root_bytes) /* written memory outside the heap */                    \
+    X(lone_pages) /* in large blocks, each tracked and copied by itself */ \
+    X(scanned_bytes)                                                       \
+    X(skipped_bytes)                                                       \
+    X(armed_bytes)                                                         \
+    X(pointer_free_bytes)                                                  \
+    X(released_resident)                                                   \
+    X(released_unmapped)                                                   \
+    X(revoked_blocks)                                                      \
+    X(held_resident)                                                       \
+    X(live_bytes)                                                          \
+    X(duration_ns)                                                         \
+    X(pause_ns)                                                            \
     X(scan_ns)
 
 #define POLICY_FIELD(name) uint64_t name;

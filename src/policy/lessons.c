@@ -77,7 +77,8 @@ static void learn_costs(struct lessons *lessons, struct plan plan, const struct 
     lessons->live_bytes = outcome->live_bytes;
     lessons->fixed_bytes =
         outcome->root_bytes + SCANNABLE_IN(lessons->other_threads * (size_t)COST_THREAD_STOPPED +
-                                           outcome->mappings * COST_MAPPING_LISTED);
+                                           outcome->mappings * COST_MAPPING_LISTED +
+                                           outcome->lone_pages * COST_LONE_PAGE);
     if (plan.rounds)
         return;
     size_t bare_us = excess(outcome->pause_ns, outcome->scan_ns) / NS_PER_US;

@@ -14,7 +14,7 @@ enum { MOST_TIMES_THE_REST = 4 };
 
 /* Shares of the limit at which an audit is due: if it may spare the heap from growing, if the
  * program goes on freeing meanwhile, and if it opens the way for young audits. */
-enum { EARLY_SHARE = 4, CONCURRENT_SHARE = 2, PREPARING_SHARE = 8 };
+enum { EARLY_SHARE = 8, CONCURRENT_SHARE = 2, PREPARING_SHARE = 8 };
 
 #define LEAST_EPOCH_BYTES (4 * MIB)
 #define MOST_EPOCH_BYTES (32 * MIB)

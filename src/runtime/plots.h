@@ -9,6 +9,7 @@
 #ifndef MARKUS_RUNTIME_PLOTS_H
 #define MARKUS_RUNTIME_PLOTS_H
 
+#include "heap/cache.h"
 #include "heap/segregation.h"
 
 struct pool {

@@ -16,7 +16,9 @@
 
 #define SLICE_BYTES (128 * KIB)
 #define COPY_BYTES (64 * KIB)
-enum { SLICES_PER_ROUND = 512, SLICES_PER_STEP = 64 }; /* the second while the program runs */
+enum { SLICES_PER_ROUND = 512 };
+#define STEP_BYTES (8 * MIB) /* of a round while the program runs */
+#define COPY_COST_BYTES (16 * KIB)
 
 /* Reading a dead slot costs less than a branch around it, unless it is long or most are dead. */
 enum { SKIP_SLOTS_FROM_BYTES = 256, SKIP_SLOTS_BELOW_LIVE = 8 };
@@ -251,11 +253,14 @@ static struct slice cut_slice(const range_set *spans, struct range *range)
 
 static bool read_all(const struct scan *scan, const range_set *ranges, bool alone)
 {
+    size_t bytes = 0;
     for_each (whole, ranges)
         for (struct range rest = *whole; rest.start < rest.end;) {
             batch.slices[batch.count++] = cut_slice(scan->spans, &rest);
-            if (batch.count < (scan->stopped ? SLICES_PER_ROUND : SLICES_PER_STEP))
+            bytes += batch.slices[batch.count - 1].size + COPY_COST_BYTES;
+            if (batch.count < SLICES_PER_ROUND && (scan->stopped || bytes < STEP_BYTES))
                 continue;
+            bytes = 0;
             run_batch(scan, alone);
             if (!scan->stopped && !work_step())
                 return false;

@@ -20,6 +20,7 @@ enum { CLOSE_IN_OWN_TABLE = 2 };
 /* A mapping with fewer written bytes is cheaper to read in the stop than to track. */
 #define WORTH_TRACKING_BYTES (128 * KIB)
 #define LONG_RUN_BYTES (32 * KIB)
+#define BRIDGED_BYTES (256 * KIB)
 
 /* The kernel holds the mapping lock for a whole call, which keeps the program's mmap waiting. */
 #define MOST_BYTES_PER_CALL (32 * MIB)
@@ -153,6 +154,18 @@ static struct range cut_piece(struct range *rest)
     return piece;
 }
 
+/* Closes the short gaps in a set, since a call costs as much as passing over a hundred pages. */
+static void bridge(range_set *set)
+{
+    size_t kept = 0;
+    for_each (range, set)
+        if (kept && range->start - set->at[kept - 1].end <= BRIDGED_BYTES)
+            set->at[kept - 1].end = range->end;
+        else
+            set->at[kept++] = *range;
+    set->count = kept;
+}
+
 /* Asks about those pieces of `ranges` that overlap `where`. */
 static bool ask(int pagemap, enum page_query query, const range_set *ranges, const range_set *where,
                 range_set *found)
@@ -169,6 +182,18 @@ static bool ask(int pagemap, enum page_query query, const range_set *ranges, con
     return !ranges->failed && !found->failed;
 }
 
+/* Leaves in `ranges` only the pages that do not exist. */
+static bool keep_absent(const struct memory *memory, range_set *ranges)
+{
+    LOCAL_RANGES(asked);
+    LOCAL_RANGES(existing);
+    ranges_copy(&asked, ranges);
+    bridge(&asked);
+    bool answered = ask(memory->pagemap, PAGES_EXISTING, &asked, &asked, &existing);
+    ranges_subtract(ranges, &existing);
+    return answered;
+}
+
 /* The quick query also names pages that do not exist. Long runs of those are neither read nor
  * armed, since either would give them page tables. In dense memory, the scan skips them anyway. */
 static bool find_written(const struct memory *memory, range_set *written)
@@ -180,10 +205,8 @@ static bool find_written(const struct memory *memory, range_set *written)
         if (run->end - run->start >= LONG_RUN_BYTES)
             ranges_add(&absent, run->start, run->end);
     ranges_subtract(&absent, &memory->dense);
-    LOCAL_RANGES(existing);
-    if (!ask(memory->pagemap, PAGES_EXISTING, &absent, &absent, &existing))
+    if (!keep_absent(memory, &absent))
         return false;
-    ranges_subtract(&absent, &existing);
     ranges_subtract(written, &absent);
     return !written->failed;
 }
@@ -248,9 +271,25 @@ const char *tracker_arm(const struct memory *memory, const range_set *spared, ra
     ranges_copy(&stretches, &tracked);
     ranges_intersect(&stretches, &memory->visible);
     ranges_subtract(&stretches, spared);
+
+    /* A call for each page of a sparse block would cost more than arming what lies between, though
+     * that is then named too, and has to be asked about again. */
+    LOCAL_RANGES(between);
+    ranges_copy(&between, &stretches);
     ranges_subtract(&stretches, &absent);
-    return ask(memory->pagemap, PAGES_REARMED, &stretches, changed, changed) ? NULL
-                                                                             : pagemap_failed;
+    bridge(&stretches);
+    ranges_intersect(&stretches, &between);
+    ranges_intersect(&between, &absent);
+    ranges_intersect(&between, &stretches);
+    LOCAL_RANGES(named);
+    if (!ask(memory->pagemap, PAGES_REARMED, &stretches, changed, &named))
+        return pagemap_failed;
+    ranges_intersect(&between, &named);
+    if (!keep_absent(memory, &between))
+        return pagemap_failed;
+    ranges_subtract(&named, &between);
+    ranges_unite(changed, &named);
+    return changed->failed ? pagemap_failed : NULL;
 }
 
 void tracker_let_go(void)
