@@ -108,6 +108,7 @@ def test_ratios_are_taken_within_rounds_and_a_failure_spoils_the_mean():
 SMALL_ARGUMENTS = {
     **{f"olden/{name}": ["6", "3"] for name in olden.KERNEL_SIZES},
     **{f"stress/{name}": ["2"] for name in stress.STEPS},
+    **{f"growth/{name}": ["2"] for name in stress.JOB_SIZES},
     "stress/churn": ["1000", "2"],
     "stress/pause": ["1", "1000"],
     "stress/sleepers": ["1000", "4"],

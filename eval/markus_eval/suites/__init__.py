@@ -84,6 +84,7 @@ SUITES = [
         "stress",
     ),
     Suite("stops", "Stops", stress.stops, [PAUSE_P99, BARE_STOP, SIGNALS, CROWD, STALL], "stress"),
+    Suite("growth", "Jobs at two sizes", stress.growth),
     Suite("servers", "Servers", services.servers, [THROUGHPUT, TAIL, PEAK, AUDITS, PAUSE_MAX]),
     Suite("firefox", "Firefox", services.firefox, [PAGE_TIME, CPU, PEAK, MEAN, *EACH_PAGE]),
     Suite("scan", "Scan kernels", stress.scan, [SCAN, READ, SCAN_SHARE], "studies", True),

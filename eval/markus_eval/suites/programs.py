@@ -87,6 +87,13 @@ def workload_commands() -> list[Command]:
             generate=_catalog,
         ),
         Command(name="z3", argv=["z3", "rounds.smt2"], generate=_equations),
+        Command(name="gawk", argv=["gawk", "-f", path("tally.awk")]),
+        Command(
+            name="php",
+            argv=["php", "-n", "-d", "memory_limit=-1", path("cache.php")],
+            env={"USE_ZEND_ALLOC": "0"},
+        ),
+        Command(name="strings", argv=["/usr/bin/python3", path("strings.py")]),
     ]
 
 

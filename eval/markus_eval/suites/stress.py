@@ -17,9 +17,12 @@ STEPS = {
     "mixed": 3_000_000,
     "handoff": 4_000_000,
     "inherit": 150,
+    "replace": 5_000_000,
     "large": 800,
     "regrow": 16,
 }
+# The smaller size of each job: MiB of heap, or blocks. The larger is ten times that.
+JOB_SIZES = {"teardown": 200, "children": 200, "stale": 10_000, "sparse": 2_000, "trim": 40}
 QUICK_DIVISOR = 4
 SCAN_OPTIONS = "young=0,skip_clean=0"
 
@@ -121,6 +124,24 @@ def stops(settings: Settings) -> list[Command]:
         command.allocators = [GLIBC, *settings.all_markus]
         command.log_audits, command.sample_interval_s = True, None
     return commands
+
+
+@dataclass(kw_only=True)
+class LargeJob(Command):
+    def prepare(self, inputs: Path) -> None:
+        if psutil.virtual_memory().available < 5 * 2**30:
+            raise Unavailable("it needs 5 GiB of free memory")
+
+
+def growth(settings: Settings) -> list[Command]:
+    """If a cost outgrows its job, the ratio at the larger size is the worse."""
+    return [
+        (LargeJob if factor > 1 else Command)(
+            name=f"{name}-{size * factor}", source=f"growth/{name}", argv=[str(size * factor)]
+        )
+        for name, size in JOB_SIZES.items()
+        for factor in ((1,) if settings.quick else (1, 10))
+    ]
 
 
 def _kernels() -> list[str]:

@@ -21,6 +21,7 @@ OPTIMISATIONS = {
     "vector scan": "kernel=scalar",
     "early audits": "early=0",
     "page moves": "move_pages=0",
+    "retired spans": "retire=0",
     "huge pages": "huge_pages=0",
     "markers": "audit=inline",
     "written pages": "young=0,skip_clean=0",
