@@ -1,6 +1,7 @@
 """markus report, on records that the tests write from the real addresses of a small program."""
 
 import json
+import shutil
 
 import pytest
 
@@ -91,6 +92,15 @@ def test_a_stripped_program_gets_offsets_and_no_guesses(tmp_path):
     group = groups_of(report("--json", write_record(tmp_path, "-s")).check())[1]
     assert places(group["freed"]) == [(None, 0)] and group["holder"]["name"] is None
     assert group["freed"][0]["module"].endswith("/sites")
+
+
+def test_binutils_stands_in_for_llvm(tmp_path):
+    (tmp_path / "addr2line").symlink_to(shutil.which("addr2line"))
+    result = report("--json", write_record(tmp_path), env={"PATH": tmp_path}).check()
+    assert [line for _, line in places(groups_of(result)[1]["allocated"])] == [
+        line_of("grow"),
+        line_of("open_buffer"),
+    ]
 
 
 def test_without_binutils_functions_are_still_named(tmp_path):
