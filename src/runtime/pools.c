@@ -14,7 +14,7 @@
 enum { MOST_CONTEXTS = 16384, SHARED_CONTEXTS_LOG2 = 8 };
 #define FIRST_SHARED_CONTEXT 0xffffffffffffff00
 
-enum { FIRST_BUCKETS_LOG2 = 6, GROWTH_LOG2 = 2, BUCKETS_PER_ENTRY = 2 };
+enum { FIRST_BUCKETS_LOG2 = 6, GROWTH_LOG2 = 2, BUCKETS_PER_ENTRY = 8 };
 
 /* A new thread looks at this many estates for one that it can inherit. */
 enum { ESTATES_PROBED = 64 };

@@ -194,5 +194,4 @@ ALWAYS_INLINE bool is_too_large(size_t size, struct slot slot)
     }
 
 NEW_FORMS(DEFINE_NEW)
-EXPORT_AS(markus_rt_new, _Znwm);
 DELETE_FORMS(DEFINE_DELETE)

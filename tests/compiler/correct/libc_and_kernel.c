@@ -47,6 +47,7 @@ int main(void)
     snprintf(local, sizeof local, "%s", "on the stack");
     CHECK(measure(8, local, names[0], local, names[1], local, names[2], local, names[3]) == 64);
 
+    /* NOLINTNEXTLINE(bugprone-not-null-terminated-result) */
     char *unterminated = memcpy(opaque(malloc(16)), "0123456789abcdef", 16), text[17];
     CHECK(snprintf(text, sizeof text, "%.16s", unterminated) == 16);
     CHECK(strnlen(unterminated, 16) == 16 && memchr(unterminated, 'f', 16) == unterminated + 15);

@@ -95,9 +95,9 @@ static void growth_in_place(void)
 NOINLINE static void *from_branch(int which)
 {
     void *block;
-    if (which)
+    if (which) /* NOLINT(bugprone-branch-clone) */
         block = malloc(SIZE);
-    else /* NOLINT(bugprone-branch-clone) */
+    else
         block = malloc(SIZE);
     return block;
 }
