@@ -8,6 +8,7 @@
 #include "marker.h"
 #include "os/aside.h"
 #include "os/limits.h"
+#include "world/threads.h"
 
 #define RETRY_NS (1 * NS_PER_S)
 #define HELD_UP_NS (1 * NS_PER_S)
@@ -44,6 +45,8 @@ static void start(void *argument)
 {
     const struct wish *wish = argument;
     starting_since_ns = now_ns();
+    if (wish->auditor)
+        threads_expect_company();
     bool refused = wish->auditor && !auditor_start();
     if (wish->markers) {
         limits_count_processors(false);

@@ -163,7 +163,7 @@ static bool is_worth_a_signal(const struct thread *thread)
     if (state & THREAD_REQUESTED) /* and has not been able to take it */
         return atomic_load(&thread->unqueued) && watch->since == stop_number;
     if ((state & THREAD_WAITING) && thread->waits_in->kind == GATED_FINISHING)
-        return false;
+        return watch->keeps_time && curiosity >= CURIOUS_OF_OLD;
 
     bool anew = watch->since == stop_number, restless = load_relaxed(&watch->restless);
     bool pressed = curiosity >= CURIOUS_OF_OLD && last_curiosity >= CURIOUS_OF_OLD;

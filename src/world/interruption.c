@@ -99,8 +99,12 @@ struct remainder {
     struct known_call known;
     uint64_t mask, waited_ns;
     size_t moved;
+    bool restarts; /* the kernel still has its deadline */
     struct timespec timeout;
 };
+
+/* Our signal has cut short the call that `finish` was making. */
+static THREAD_LOCAL volatile bool interrupted_again;
 
 static struct known_call look_up(long number)
 {
@@ -204,24 +208,6 @@ static bool handler_is_next(uint64_t mask, unsigned long without_flags)
     return false;
 }
 
-/* Runs behind the gate. The thread has been stopped without a break since our signal came, so no
- * other can have been sent, whose return would make the kernel forget the deadline. */
-static long finish(struct remainder *rest)
-{
-    gate_pass(rest->thread, THREAD_PARKED);
-    arch_open_keys(); /* the kernel closed them for the handler, and puts them back after it */
-    shorten_timeout(rest);
-    uint64_t ours = sys_signal_mask(SIG_SETMASK, rest->mask);
-    long result = rest->moved ? finish_transfer(rest) : make(&rest->call);
-    sys_signal_mask(SIG_SETMASK, ours);
-    return result;
-}
-
-static struct next_definition finishing = {"finish", (void *)finish};
-__attribute__((used)) static const struct gated_call call_finish = {&finishing, GATED_FINISHING};
-INTERNAL long finish_behind_gate(struct remainder *rest);
-ARCH_JUMP_WITH(ARCH_HIDDEN, finish_behind_gate, call_finish, gate_call);
-
 /* Whether the kernel set a deadline aside. Otherwise restart_syscall could find an old one. */
 static bool has_kept_time(const struct system_call *call)
 {
@@ -282,13 +268,56 @@ static bool keep_time_ourselves(struct remainder *rest)
     return !rest->call.lost_first || (number == SYS_nanosleep && timeout[1]);
 }
 
+static long attempt(struct remainder rest)
+{
+    if (rest.restarts)
+        return sys(restart_syscall, 0);
+    shorten_timeout(&rest);
+    return rest.moved ? finish_transfer(&rest) : make(&rest.call);
+}
+
+/* Another signal comes only if the gate is distrusted. Its return makes the kernel forget the
+ * deadline. */
+static bool goes_on(struct remainder *rest, long result)
+{
+    bool restarted = rest->restarts;
+    rest->restarts = false;
+    if (result == -EINTR)
+        return !restarted || keep_time_ourselves(rest);
+    if (result <= (long)rest->moved || !promises_more(rest, result))
+        return false;
+    rest->moved = (size_t)result;
+    return true;
+}
+
+/* Runs behind the gate, which the thread has entered without ceasing to count as stopped. */
+static long finish(struct remainder *rest)
+{
+    gate_pass(rest->thread, THREAD_PARKED);
+    arch_open_keys(); /* the kernel closed them for the handler, and puts them back after it */
+    uint64_t began_ns = now_ns() - rest->waited_ns, ours = sys_signal_mask(SIG_SETMASK, rest->mask);
+    long result;
+    do {
+        interrupted_again = false;
+        result = attempt(*rest);
+        rest->waited_ns = now_ns() - began_ns;
+    } while (interrupted_again && goes_on(rest, result));
+    sys_signal_mask(SIG_SETMASK, ours);
+    return result;
+}
+
+static struct next_definition finishing = {"finish", (void *)finish};
+__attribute__((used)) static const struct gated_call call_finish = {&finishing, GATED_FINISHING};
+INTERNAL long finish_behind_gate(struct remainder *rest);
+ARCH_JUMP_WITH(ARCH_HIDDEN, finish_behind_gate, call_finish, gate_call);
+
 /* For a call that has returned. */
 static bool was_cut_short(struct remainder *rest, long result, bool recognised)
 {
     if (result == -EINTR && rest->known.manner == KEEPS_TIME && has_kept_time(&rest->call)) {
         if (!sandbox_allows_extras())
             return keep_time_ourselves(rest);
-        rest->call.number = SYS_restart_syscall;
+        rest->restarts = true;
         return true;
     }
     if (rest->call.lost_first)
@@ -325,7 +354,10 @@ bool interruption_mend(struct thread *thread, ucontext_t *context)
     bool recognised = recognise(&rest, &thread->watch), unfinished = false, waiting = false;
     rest.known = look_up(rest.call.number);
 
-    if (stage == CALL_RETURNED && !is_own_wait(&rest.call)) {
+    if ((load_relaxed(&thread->state) & THREAD_WAITING) && thread->waits_in == &call_finish) {
+        interrupted_again = !handler_is_next(rest.mask, 0);
+        waiting = true;
+    } else if (stage == CALL_RETURNED && !is_own_wait(&rest.call)) {
         long result = (long)arch_context_result(context);
         unfinished = was_cut_short(&rest, result, recognised) && !handler_is_next(rest.mask, 0);
         waiting = unfinished || result == -EINTR;
@@ -338,8 +370,10 @@ bool interruption_mend(struct thread *thread, ucontext_t *context)
     }
     if (unfinished && gate_admit(thread)) {
         gate_pass(thread, THREAD_WAITING);
+        thread->watch.keeps_time = rest.known.manner > BRIEF && rest.known.manner < AWAITS_PEER;
+        bool restarts = rest.restarts; /* which an emulator may lack */
         long result = finish_behind_gate(&rest);
-        if (result != -ENOSYS || rest.call.number != SYS_restart_syscall)
+        if (result != -ENOSYS || !restarts)
             arch_context_end_call(context, &rest.call, result);
     } else {
         gate_pass(thread, THREAD_PARKED);

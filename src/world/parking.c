@@ -1,7 +1,6 @@
 #include "world/parking.h"
 
 #include "base/sys.h"
-#include "os/limits.h"
 #include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/process.h"
@@ -11,7 +10,6 @@
 #include "world/interruption.h"
 
 #define SPIN_NS (50 * NS_PER_US)
-#define STAND_BY_NS (400 * NS_PER_US)
 
 /* No signal could be queued at some time, so requests are also sent in a way that needs no room. */
 static _Atomic bool ever_unqueued;
@@ -19,7 +17,7 @@ static _Atomic bool ever_unqueued;
 static struct {
     void (*work)(void);
     void *stacks[OWN_HELPER_STACKS];
-    _Atomic uint32_t places, finished, standing_by;
+    _Atomic uint32_t places, finished;
     uint32_t offered;
 } offer;
 
@@ -63,15 +61,6 @@ void parking_withdraw(void)
             futex_wait(&offer.finished, finished, FOREVER);
 }
 
-/* Most stops are over, or have work to offer, in less time than it takes to sleep and be woken. */
-static void stand_by(const struct thread *thread)
-{
-    if (atomic_fetch_add(&offer.standing_by, 1) + 1 < limits_processors())
-        for (uint64_t until = now_ns() + STAND_BY_NS;
-             (load_relaxed(&thread->state) & THREAD_HELD) && now_ns() < until; arch_relax())
-            take_up_offer();
-}
-
 static bool claim(const siginfo_t *info, ucontext_t *context)
 {
     if (own_thread_is_caller() && own_thread_follows())
@@ -91,8 +80,6 @@ static bool claim(const siginfo_t *info, ucontext_t *context)
 
     /* A thread that was asleep has no processor to offer, and one in a gate may be anybody's. */
     bool busy = thread->watch.seen == SEEN_RUNNING && this_thread == thread;
-    if (busy)
-        stand_by(thread);
     gate_await(thread, busy ? take_up_offer : NULL);
     store_relaxed(&thread->watch.restless, !interruption_mend(thread, context));
     return true;
@@ -101,7 +88,6 @@ static bool claim(const siginfo_t *info, ucontext_t *context)
 bool parking_prepare(void)
 {
     atomic_store(&offer.places, 0); /* a child may have been copied during a stop */
-    atomic_store(&offer.standing_by, 0);
     return handlers_share_setxid(claim);
 }
 

@@ -96,6 +96,15 @@ void threads_add_caller(size_t stack_bytes)
     lock_release(&registry_lock);
 }
 
+void threads_expect_company(void)
+{
+    if (!this_thread || this_thread->vectors || lock_held(LOCK_REGISTRY))
+        return;
+    lock_acquire(&registry_lock);
+    thread_equip(this_thread);
+    lock_release(&registry_lock);
+}
+
 void threads_note_leaving(void)
 {
     if (sys_gettid() != process_id() || first_thread_lives.__data.__lock)

@@ -27,6 +27,7 @@ struct watch {
     unsigned wakes;        /* looks in a row that found it blocked anew */
     uint32_t waits;        /* the thread's count of them at the last stop that held it */
     _Atomic bool restless; /* it was running when last caught */
+    bool keeps_time;       /* the call that our handler is finishing would outlast another signal */
     bool left_alone;       /* by this stop */
     _Atomic bool in_call;  /* `call` is the one that our signal will interrupt */
     struct system_call call;
@@ -71,6 +72,10 @@ struct thread *thread_find(pid_t id);
 
 /* Records the calling thread. `stack_bytes` may be 0. Locks: none held. */
 void threads_add_caller(size_t stack_bytes);
+
+/* The caller is about to start a thread, and must use the gate from now on. Locks: none held, or
+ * LOCK_AUDIT. */
+void threads_expect_company(void);
 
 /* The calling thread has begun to end. */
 void threads_note_leaving(void);

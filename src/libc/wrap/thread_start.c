@@ -9,6 +9,7 @@
 #include "process/startup.h"
 #include "runtime/pools.h"
 #include "world/handlers.h"
+#include "world/threads.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -31,6 +32,7 @@ static struct start *describe_start(void *argument, const pthread_attr_t *attrib
     int saved_errno = errno;
     audit_notice_fork(false);
     thread_arrives(0);
+    threads_expect_company();
     struct start *start =
         role == ROLE_SERVING || malloc_is_ours() ? own_malloc(sizeof *start) : NULL;
     errno = saved_errno;

@@ -193,6 +193,26 @@ CASE(waits_outlast_a_signal_beside_a_hidden_handler)
     churn_bounded();
 }
 
+static void *sleep_again_and_again(void *unused)
+{
+    for (;;)
+        check(usleep(600000) == 0, "a sleep was cut short");
+    return unused;
+}
+
+/* One of them has always just gone to sleep, in a call that our handler is finishing. */
+CASE(memory_is_bounded_beside_a_hidden_handler)
+{
+    handle_inline(SIGUSR1, ignore, 0);
+    for (int i = 0; i < 3; i++, nap(200))
+        start(sleep_again_and_again, NULL);
+    for (double until = seconds(CLOCK_MONOTONIC) + 1.5; seconds(CLOCK_MONOTONIC) < until;) {
+        churn(8 * MIB);
+        must(markus_audit() == 0);
+        check(stats().bytes_held < MIB, "an audit that was asked for left the blocks waiting");
+    }
+}
+
 CASE(one_signal_serves_for_a_whole_wait)
 {
     begin(inlined, LONG_MS);
