@@ -155,3 +155,9 @@ def test_allocators_are_named_as_typed():
 def test_a_mistaken_allocator_is_explained(text, cause):
     with pytest.raises(InputError, match=cause):
         allocators.parse(text)
+
+
+def test_waiting_threads_are_counted_per_audit():
+    command = Command(name="w", source="stress/waiters", argv=["300000", "4"], log_audits=True)
+    [run] = runs_of(command, MARKUS.variant("markus", "audit=inline,floor=256K"))["markus"]
+    assert run.metrics["wakeups_per_audit"] == 0 and run.metrics["bare_stop_ms"] > 0
