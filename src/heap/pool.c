@@ -188,7 +188,7 @@ size_t pools_retire_dead(unsigned least_share)
         struct span *span = span_first_in(at, UINTPTR_MAX);
         if (!span)
             break;
-        uintptr_t start = at = span->start;
+        uintptr_t start = at = span->start, first_end = start + span->bytes;
         for (; span && at - start < MOST_BYTES_PER_CALL && take_if_dead(span, least_share);
              span = span_around(at))
             at += span->bytes;
@@ -196,7 +196,7 @@ size_t pools_retire_dead(unsigned least_share)
         for_each_span (each, start, at)
             dropped ? (void)pool_retire(each) : pool_give_up(each);
         retired += dropped ? at - start : 0;
-        at += at == start ? span->bytes : 0;
+        at = max_size(at, first_end);
     }
     return retired;
 }
