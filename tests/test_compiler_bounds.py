@@ -235,6 +235,10 @@ def test_heap(part, options, protect):
     assert result.check().stderr == ""
 
 
+def test_trims_beside_threads():
+    run_built(build("bounds/heap.c", "bounds", "-O2"), "trims_beside_threads").check()
+
+
 @pytest.mark.parametrize("way", ["overflow", "underflow"])
 def test_audits_report_damage_by_unchecked_code(way):
     result = run_built(build("bounds/heap.c", "bounds", "-O2"), f"unchecked_{way}")

@@ -2,6 +2,9 @@
 #include "case.h"
 
 #include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 enum { COUNT = 4000 };
 static char *blocks[COUNT];
@@ -84,6 +87,37 @@ static void end_pointers_hold_blocks(void)
         CHECK(markus_block_state(blocks[i] - (i ? 1 : 0)) == MARKUS_QUARANTINED);
 }
 
+static atomic_bool trimmed_enough;
+
+static void *allocate_and_verify(void *owner)
+{
+    while (!trimmed_enough) {
+        void *volatile *own[32];
+        for (size_t i = 0; i < 32; i++)
+            *(own[i] = malloc(16 + i % 4 * 100)) = owner;
+        for (size_t i = 0; i < 32; i++) {
+            CHECK(*own[i] == owner);
+            free((void *)own[i]);
+        }
+    }
+    return NULL;
+}
+
+/* A trim takes spans from threads that are off the processors, wherever in malloc they are. */
+static void trims_beside_threads(void)
+{
+    pthread_t threads[4];
+    for (size_t i = 0; i < 4; i++)
+        CHECK(!pthread_create(&threads[i], NULL, allocate_and_verify, &threads[i]));
+    for (int round = 0; round < 100; round++) {
+        malloc_trim(0);
+        usleep(500);
+    }
+    trimmed_enough = 1;
+    for (size_t i = 0; i < 4; i++)
+        CHECK(!pthread_join(threads[i], NULL));
+}
+
 UNCHECKED static void poke(char *at)
 {
     *(volatile char *)at = 'A';
@@ -111,5 +145,6 @@ int main(int argc, char **argv)
 {
     PART(use_every_size), PART(red_zones_outlast_pages), PART(tags_outlast_pages);
     PART(end_pointers_hold_blocks), PART(unchecked_overflow), PART(unchecked_underflow);
+    PART(trims_beside_threads);
     return 2;
 }
