@@ -39,7 +39,7 @@ static long number_copied_before(const uint8_t *code, const greg_t *saved)
 {
     enum { MOVE = 0x89, TO_EAX_MASK = 0xc7, TO_EAX = 0xc0, SOURCE_SHIFT = 3, LOST = -1 };
     enum { WIDE_PREFIX = 0x48, HIGH_SOURCE_PREFIX = 0x44 };
-    static const signed char sources[2][8] = {
+    static const short sources[2][8] = {
         {LOST, LOST, REG_RDX, REG_RBX, LOST, REG_RBP, REG_RSI, REG_RDI},
         {REG_R8, REG_R9, REG_R10, LOST, REG_R12, REG_R13, REG_R14, REG_R15}};
     if (code[-2] != MOVE || (code[-1] & TO_EAX_MASK) != TO_EAX)

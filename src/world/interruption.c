@@ -139,19 +139,20 @@ static long make(const struct system_call *call)
 }
 
 /* Part by part, with the program's own call, which a seccomp filter is sure to allow. */
-static long finish_parts(struct remainder *rest, const struct iovec *parts, size_t count)
+static long finish_parts(const struct remainder *rest, const struct iovec *parts, size_t count)
 {
+    struct system_call call = rest->call;
     struct iovec left;
     struct msghdr message = {.msg_iov = &left, .msg_iovlen = 1};
-    rest->call.arguments[1] = rest->known.manner == MOVES_MESSAGE ? (long)&message : (long)&left;
+    call.arguments[1] = rest->known.manner == MOVES_MESSAGE ? (long)&message : (long)&left;
     if (rest->known.manner == MOVES_PARTS)
-        rest->call.arguments[2] = 1;
+        call.arguments[2] = 1;
     size_t skip = rest->moved, total = rest->moved;
     for (const struct iovec *part = parts; part < parts + count; part++) {
         size_t skipped = min_size(skip, part->iov_len);
         left = (struct iovec){(char *)part->iov_base + skipped, part->iov_len - skipped};
         skip -= skipped;
-        long moved = left.iov_len ? make(&rest->call) : 0;
+        long moved = left.iov_len ? make(&call) : 0;
         total += moved > 0 ? (size_t)moved : 0;
         if (moved != (long)left.iov_len)
             break;
