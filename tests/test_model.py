@@ -11,8 +11,8 @@ QUICK, LONG = 8000, 30000
 REUSED = "a freed block that is pointed to from"
 
 
-def assert_sound(mode, options, record_property, **settings):
-    result = run_model(mode, options, settings=settings)
+def assert_sound(mode, options, record_property, env=None, **settings):
+    result = run_model(mode, options, settings=settings, env=env)
     done = tallies(result)
     assert (
         done["dangling"] > 0 and done["moves"] > 0 and done["waits"] > 0 and done["refusals"] == 0
@@ -47,10 +47,13 @@ def test_skipping_pages_loses_no_pointer(mode, record_property):
 
 STARVED = {"operations": QUICK // 2, "starve_every": 2500}
 
+# The stack of a joined thread would otherwise stay, with any stale address on it.
+NO_STACK_CACHE = {"GLIBC_TUNABLES": "glibc.pthread.stack_cache_size=0"}
+
 
 @pytest.mark.parametrize("options", ["", "syscalls=basic"])
 def test_descriptors_run_out_and_come_back(options, record_property):
-    result = assert_sound(INLINE, options, record_property, **STARVED)
+    result = assert_sound(INLINE, options, record_property, NO_STACK_CACHE, **STARVED)
     assert 0 < result.total("audits_without_proc") < result.total("audits")
 
 
