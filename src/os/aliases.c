@@ -107,6 +107,8 @@ const char *aliases_start(void)
     if (aliases_reach(aliases.start + 1))
         return "the kernel refuses to map the aliases";
     aliases.bytes = TAG_COUNT * ALIAS_BYTES;
+    pages_stand_in = (struct pages_stand_in){aliases.start,   aliases.bytes,     aliases_reach,
+                                             aliases_discard, aliases_make_huge, in_current_alias};
     return NULL;
 }
 

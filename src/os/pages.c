@@ -2,7 +2,6 @@
 
 #include "base/report.h"
 #include "base/sys.h"
-#include "os/aliases.h"
 #include "os/budget.h"
 #include "os/sandbox.h"
 
@@ -16,6 +15,12 @@ enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYM
 enum { SPARE_MAPPINGS = 8 };
 
 size_t page_bytes;
+struct pages_stand_in pages_stand_in;
+
+static bool is_stood_in_for(uintptr_t address)
+{
+    return address - pages_stand_in.start < pages_stand_in.bytes;
+}
 struct budget budget;
 
 static _Atomic uintptr_t spare_mappings;
@@ -53,8 +58,8 @@ static long map_if_vacant(uintptr_t start, size_t size, int protection, int flag
 
 long pages_map(uintptr_t start, size_t size, enum pages_use use)
 {
-    if (is_aliased(start))
-        return aliases_reach(start + size);
+    if (is_stood_in_for(start))
+        return pages_stand_in.reach(start + size);
     return map_if_vacant(start, size, use == PAGES_READ_ONLY ? PROT_READ : READ_WRITE,
                          use == PAGES_FOR_METADATA ? MAP_NORESERVE : 0);
 }
@@ -66,28 +71,29 @@ long pages_reserve(uintptr_t start, size_t size)
 
 bool pages_unmap(uintptr_t start, size_t size)
 {
-    return is_aliased(start) ? aliases_discard(start, size) : sys(munmap, start, size) == 0;
+    return is_stood_in_for(start) ? pages_stand_in.discard(start, size)
+                                  : sys(munmap, start, size) == 0;
 }
 
 bool pages_renew(uintptr_t start, size_t size)
 {
-    if (is_aliased(start))
-        return aliases_discard(start, size);
+    if (is_stood_in_for(start))
+        return pages_stand_in.discard(start, size);
     return sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
 }
 
 bool pages_vacate(uintptr_t start, size_t size)
 {
     /* New mappings are full of locked pages after mlockall, which the advice finds out. */
-    if (!is_aliased(start))
+    if (!is_stood_in_for(start))
         sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     return pages_discard(start, size);
 }
 
 bool pages_discard(uintptr_t start, size_t size)
 {
-    return is_aliased(start) ? aliases_discard(start, size)
-                             : sys(madvise, start, size, MADV_DONTNEED) == 0;
+    return is_stood_in_for(start) ? pages_stand_in.discard(start, size)
+                                  : sys(madvise, start, size, MADV_DONTNEED) == 0;
 }
 
 int pages_percent_present(uintptr_t start, size_t size)
@@ -107,14 +113,15 @@ int pages_percent_present(uintptr_t start, size_t size)
 void pages_populate(uintptr_t start, size_t size)
 {
     if (sandbox_allows_extras())
-        sys(madvise, in_current_alias(start), size, ADVICE_POPULATE_WRITE);
+        sys(madvise, is_stood_in_for(start) ? pages_stand_in.where_to_touch(start) : start, size,
+            ADVICE_POPULATE_WRITE);
 }
 
 bool pages_populate_huge(uintptr_t start)
 {
     enum { LEAST_CLEARING_NS = 8000 };
-    if (is_aliased(start)) {
-        aliases_make_huge(start);
+    if (is_stood_in_for(start)) {
+        pages_stand_in.make_huge(start);
         return false;
     }
 
@@ -156,7 +163,7 @@ bool pages_can_move(void)
 
 bool pages_move(uintptr_t from, uintptr_t to, size_t size)
 {
-    if (is_aliased(from) || is_aliased(to) || !pages_can_move())
+    if (is_stood_in_for(from) || is_stood_in_for(to) || !pages_can_move())
         return false;
 
     /* Some kernels would unlock the whole mapping around a locked range, yet charge for it. */

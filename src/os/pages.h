@@ -1,6 +1,6 @@
 /* Pages of anonymous, private memory. Addresses and sizes are multiples of the page size. Nothing
  * here maps over memory that is not ours, and every failure leaves the pages as they were unless
- * the function says otherwise. With tags, the span zone is served by aliases.h instead. */
+ * the function says otherwise. */
 #ifndef MARKUS_OS_PAGES_H
 #define MARKUS_OS_PAGES_H
 
@@ -9,6 +9,18 @@
 #define HUGE_PAGE_BYTES (2 * MIB)
 
 INTERNAL size_t page_bytes;
+
+/* Serves a range that is other memory, as the span zone is with tags. Set before the heap exists.
+ */
+struct pages_stand_in {
+    uintptr_t start;
+    size_t bytes;
+    long (*reach)(uintptr_t end);
+    bool (*discard)(uintptr_t start, size_t size);
+    void (*make_huge)(uintptr_t start);
+    uintptr_t (*where_to_touch)(uintptr_t address);
+};
+INTERNAL struct pages_stand_in pages_stand_in;
 
 enum pages_use {
     PAGES_FOR_BLOCKS,   /* counted against the overcommit limit, as glibc's are */
