@@ -41,7 +41,7 @@ def test_case(case, mode):
 
 @pytest.mark.full
 def test_locks_out_of_order_are_caught():
-    edit = Edit("src/heap/zone.c", "rank = LOCK_ZONE", "rank = LOCK_AUDIT")
+    edit = Edit("src/heap/extent.c", "rank = LOCK_ZONE", "rank = LOCK_AUDIT")
     result = run_model(INLINE, settings={}, library=build_variant(DEBUG, edit, flags=["-O0"]))
     assert "markus: internal error at src/base/lock.c" in result.stderr
 

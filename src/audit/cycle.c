@@ -56,7 +56,7 @@ static void review_mappings(const struct audit *audit)
 {
     if (!audit->failure)
         pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, audit->outcome.mappings);
-    if (!budget_is_short() || !budget_spent(ON_REVOKED))
+    if (!budget_is_short() || !budget_spent(ON_SEALED))
         return;
     if (audit->plan.rounds) /* nothing joins a tracked mapping */
         stop_tracking();
@@ -81,7 +81,7 @@ static void learn(struct audit *audit)
     outcome->failed = audit->failure && !outcome->cancelled;
     outcome->busy_threads = situation_take_busy_threads();
     outcome->pointer_free_bytes = history_pointer_free_bytes();
-    outcome->revoked_blocks = budget_spent(ON_REVOKED);
+    outcome->sealed_blocks = budget_spent(ON_SEALED);
     outcome->live_bytes = usage_live_bytes();
     outcome->duration_ns = now_ns() - audit->facts.time_ns;
     policy_learn(&lessons, &audit->facts, audit->plan, outcome);

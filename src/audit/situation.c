@@ -59,7 +59,7 @@ void situation_gather(struct facts *facts)
         .freed_resident = freed_resident(retired),
         .freed_unmapped = load_relaxed(&usage.freed_unmapped) + retired,
         .address_bytes = address_bytes(),
-        .revoked_blocks = budget_spent(ON_REVOKED),
+        .sealed_blocks = budget_spent(ON_SEALED),
         .history_whole = history_is_whole(),
         .processors = limits_processors(),
         .markers = load_relaxed(&running_markers),

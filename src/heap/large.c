@@ -314,8 +314,8 @@ void large_give_back_mappings(void)
     struct extent *lists[] = {large_quarantined, large_dormant};
     for (size_t i = 0; i < COUNT(lists); i++)
         for (struct extent *block = lists[i]; block && budget_is_short(); block = block->next)
-            if (block->disposal == DISPOSAL_GUARDED && block->guard == GUARD_REVOKED &&
-                guard_remove(block->start, block->size, GUARD_REVOKED) &&
+            if (block->disposal == DISPOSAL_GUARDED && block->guard == GUARD_SEALED &&
+                guard_remove(block->start, block->size, GUARD_SEALED) &&
                 !(block->guard = (uint8_t)guard_install(block->start, block->size, true)))
                 block->disposal = DISPOSAL_DISCARDED;
     lock_release(&large_zone.lock);

@@ -44,7 +44,7 @@ bool large_hold(struct extent *block, bool may_sleep);
 /* Gives back the addresses of what is in quarantine and not dormant. Locks: LOCK_AUDIT. */
 void large_unmap_quarantined(void);
 
-/* Lets the revoked blocks join their neighbours' mappings again. They stay quarantined and without
+/* Lets the sealed blocks join their neighbours' mappings again. They stay quarantined and without
  * pages. Locks: LOCK_AUDIT. */
 void large_give_back_mappings(void);
 

@@ -88,8 +88,8 @@ bool retire_unmap(struct extent *extent)
 {
     if (!pages_unmap(extent->start, extent->size))
         return false;
-    if (extent->disposal == DISPOSAL_GUARDED && extent->guard == GUARD_REVOKED)
-        budget_spend(ON_REVOKED, -1);
+    if (extent->disposal == DISPOSAL_GUARDED && extent->guard == GUARD_SEALED)
+        budget_spend(ON_SEALED, -1);
     extent->disposal = DISPOSAL_UNMAPPED;
     return true;
 }
@@ -185,12 +185,12 @@ enum extent_kind retire_restore(const struct extent *block)
     uintptr_t start = block->start;
     switch (block->disposal) {
     case DISPOSAL_GUARDED:
-        if (block->guard != GUARD_REVOKED)
+        if (block->guard != GUARD_SEALED)
             return guard_remove(start, block->size, block->guard) ? EXTENT_CLEAN
                                                                   : EXTENT_QUARANTINED;
         if (!pages_unmap(start, block->size))
             return EXTENT_QUARANTINED;
-        budget_spend(ON_REVOKED, -1);
+        budget_spend(ON_SEALED, -1);
         return EXTENT_HOLE;
     case DISPOSAL_UNMAPPED:
         return EXTENT_HOLE;

@@ -13,8 +13,8 @@ static void push_extents(range_set *set, const struct extent *list)
 
 static void push_free_extents(range_set *set, const struct zone *zone, enum extent_kind kind)
 {
-    for (size_t bin = 0; zone->occupied[kind] >> bin && bin < ZONE_BINS - 1; bin++)
-        push_extents(set, zone->bins[kind][bin]);
+    for (size_t bucket = 0; zone->occupied[kind] >> bucket && bucket < ZONE_BUCKETS - 1; bucket++)
+        push_extents(set, zone->buckets[kind][bucket]);
 }
 
 /* What is ours and mapped. Somebody else's mapping in a hole is an ordinary root. */

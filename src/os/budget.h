@@ -1,11 +1,11 @@
-/* The budget of mappings. A process has 65,530, and each hole, mapped guard or revoked block in the
+/* The budget of mappings. A process has 65,530, and each hole, mapped guard or sealed block in the
  * heap costs up to two of them. Locks: none needed. */
 #ifndef MARKUS_OS_BUDGET_H
 #define MARKUS_OS_BUDGET_H
 
 #include "base/base.h"
 
-enum expense { ON_GUARDS, ON_HOLES, ON_REVOKED, ON_MOVES, EXPENSES };
+enum expense { ON_GUARDS, ON_HOLES, ON_SEALED, ON_MOVES, EXPENSES };
 enum { BUDGET_SHARE = 4096, MANY_MAPPINGS = 40000 };
 
 struct budget {
@@ -36,9 +36,9 @@ static inline bool budget_allows(enum expense expense)
     if (expense == ON_MOVES)
         return load_relaxed(&budget.mappings) / 2 + budget_spent(ON_MOVES) < 2 * BUDGET_SHARE;
 
-    /* A revoked block becomes a hole when it is released, so the two share. */
-    if (expense == ON_REVOKED)
-        return budget_spent(ON_REVOKED) + budget_spent(ON_HOLES) < 2 * BUDGET_SHARE &&
+    /* A sealed block becomes a hole when it is released, so the two share. */
+    if (expense == ON_SEALED)
+        return budget_spent(ON_SEALED) + budget_spent(ON_HOLES) < 2 * BUDGET_SHARE &&
                !budget_is_short();
     return budget_spent(expense) < BUDGET_SHARE;
 }

@@ -47,10 +47,10 @@ enum guard guard_install(uintptr_t start, size_t size, bool vacate)
 {
     if (is_aliased(start)) /* it would cover one alias of sixteen */
         return GUARD_NONE;
-    if (vacate && budget_allows(ON_REVOKED) &&
+    if (vacate && budget_allows(ON_SEALED) &&
         sys(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >= 0) {
-        budget_spend(ON_REVOKED, 1);
-        return GUARD_REVOKED;
+        budget_spend(ON_SEALED, 1);
+        return GUARD_SEALED;
     }
     if (mark(start, size))
         return GUARD_MARKED;
@@ -68,6 +68,6 @@ bool guard_remove(uintptr_t start, size_t size, enum guard guard)
                                           : !sys(mprotect, start, size, PROT_READ | PROT_WRITE)) ||
                    pages_renew(start, size);
     if (removed && guard >= GUARD_MAPPED)
-        budget_spend(guard == GUARD_MAPPED ? ON_GUARDS : ON_REVOKED, -1);
+        budget_spend(guard == GUARD_MAPPED ? ON_GUARDS : ON_SEALED, -1);
     return removed;
 }

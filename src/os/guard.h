@@ -6,9 +6,9 @@
 
 enum guard {
     GUARD_NONE,
-    GUARD_MARKED,  /* in the page tables, which costs no mapping: Linux 6.13, and unlocked memory */
-    GUARD_MAPPED,  /* by protection, within the budget of mappings */
-    GUARD_REVOKED, /* the same, by a new mapping, which has no pages, page tables or charge */
+    GUARD_MARKED, /* in the page tables, which costs no mapping: Linux 6.13, and unlocked memory */
+    GUARD_MAPPED, /* by protection, within the budget of mappings */
+    GUARD_SEALED, /* the same, by a new mapping, which has no pages, page tables or charge */
 };
 
 /* Marks the pages if it can. If not they must hold zeros, unless `vacate` is set, which revokes

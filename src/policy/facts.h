@@ -19,9 +19,9 @@
     X(unmapped_bytes) /* quarantined, without pages */                         \
     X(freed_resident) /* totals: retiring moves bytes from one to the other */ \
     X(freed_unmapped)                                                          \
-    X(address_bytes)  /* that large blocks may use */                          \
-    X(revoked_blocks) /* quarantined, and each a mapping of its own */         \
-    X(history_whole)  /* a young audit is possible */                          \
+    X(address_bytes) /* that large blocks may use */                           \
+    X(sealed_blocks) /* quarantined, and each a mapping of its own */          \
+    X(history_whole) /* a young audit is possible */                           \
     X(processors)                                                              \
     X(markers)                                                                 \
     X(tracker)
@@ -41,7 +41,7 @@
     X(pointer_free_bytes)                                                  \
     X(released_resident)                                                   \
     X(released_unmapped)                                                   \
-    X(revoked_blocks)                                                      \
+    X(sealed_blocks)                                                       \
     X(held_resident)                                                       \
     X(live_bytes)                                                          \
     X(duration_ns)                                                         \

@@ -72,7 +72,7 @@ static void settle(struct backlog *backlog, size_t total, bool all_considered, s
 static void learn_costs(struct lessons *lessons, struct plan plan, const struct outcome *outcome)
 {
     lessons->held_resident = outcome->held_resident;
-    lessons->revoked_blocks = outcome->revoked_blocks;
+    lessons->sealed_blocks = outcome->sealed_blocks;
     lessons->work_bytes = outcome->scanned_bytes + outcome->skipped_bytes;
     lessons->live_bytes = outcome->live_bytes;
     lessons->fixed_bytes =

@@ -22,7 +22,7 @@ struct trial {
 struct lessons {
     struct backlog resident, unmapped;
     struct trial young, skipping;
-    _Atomic size_t held_resident, revoked_blocks, work_bytes,
+    _Atomic size_t held_resident, sealed_blocks, work_bytes,
         live_bytes;               /* as of the last full audit */
     _Atomic size_t fixed_bytes;   /* the roots, and what could be scanned in the time of a stop */
     _Atomic size_t penalty_bytes; /* after a failure, the next try waits for this many frees */

@@ -22,7 +22,7 @@ enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
 
 /* Addresses without pages are cheap, unless RLIMIT_AS is in force. */
 #define UNMAPPED_BUDGET_BYTES (16 * GIB)
-enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, REVOKED_PER_AUDIT = 2048 };
+enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, SEALED_PER_AUDIT = 2048 };
 
 /* Shares of what can be scanned in pause_ms: for one marker alone, and for the last round, after
  * which the stop has scattered pages to read. */
@@ -140,7 +140,7 @@ struct plan policy_plan(const struct lessons *lessons, const struct facts *facts
 {
     enum audit_mode mode = wanted_mode(lessons, facts);
     size_t limit = limit_bytes(lessons, facts), budget = unmapped_budget(lessons, facts);
-    bool wants_mappings = facts->revoked_blocks > lessons->revoked_blocks + REVOKED_PER_AUDIT;
+    bool wants_mappings = facts->sealed_blocks > lessons->sealed_blocks + SEALED_PER_AUDIT;
     struct plan plan = {.markers = mode == AUDIT_INLINE ? 1 : (unsigned)facts->markers};
 
     /* A program that keeps ending our threads would never see a concurrent audit finish. */
