@@ -22,17 +22,22 @@ def room_of(module):
     return "/".join(parts[:2]) if parts[0] == "src" else parts[0]
 
 
+def module_of(path):
+    """A module is a source file and its header, with their parts for each processor."""
+    return re.sub(r"(_x86_64|_aarch64)?\.\w+$", "", str(path.resolve().relative_to(ROOT)))
+
+
 def includes():
-    """What each module uses. A module is a source file and its header."""
+    """What each module uses."""
     uses = {}
     for pattern in ("src/**/*.[ch]", "gc/*.[ch]", "tools/**/*.[ch]", "tools/**/*.cpp"):
         for path in ROOT.glob(pattern):
             folders = [path.parent, ROOT / "src", ROOT / "gc", ROOT / "tools/command"]
-            used = uses.setdefault(str(path.relative_to(ROOT).with_suffix("")), set())
+            used = uses.setdefault(module_of(path), set())
             for name in re.findall(r'^#include "(.*)"', path.read_text(), re.M):
                 found = [folder / name for folder in folders if (folder / name).exists()]
-                if found and found[0].with_suffix("") != path.with_suffix(""):
-                    used.add(str(found[0].resolve().relative_to(ROOT).with_suffix("")))
+                if found and module_of(found[0]) != module_of(path):
+                    used.add(module_of(found[0]))
     return uses
 
 

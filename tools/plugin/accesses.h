@@ -2,7 +2,7 @@
 #ifndef MARKUS_PLUGIN_ACCESSES_H
 #define MARKUS_PLUGIN_ACCESSES_H
 
-#include "plugin.h"
+#include "common.h"
 
 #include <vector>
 

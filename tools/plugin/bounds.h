@@ -3,7 +3,7 @@
 #ifndef MARKUS_PLUGIN_BOUNDS_H
 #define MARKUS_PLUGIN_BOUNDS_H
 
-#include "plugin.h"
+#include "common.h"
 
 #include "accesses.h"
 

@@ -2,7 +2,7 @@
 #ifndef MARKUS_PLUGIN_LIFETIMES_H
 #define MARKUS_PLUGIN_LIFETIMES_H
 
-#include "plugin.h"
+#include "common.h"
 
 #include <vector>
 

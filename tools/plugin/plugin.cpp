@@ -1,5 +1,5 @@
 // The entry point of the plugin: its options, the order of the passes, and the ELF note.
-#include "plugin.h"
+#include "common.h"
 
 #include "pools.h"
 

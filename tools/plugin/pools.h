@@ -2,7 +2,7 @@
 #ifndef MARKUS_PLUGIN_POOLS_H
 #define MARKUS_PLUGIN_POOLS_H
 
-#include "plugin.h"
+#include "common.h"
 
 namespace markus
 {

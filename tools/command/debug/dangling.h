@@ -2,7 +2,7 @@
 #ifndef MARKUS_COMMAND_DANGLING_H
 #define MARKUS_COMMAND_DANGLING_H
 
-#include "report.h"
+#include "style.h"
 
 /* Reports on the raw records at `paths`, and adds the number of groups to *found. Returns false if
  * one was unreadable or damaged. */

@@ -2,7 +2,7 @@
 #ifndef MARKUS_COMMAND_FINDINGS_H
 #define MARKUS_COMMAND_FINDINGS_H
 
-#include "report.h"
+#include "style.h"
 
 struct findings {
     FILE *out;

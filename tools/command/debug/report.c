@@ -1,5 +1,4 @@
-#include "report.h"
-
+/* markus report. */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,48 +9,8 @@
 #include "commands.h"
 #include "dangling.h"
 #include "findings.h"
+#include "style.h"
 #include "support.h"
-
-bool report_take_flag(char ***arguments, struct report_style *style)
-{
-    const char *value;
-    if (strcmp(**arguments, "--json") == 0) {
-        style->json = true;
-    } else if ((value = flag_value(arguments, "--top"))) {
-        style->top = number_or_fail(value, LONG_MAX, "a number of groups for --top");
-    } else if ((value = flag_value(arguments, "--error-exitcode"))) {
-        style->error_status = number_or_fail(value, UCHAR_MAX, "a status for --error-exitcode");
-    } else if ((value = flag_value(arguments, "--suppressions"))) {
-        if (style->suppressions_path)
-            fail("--suppressions can be given only once");
-        style->suppressions_path = value;
-        suppressions_read(&style->suppressions, value);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-FILE *report_open(const char *path)
-{
-    FILE *out = path ? fopen(path, "we") : stderr;
-    if (!out)
-        fail("cannot write %s: %s", path, strerror(errno));
-    return out;
-}
-
-void report_leave_environment(void)
-{
-    unsetenv("LD_PRELOAD");
-    unsetenv("MARKUS_OPTIONS");
-}
-
-void report_exit(const struct report_style *style, size_t errors, int status)
-{
-    if (errors && style->error_status)
-        exit((int)style->error_status);
-    child_imitate(status);
-}
 
 static void print_help(void)
 {

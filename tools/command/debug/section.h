@@ -3,7 +3,7 @@
 #define MARKUS_COMMAND_SECTION_H
 
 #include "groups.h"
-#include "report.h"
+#include "style.h"
 
 struct section {
     const struct record *record;

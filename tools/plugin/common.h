@@ -1,6 +1,6 @@
 // What the passes share. plugin.cpp runs them in order.
-#ifndef MARKUS_PLUGIN_PLUGIN_H
-#define MARKUS_PLUGIN_PLUGIN_H
+#ifndef MARKUS_PLUGIN_COMMON_H
+#define MARKUS_PLUGIN_COMMON_H
 
 #include "llvm_headers.h"
 

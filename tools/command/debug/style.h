@@ -1,6 +1,6 @@
 /* What markus report, markus debug and markus run --report-dangling have in common. */
-#ifndef MARKUS_COMMAND_REPORT_H
-#define MARKUS_COMMAND_REPORT_H
+#ifndef MARKUS_COMMAND_STYLE_H
+#define MARKUS_COMMAND_STYLE_H
 
 #include <stdio.h>
 
