@@ -146,7 +146,7 @@ static unsigned read_words(const uint8_t *passing, va_list arguments, uintptr_t 
         words[number] = 0;
         if (passing[number] == PASSED_WORD)
             words[number] = va_arg(rest, uintptr_t);
-        else if (passing[number] == PASSED_DOUBLE) /* NOLINT(bugprone-branch-clone) */
+        else if (passing[number] == PASSED_DOUBLE) /* NOLINTNEXTLINE(bugprone-branch-clone) */
             (void)va_arg(rest, double);
         else
             (void)va_arg(rest, long double);
