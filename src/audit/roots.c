@@ -4,13 +4,14 @@
 #include "heap/survey.h"
 #include "os/aliases.h"
 #include "os/aside.h"
+#include "os/budget.h"
 #include "os/limits.h"
 #include "os/unseen.h"
 #include "world/remembered.h"
 
 /* The remembered mappings serve for so many stops before they are listed again, and after a miss
  * they rest for as many as they have missed lately. */
-enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32 };
+enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32, MANY_SEALED_BLOCKS = 8 };
 
 enum { MANY_STACKS = 16 };
 #define STACK_GROWTH_BYTES (64 * KIB)
@@ -97,7 +98,8 @@ static bool all_is_remembered(struct search *search)
 static bool find_without_listing(struct search *search)
 {
     static unsigned hits, misses, resting = 1;
-    if (resting || search->find_pages) {
+    /* Only a listing tells whether the mappings of sealed blocks have to be given back. */
+    if (resting || budget_spent(ON_SEALED) >= MANY_SEALED_BLOCKS || search->find_pages) {
         resting -= resting > 0;
         return false;
     }

@@ -119,7 +119,8 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
     /* A program that is taking its heap apart has no use for what an audit would release, and
      * writes to every page that it would arm. The audit waits until it grows again or goes quiet.
      */
-    if (facts->discount && facts->shrunk_bytes > limit / PREPARING_SHARE / 2) {
+    if (facts->discount && facts->young != YOUNG_ALWAYS &&
+        facts->shrunk_bytes > limit / PREPARING_SHARE / 2) {
         if (facts->growing && bytes > limit / CONCURRENT_SHARE)
             return URGENCY_DUE;
         bytes = excess(bytes, facts->shrunk_bytes);

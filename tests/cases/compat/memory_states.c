@@ -167,7 +167,7 @@ CASE_WITH(near_the_mapping_limit, "ratio=4,floor=32M")
 {
     static word globals[VICTIMS];
     static void *large[64];
-    churn(100 * MIB);
+    churn(GIB); /* so that audits of the mode's own kind have run */
     use_up_mappings(40);
     for (size_t i = 0; i < COUNT(large); i++)
         large[i] = filled(MIB, (int)i);
