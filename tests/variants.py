@@ -22,6 +22,7 @@ from support import BUILD, CC, EMULATOR, LIBRARY, ROOT, TESTS
 native = pytest.mark.skipif(bool(EMULATOR), reason="this runs native tools")
 
 PREPROCESSOR_FLAGS = ["-I.", "-Iinclude", "-Isrc", "-Igc", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"]
+PREPROCESSOR_FLAGS += ['-DBINDIR="/nowhere/bin"', '-DLIBDIR="/nowhere/lib"']
 
 
 @dataclass(frozen=True)
