@@ -4,14 +4,13 @@
 #include "heap/survey.h"
 #include "os/aliases.h"
 #include "os/aside.h"
-#include "os/budget.h"
 #include "os/limits.h"
 #include "os/unseen.h"
 #include "world/remembered.h"
 
 /* The remembered mappings serve for so many stops before they are listed again, and after a miss
  * they rest for as many as they have missed lately. */
-enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32, MANY_SEALED_BLOCKS = 8 };
+enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32 };
 
 enum { MANY_STACKS = 16 };
 #define STACK_GROWTH_BYTES (64 * KIB)
@@ -22,6 +21,7 @@ static range_set last_pages;
 struct search {
     struct roots *roots;
     page_finder *find_pages;
+    bool must_list;
     range_set hidden, heap;
     range_set stack_pointers; /* a byte each */
     const char *failure;
@@ -98,8 +98,7 @@ static bool all_is_remembered(struct search *search)
 static bool find_without_listing(struct search *search)
 {
     static unsigned hits, misses, resting = 1;
-    /* Only a listing tells whether the mappings of sealed blocks have to be given back. */
-    if (resting || budget_spent(ON_SEALED) >= MANY_SEALED_BLOCKS || search->find_pages) {
+    if (resting || search->must_list) {
         resting -= resting > 0;
         return false;
     }
@@ -183,7 +182,10 @@ const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity
                        page_finder *find_pages)
 {
     *roots = (struct roots){0};
-    struct search search = {.roots = roots, .find_pages = find_pages};
+    /* Whoever insists on an audit may be short of mappings, which only a listing counts. */
+    struct search search = {.roots = roots,
+                            .find_pages = find_pages,
+                            .must_list = find_pages || curiosity == CURIOUS_OF_ALL};
 
     /* Holding these, we stop no thread in the middle of changing what they guard. */
     lock_acquire(&registry_lock);

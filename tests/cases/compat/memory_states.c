@@ -2,6 +2,7 @@
 #include "bystander.h"
 #include "kernel_features.h"
 #include "victims.h"
+#include <dlfcn.h>
 #include <malloc.h>
 
 /* Locking must not make the allocator's reserves of address space resident. */
@@ -183,6 +184,10 @@ CASE_WITH(held_blocks_give_mappings_back, "ratio=4,floor=32M")
 {
     static void *volatile large[64];
     churn(2 * GIB); /* so that audits of the mode's own kind have run */
+
+    /* Or the background thread might audit meanwhile, and the loop below take what it gave back. */
+    int (*audit)(void) = dlsym(RTLD_DEFAULT, "markus_audit");
+    must(!audit || audit() == 0);
     for (size_t i = 0; i < COUNT(large); i++)
         large[i] = filled(2 * MIB, 1);
     use_up_mappings(40);
