@@ -7,14 +7,15 @@ release, each of which the model would report.
 import errno
 import functools
 import re
+import shutil
 import signal
 import subprocess
 
 import pytest
 
-from catalog import Mode, case, selection
+from catalog import Mode, case, require_tracker, selection
 from model_runs import INLINE, run_model, tallies
-from support import CC, ROOT, compile_program, run
+from support import CC, COMMAND, LINK_MARKUS, ROOT, compile_program, run
 from variants import Edit, build_variant, native
 
 pytestmark = native
@@ -26,13 +27,23 @@ USED = {name for path in SOURCES for name in re.findall(r"\bsys\((\w+),", path.r
 # The first is the macro's parameter. getpid and gettid always succeed. kill only passes on a
 # SIGSEGV that another process sent during a stop. The failure of getsockopt is the library's way to
 # learn that a descriptor is no socket. If ppoll fails, an interrupted call stays as the kernel left
-# it.
-EXEMPT = {"name", "getpid", "gettid", "kill", "getsockopt", "ppoll"}
+# it. exit_group does not return. Only setuid programs lead to readlinkat, only deadly signals and
+# tagged forks to the timers, and only a kernel without close_range to unshare. A failure of
+# sigaltstack is the program's own, and is passed on.
+EXEMPT = {"name", "getpid", "gettid", "kill", "getsockopt", "ppoll", "exit_group", "readlinkat"}
+EXEMPT |= {"timer_create", "timer_settime", "timer_delete", "unshare", "sigaltstack"}
+
+# Calls that only the report of a bug makes, and the second kind only on the background thread.
+IN_REPORTS = {"dup3", "execveat", "recvfrom", "sendmsg", "sendto", "setpgid", "shutdown", "socket"}
+IN_REPORTS |= {"socketpair", "wait4", "getuid", "geteuid", "getgid", "getegid"}
+IN_BACKGROUND_REPORTS = {"pidfd_open", "pidfd_getfd"}
+IN_CORRECT_PROGRAMS = sorted(USED - EXEMPT - IN_REPORTS - IN_BACKGROUND_REPORTS)
 
 # Calls that the model does not lead to, or not in every run.
 IN_OTHER_CASES = {
     "prlimit64": "compat/many_large",
-    "rt_sigpending": "compat/transfers/socket_send",
+    "rt_sigpending": "stops/blocked/one_signal_serves_for_a_whole_wait",
+    "sched_getparam": "stops/manners/markers_started_by_a_batch_thread",
 }
 
 # Fallbacks, and the calls whose failure leads to each.
@@ -101,15 +112,48 @@ def check_survival(call, error, one_in, tmp_path, record_property):
     record_property("fault runs", 1)
 
 
-@pytest.mark.parametrize(("call", "error"), selection(sorted(USED - EXEMPT), ERRORS))
+@pytest.mark.parametrize(("call", "error"), selection(IN_CORRECT_PROGRAMS, ERRORS))
 def test_call_fails_now_and_then(call, error, tmp_path, record_property):
     check_survival(call, error, 4, tmp_path, record_property)
 
 
-@pytest.mark.parametrize(("call", "error"), selection(sorted(USED - EXEMPT), ERRORS[::-1]))
+@pytest.mark.parametrize(("call", "error"), selection(IN_CORRECT_PROGRAMS, ERRORS[::-1]))
 def test_call_always_fails(call, error, tmp_path, record_property):
     one_in = 2 if error == "EINTR" and call in RETRIED_AFTER_EINTR else 1
     check_survival(call, error, one_in, tmp_path, record_property)
+
+
+def run_to_report(call, argv, options, folder):
+    """The variant lies as in a build folder, where a report finds the command that names frames."""
+    faults = with_faults(rule(call, "EPERM"))
+    (folder / ".libs").mkdir()
+    shutil.copy(COMMAND, folder)
+    library = shutil.copy(faults["library"], folder / ".libs")
+    result = run(
+        argv, options, library=library, env={**faults["env"], "FAULT_MARK": folder / "mark"}
+    )
+    assert (folder / "mark").exists(), f"nothing made the library call {call}"
+    assert result.status == -signal.SIGABRT
+    return result
+
+
+@pytest.mark.parametrize("call", sorted(IN_REPORTS))
+def test_bug_is_reported_though_a_call_fails(call, tmp_path):
+    argv = [compile_program("programs/misuse.c", *LINK_MARKUS), "double_free", 48]
+    options = f"report_journal=1,journal_socket={tmp_path}/absent"
+    assert "markus: double free of " in run_to_report(call, argv, options, tmp_path).stderr
+
+
+@pytest.mark.parametrize("call", sorted(IN_BACKGROUND_REPORTS))
+def test_background_thread_is_heard_though_a_call_fails(call, tmp_path):
+    require_tracker()
+    argv = [
+        compile_program("programs/defences.c", *LINK_MARKUS),
+        "write_then_concurrent_audit",
+        100,
+    ]
+    result = run_to_report(call, argv, "hardened=1,audit=concurrent", tmp_path)
+    assert "markus: write after free of " in result.stderr
 
 
 def test_a_heap_that_may_be_lost_gets_a_clear_message():

@@ -27,7 +27,7 @@ def seeds(target):
         return [
             *Path("/proc/self/maps").read_text().splitlines(True),
             smaps[:2000],
-            "A" * 200 + "\n",
+            "A" * 4400 + "\n",
         ]
     table = (ROOT / "src" / "format" / "options.def").read_text()
     settings = re.findall(r'^[A-Z]+\((\w+), (?:"(\w+)")?', table, re.MULTILINE)
@@ -47,7 +47,7 @@ def fuzz(folder, target, runs, *edits):
     corpus.mkdir()
     for number, text in enumerate(seeds(target)):
         (corpus / str(number)).write_text(text)
-    argv = [fuzzer, corpus, "-seed=1", f"-runs={runs}", "-max_len=4096", "-timeout=20"]
+    argv = [fuzzer, corpus, "-seed=1", f"-runs={runs}", "-max_len=4500", "-timeout=20"]
     return run(
         argv,
         library=None,

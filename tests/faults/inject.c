@@ -1,7 +1,8 @@
 /* Linked into a variant of the library, in the way of every system call that it makes.
  *
  * FAULTS="NUMBER ERRNO ONE_IN SPARED ..." makes call NUMBER fail with ERRNO once in ONE_IN times,
- * after its first SPARED uses. At exit, says how often the first rule applied. */
+ * after its first SPARED uses. At exit, says how often the first rule applied. For a process that
+ * will not exit, the folder FAULT_MARK is made when it first does. */
 #include "base/sys.h"
 
 #include <linux/futex.h>
@@ -45,7 +46,8 @@ long faulty_syscall(long number, long a, long b, long c, long d, long e, long f)
     for (struct rule *rule = rules; rule < rules + MOST_RULES && rule->error; rule++) {
         if (rule->number != number || !is_due(rule))
             continue;
-        rule->failures++;
+        if (!rule->failures++ && rule == rules && getenv("FAULT_MARK"))
+            arch_syscall(SYS_mkdirat, AT_FDCWD, (long)getenv("FAULT_MARK"), 0700, 0, 0, 0);
         /* Linux gives a descriptor up whatever close answers, and never loses a wake-up. */
         if (number == SYS_close || (number == SYS_futex && b == FUTEX_WAKE_PRIVATE))
             arch_syscall(number, a, b, c, d, e, f);
