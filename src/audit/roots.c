@@ -138,18 +138,20 @@ static const char *find_by_listing(struct search *search)
 /* All that takes descriptors. */
 static void look(void *argument)
 {
-    static size_t mappings;
+    static size_t mappings, file_mappings;
     struct search *search = argument;
     struct memory *memory = &search->roots->memory;
     limits_count_processors(true);
     listing_open(memory);
+    memory->mappings = mappings;
+    memory->file_mappings = file_mappings;
     if (find_without_listing(search)) {
         hide(&search->roots->pages, &search->hidden);
         memory->listed = true;
-        memory->mappings = mappings;
     } else {
         search->failure = find_by_listing(search);
         mappings = memory->mappings;
+        file_mappings = memory->file_mappings;
     }
     listing_close(memory);
     if (!search->find_pages)

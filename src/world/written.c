@@ -17,9 +17,10 @@
 /* With no way to tell which pages exist, reading more than this would do the program real harm. */
 #define MOST_BLIND_BYTES (64 * GIB)
 
-/* Beyond this, counting the heap's pages costs more than a listing. */
-#define MOST_COUNTED_BYTES (256 * MIB)
-enum { COUNTER_TRIALS = 4 };
+/* Counting the pages in this much costs as much as listing a mapping of a file and asking about it.
+ */
+#define COUNTED_BYTES_PER_MAPPING (128 * KIB)
+enum { COUNTER_TRIALS = 4, MOST_DENSE_RANGES = 256 };
 
 static _Atomic bool faults_are_served;
 
@@ -55,15 +56,33 @@ static size_t ask_about(int pagemap, enum page_query query, const range_set *ask
     return blind_bytes;
 }
 
+/* Where nearly every page exists, mincore is several times quicker than the pagemap. Takes what it
+ * has answered for out of `ranges`. */
+static void guess_dense(const struct memory *memory, range_set *ranges, range_set *found)
+{
+    LOCAL_RANGES(dense);
+    LOCAL_RANGES(answer);
+    ranges_copy(&dense, ranges);
+    ranges_intersect(&dense, &memory->dense);
+    if (!dense.count || dense.count > MOST_DENSE_RANGES || !sandbox_allows_extras())
+        return;
+    for_each (range, &dense)
+        if (pagemap_guess(*range, &answer))
+            return;
+    ranges_unite(found, &answer);
+    ranges_subtract(ranges, &dense);
+}
+
 const char *written_pages(const struct memory *memory, const range_set *ranges, range_set *found)
 {
+    LOCAL_RANGES(rest);
+    ranges_copy(&rest, ranges);
+    guess_dense(memory, &rest, found);
     LOCAL_RANGES(anonymous);
     for_each (mapping, &memory->anonymous)
         if (mapping->end - mapping->start >= OWN_QUERY_BYTES)
             ranges_add(&anonymous, mapping->start, mapping->end);
-    ranges_intersect(&anonymous, ranges);
-    LOCAL_RANGES(rest);
-    ranges_copy(&rest, ranges);
+    ranges_intersect(&anonymous, &rest);
     ranges_subtract(&rest, &anonymous);
 
     size_t blind_bytes = ask_about(memory->pagemap, PAGES_EXISTING, &anonymous, found) +
@@ -118,7 +137,7 @@ bool written_all_within(const struct memory *memory, const range_set *places, ra
     size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;
 
     /* The second count catches a page that the kernel, or we, added or took away meanwhile. */
-    bool whole = count <= MOST_COUNTED_BYTES &&
+    bool whole = count <= memory->file_mappings * COUNTED_BYTES_PER_MAPPING &&
                  !ask_about(memory->pagemap, PAGES_RESIDENT, places, found) && !found->failed &&
                  ranges_bytes(found) == count && count_own_bytes(status) == count;
     sys(close, status);

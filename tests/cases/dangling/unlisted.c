@@ -37,8 +37,11 @@ static word *reserve_apart(void)
     return (word *)(start + 32 * MIB);
 }
 
+/* Among many mappings, audits go by what they remember. A shared one never joins a neighbour. */
 static void let_audits_settle(void)
 {
+    for (int i = 0; i < 1000; i++)
+        map_anonymous(PAGE, MAP_SHARED);
     churn(50 * MIB);
 }
 
