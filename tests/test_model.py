@@ -189,7 +189,9 @@ KEEP_WRITABLE = Wrap(
 def test_place_that_is_forgotten_without_descriptors_is_caught(place):
     library = build_variant(KEEP_WRITABLE, FORGETFUL[place])
     settings = {**STARVED, "operations": 100 * QUICK}
-    assert f"{REUSED} {place}" in run_model(INLINE, settings=settings, library=library).stderr
+    result = run_model(INLINE, settings=settings, library=library, env=NO_STACK_CACHE)
+    # The pointer may have moved on by the time that its block is handed out.
+    assert REUSED in result.stderr, str(result)
 
 
 @native
