@@ -162,7 +162,7 @@ bool own_thread_start(unsigned place, const char *name, void (*body)(void *), vo
 void await_thread_gone(pid_t id)
 {
     enum { SPINS = 100, MOST_TRIES = 20000, NAP_NS = 20000 };
-    for (int tries = 0; tries < MOST_TRIES && !sys_thread_is_gone(process_id(), id); tries++)
+    for (int tries = 0; tries < MOST_TRIES && sys(tgkill, process_id(), id, 0) == 0; tries++)
         if (tries >= SPINS)
             sys_nap(NAP_NS);
 }
