@@ -20,8 +20,8 @@ CPU = "max,pauth-impdef=on"  # Arm's own way to sign a return address is very sl
 pytestmark = [
     needs(f"{HOST}-gcc", f"{HOST}-g++", "qemu-aarch64"),
     pytest.mark.skipif(bool(EMULATOR), reason="already under emulation"),
-    pytest.mark.parametrize("page_kib", [4, 16, 64]),
 ]
+EVERY_PAGE_SIZE = pytest.mark.parametrize("page_kib", [4, 16, 64])
 
 # What qemu-user 7.2 cannot run, by cause.
 BEYOND_EMULATION = {
@@ -78,11 +78,13 @@ def emulate(build, page_kib, files, wanted, churn_divisor):
     assert re.match(r"\d+ passed", summary)
 
 
+@EVERY_PAGE_SIZE
 def test_guarantee_and_misuse(cross_build, page_kib):
     wanted = "test_default_options and (dangling or misuse) and not moving"
     emulate(cross_build, page_kib, ["cases"], wanted, 16)
 
 
+@EVERY_PAGE_SIZE
 def test_registers_of_waiting_threads(cross_build, page_kib):
     every = "test_case and held/ and not wakes" if page_kib == 4 else "test_case and each_kind"
     emulate(cross_build, page_kib, ["stops"], every, 16)
@@ -93,17 +95,20 @@ def test_one_heap(cross_build):
 
 
 @pytest.mark.full
+@EVERY_PAGE_SIZE
 def test_every_case(cross_build, page_kib):
     emulate(cross_build, page_kib, ["cases"], "test_default_options or test_marker_threads", 4)
 
 
 @pytest.mark.full
+@EVERY_PAGE_SIZE
 def test_modes_and_controls(cross_build, page_kib):
     wanted = "dangling/ and (test_mode or fails_without_the_scan)"
     emulate(cross_build, page_kib, ["cases"], wanted, 16)
 
 
 @pytest.mark.full
+@EVERY_PAGE_SIZE
 def test_interface_options_and_reports(cross_build, page_kib):
     wanted = "test_interface or test_options or test_reports"
     emulate(cross_build, page_kib, ["cases", "options", "reports"], wanted, 1)

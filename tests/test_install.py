@@ -75,7 +75,7 @@ def test_clone_built_in_place(tmp_path):
     clone, prefix = tmp_path / "clone", tmp_path / "prefix"
     tool("git", "clone", "--depth=1", ROOT.as_uri(), clone)
     tool("autoreconf", "-i", cwd=clone)
-    tool("./configure", f"--prefix={prefix}", "LLVM_CONFIG=/bin/false", cwd=clone)
+    tool("./configure", f"--prefix={prefix}", "LLVM_CONFIG=/bin/false", "CFLAGS=-O0", cwd=clone)
     tool("make", JOBS, cwd=clone)
     tool("make", "install", cwd=clone)
     shutil.rmtree(clone)

@@ -1,6 +1,7 @@
 """The soak, for seconds. That is too short for anything to level off, so that is tested apart."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -19,7 +20,8 @@ def test_subject_runs_and_is_audited(subject):
         pytest.skip("firefox-esr is not installed")
     if subject == "model":
         require_tracker()
-    summary = SUBJECTS[subject][0](seconds=3, share=2).summary()
+    arguments = SimpleNamespace(options=FREQUENT_AUDITS, firefox="firefox-esr")
+    summary = SUBJECTS[subject][0](3, 2, arguments).summary()
     assert summary["audits"] > 0 and summary["bytes_released"] > summary["bytes_freed"] / 2
     assert all(summary[name][-1] > 0 for name in SLACK)
 
