@@ -102,7 +102,7 @@ int pages_percent_present(uintptr_t start, size_t size)
     uint8_t present[MOST_ASKED];
     size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
     start += (size / page_bytes - count) / 2 * page_bytes;
-    if (page_bytes != SMALLEST_PAGE_BYTES || !sandbox_allows_extras() ||
+    if (!count || page_bytes != SMALLEST_PAGE_BYTES || !sandbox_allows_extras() ||
         sys(mincore, start, count * page_bytes, present))
         return -1;
     for (size_t i = 0; i < count; i++)
