@@ -127,8 +127,10 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
     }
     if (!policy_favours_young(lessons, facts))
         return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
+    /* However large the heap, as in a forked worker, no more piles up than in a long epoch. */
+    size_t preparing = min_size(limit / PREPARING_SHARE, MOST_EPOCH_BYTES / 2);
     if (!facts->history_whole || !lessons->has_tracked)
-        return grade(bytes, limit / PREPARING_SHARE, 2 * limit / PREPARING_SHARE, desperate);
+        return grade(bytes, preparing, 2 * preparing, desperate);
     if (!plan.young)
         return grade(bytes, 0, limit, desperate);
     size_t epoch = clamp_size(limit / EPOCHS_PER_LIMIT, LEAST_EPOCH_BYTES, MOST_EPOCH_BYTES);
