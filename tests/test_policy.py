@@ -132,3 +132,12 @@ def test_failing_audits_hold_nobody_up_and_come_less_often(policy, first_audit):
         assert policy.plan(facts).urgency == 1
         gaps.append((facts["freed_resident"] - before) // MIB)
     assert gaps == [1, 2, 4, 8]
+
+
+@pytest.mark.parametrize(("regrown", "urgency"), [(1, 1), (150, 3)])
+def test_heap_that_grows_back_is_held_to_the_limit(policy, first_audit, regrown, urgency):
+    """200 MiB have been freed, with no audit. Only what has grown back since counts as urgent."""
+    facts = {**first_audit["facts"], "audit": CONCURRENT, "tracker": 1, "young": 0}
+    facts |= {"freed_resident": 200 * MIB, "shrunk_bytes": (200 - regrown) * MIB}
+    facts |= {"live_bytes": regrown * MIB, "heap_bytes": (200 + regrown) * MIB}
+    assert policy.plan({**facts, "growing": 1}).urgency == urgency

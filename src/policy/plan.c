@@ -100,6 +100,24 @@ static enum audit_mode wanted_mode(const struct lessons *lessons, const struct f
                                                                                  : AUDIT_CONCURRENT;
 }
 
+static enum urgency concurrent_urgency(const struct lessons *lessons, const struct facts *facts,
+                                       struct plan plan, size_t bytes, size_t limit,
+                                       size_t desperate)
+{
+    if (!policy_favours_young(lessons, facts))
+        return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
+    /* However large the heap, as in a forked worker, no more piles up than in a long epoch. */
+    size_t preparing = min_size(limit / PREPARING_SHARE, MOST_EPOCH_BYTES / 2);
+    if (!facts->history_whole || !lessons->has_tracked)
+        return grade(bytes, preparing, 2 * preparing, desperate);
+    if (!plan.young)
+        return grade(bytes, 0, limit, desperate);
+    size_t epoch = clamp_size(limit / EPOCHS_PER_LIMIT, LEAST_EPOCH_BYTES, MOST_EPOCH_BYTES);
+    epoch = min_size(epoch, limit / CONCURRENT_SHARE);
+    return grade(excess(bytes, lessons->resident.old), epoch,
+                 min_size(EPOCHS_UNTIL_OVERDUE * epoch, limit), desperate);
+}
+
 static enum urgency resident_urgency(const struct lessons *lessons, const struct facts *facts,
                                      struct plan plan, size_t limit)
 {
@@ -118,25 +136,16 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
 
     /* A program that is taking its heap apart has no use for what an audit would release, and
      * writes to every page that it would arm. The audit waits until it grows again or goes quiet.
-     */
+     * What it has grown back counts in full, or it could outrun that audit. */
+    enum urgency least = URGENCY_NONE;
     if (facts->discount && facts->young != YOUNG_ALWAYS &&
         facts->shrunk_bytes > limit / PREPARING_SHARE / 2) {
         if (facts->growing && bytes > limit / CONCURRENT_SHARE)
-            return URGENCY_DUE;
+            least = URGENCY_DUE;
         bytes = excess(bytes, facts->shrunk_bytes);
     }
-    if (!policy_favours_young(lessons, facts))
-        return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
-    /* However large the heap, as in a forked worker, no more piles up than in a long epoch. */
-    size_t preparing = min_size(limit / PREPARING_SHARE, MOST_EPOCH_BYTES / 2);
-    if (!facts->history_whole || !lessons->has_tracked)
-        return grade(bytes, preparing, 2 * preparing, desperate);
-    if (!plan.young)
-        return grade(bytes, 0, limit, desperate);
-    size_t epoch = clamp_size(limit / EPOCHS_PER_LIMIT, LEAST_EPOCH_BYTES, MOST_EPOCH_BYTES);
-    epoch = min_size(epoch, limit / CONCURRENT_SHARE);
-    return grade(excess(bytes, lessons->resident.old), epoch,
-                 min_size(EPOCHS_UNTIL_OVERDUE * epoch, limit), desperate);
+    enum urgency urgency = concurrent_urgency(lessons, facts, plan, bytes, limit, desperate);
+    return urgency > least ? urgency : least;
 }
 
 struct plan policy_plan(const struct lessons *lessons, const struct facts *facts)
