@@ -2,7 +2,6 @@
 
 #include "base/sys.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -119,21 +118,13 @@ void report_flush(void)
 }
 
 /* Through whichever thread has one, since the main thread may have ended. Not for a socket. */
-static long reopen_stderr(void)
+static bool reopen_stderr(pid_t thread, void *result)
 {
-    _Alignas(struct dirent64) char entries[REPORT_BYTES];
-    int folder = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
-    long fd = -ENOENT;
-    for (long got; fd < 0 && (got = sys(getdents64, folder, entries, sizeof entries)) > 0;) {
-        for (long at = 0; fd < 0 && at < got;) {
-            const struct dirent64 *entry = (const void *)(entries + at);
-            char path[64];
-            snprintf(path, sizeof path, "/proc/self/task/%.16s/fd/2", entry->d_name);
-            fd = sys_open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK);
-            at += entry->d_reclen;
-        }
-    }
-    return fd;
+    char path[64];
+    long *fd = result;
+    snprintf(path, sizeof path, "/proc/self/task/%d/fd/2", thread);
+    *fd = sys_open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK);
+    return *fd < 0;
 }
 
 void report_take_stderr(void)
@@ -144,7 +135,7 @@ void report_take_stderr(void)
     long process = sys(prctl, PR_GET_SECCOMP) ? -EPERM : sys(pidfd_open, sys_getpid(), 0);
     long fd = process < 0 ? process : sys(pidfd_getfd, process, STDERR_FILENO, 0);
     if (fd < 0)
-        fd = reopen_stderr();
+        sys_each_thread(reopen_stderr, &fd);
     if (fd >= 0 && fd != STDERR_FILENO)
         sys(dup3, fd, STDERR_FILENO, 0);
     deferring = false;

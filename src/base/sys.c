@@ -1,6 +1,8 @@
 #include "base/sys.h"
 
+#include <dirent.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
@@ -86,6 +88,24 @@ long sys_read_file(const char *path, char *text, size_t size)
     sys(close, fd);
     text[got > 0 ? got : 0] = '\0';
     return got;
+}
+
+bool sys_each_thread(bool (*visit)(pid_t id, void *context), void *context)
+{
+    int folder = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
+    if (folder < 0)
+        return false;
+    _Alignas(struct dirent64) char entries[8 * KIB];
+    bool going_on = true;
+    long got;
+    while (going_on && (got = sys(getdents64, folder, entries, sizeof entries)) > 0)
+        for (long at = 0; going_on && at < got;
+             at += ((struct dirent64 *)(entries + at))->d_reclen) {
+            pid_t id = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
+            going_on = !id || visit(id, context);
+        }
+    sys(close, folder);
+    return going_on && got == 0;
 }
 
 uint64_t sys_random(void)

@@ -39,6 +39,13 @@ static inline bool sys_thread_is_gone(pid_t process, pid_t thread)
     return sys(tgkill, process, thread, 0) == -ESRCH;
 }
 
+/* The clock that counts a thread's processor time. */
+static inline clockid_t sys_thread_clock(pid_t thread)
+{
+    enum { OF_THREAD = 4, AS_SCHEDULED = 2, KIND_BITS = 3 };
+    return (clockid_t)(~(unsigned)thread << KIND_BITS | OF_THREAD | AS_SCHEDULED);
+}
+
 static inline long sys_status_of(int fd, struct stat *status)
 {
     return sys(newfstatat, fd, "", status, AT_EMPTY_PATH);
@@ -83,6 +90,10 @@ long sys_write_all(int fd, const void *buffer, size_t size);
 
 /* Reads the start of a file as a string. Returns its length or -errno. */
 long sys_read_file(const char *path, char *text, size_t size);
+
+/* Visits the threads that /proc lists, until `visit` returns false. Returns whether it came to the
+ * end. Takes a descriptor meanwhile, and 8 KiB of stack. */
+bool sys_each_thread(bool (*visit)(pid_t id, void *context), void *context);
 
 /* Never fails: without getrandom it mixes the clock with the kernel's gift at exec. */
 uint64_t sys_random(void);

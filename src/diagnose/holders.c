@@ -10,7 +10,6 @@
 #include "os/work.h"
 #include "scan/kernel.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -136,33 +135,28 @@ static void read_mapping(const struct mapping *mapping, void *context)
 }
 
 /* The kernel shows the stack pointer of a thread that is blocked, as the last number but one. */
-static void note_thread(struct search *search, const char *name)
+static bool note_thread(pid_t thread, void *context)
 {
+    struct search *search = context;
     char path[64], text[256];
-    uint32_t id = (uint32_t)strtoul(name, NULL, 10);
+    uint32_t id = (uint32_t)thread;
     snprintf(path, sizeof path, "/proc/self/task/%u/syscall", id);
-    if (!id || id == search->threads[0].id || search->thread_count == MOST_THREADS ||
+    if (id == search->threads[0].id || search->thread_count == MOST_THREADS ||
         sys_read_file(path, text, sizeof text) <= 0 || !strchr(text, ' '))
-        return;
+        return true;
     *strrchr(text, ' ') = '\0';
     const char *number = strrchr(text, ' ');
     search->threads[search->thread_count].id = id;
     search->threads[search->thread_count++].sp = number ? strtoul(number, NULL, 16) : 0;
+    return true;
 }
 
 static void note_threads(struct search *search)
 {
-    _Alignas(struct dirent64) char entries[4 * KIB];
     search->threads[0].id = search->finding->here.thread;
     search->threads[0].sp = search->frame.sp;
     search->thread_count = 1;
-    int folder = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
-    if (folder < 0)
-        return;
-    for (long got; (got = sys(getdents64, folder, entries, sizeof entries)) > 0;)
-        for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen)
-            note_thread(search, ((struct dirent64 *)(entries + at))->d_name);
-    sys(close, folder);
+    sys_each_thread(note_thread, search);
 }
 
 void holders_find(struct finding *finding, struct frame frame, struct range ours)

@@ -10,8 +10,7 @@
  */
 static bool is_off_processor(pid_t thread)
 {
-    enum { CLOCK_OF_THREAD = 6 };
-    clockid_t clock = (clockid_t)(~(unsigned)thread << 3 | CLOCK_OF_THREAD);
+    clockid_t clock = sys_thread_clock(thread);
     struct timespec first = {0}, second = {0};
     return !sys(clock_gettime, clock, &first) && !sys(clock_gettime, clock, &second) &&
            first.tv_sec == second.tv_sec && first.tv_nsec == second.tv_nsec;

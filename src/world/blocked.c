@@ -22,9 +22,8 @@ static enum curiosity curiosity, last_curiosity;
 /* 0 if it cannot be read. */
 static uint64_t processor_time(pid_t id)
 {
-    enum { OF_THREAD = 4, AS_SCHEDULED = 2, KIND_BITS = 3 };
     struct timespec time = {0};
-    sys(clock_gettime, (clockid_t)(~(unsigned)id << KIND_BITS | OF_THREAD | AS_SCHEDULED), &time);
+    sys(clock_gettime, sys_thread_clock(id), &time);
     return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 

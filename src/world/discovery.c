@@ -7,7 +7,6 @@
 #include "os/unseen.h"
 #include "world/threads.h"
 
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,11 +59,27 @@ bool discovery_finds_emulator(void)
 struct search {
     pid_t caller;
     enum discovery outcome;
+    pid_t reader;
+    bool saw_caller, missed_some;
 };
 
 static bool is_news(pid_t id, pid_t caller)
 {
     return id > 0 && id != caller && !own_thread_has_id(id) && !thread_find(id);
+}
+
+static bool take_listed(pid_t id, void *context)
+{
+    struct search *search = context;
+    search->saw_caller |= id == search->caller;
+    if (id == search->reader || !is_news(id, search->caller) ||
+        sys_thread_is_gone(process_id(), id))
+        return true;
+    struct thread *thread = threads_add(id);
+    search->missed_some |= !thread;
+    if (thread)
+        thread->inert = discovery_finds_inert(id);
+    return true;
 }
 
 static void read_list(void *argument)
@@ -74,30 +89,11 @@ static void read_list(void *argument)
         search->outcome = DISCOVERY_MEANINGLESS;
         return;
     }
-    int fd = sys_open("/proc/self/task", O_RDONLY | O_DIRECTORY);
-    if (fd < 0)
-        return;
-
-    _Alignas(struct dirent64) char entries[8 * KIB];
-    pid_t reader = sys_gettid();
-    bool saw_caller = false, recorded_all = true;
-    long got;
-    while ((got = sys(getdents64, fd, entries, sizeof entries)) > 0)
-        for (long at = 0; at < got; at += ((struct dirent64 *)(entries + at))->d_reclen) {
-            pid_t id = (pid_t)strtol(entries + at + offsetof(struct dirent64, d_name), NULL, 10);
-            saw_caller |= id == search->caller;
-            if (id == reader || !is_news(id, search->caller) ||
-                sys_thread_is_gone(process_id(), id))
-                continue;
-            struct thread *thread = threads_add(id);
-            recorded_all &= thread != NULL;
-            if (thread)
-                thread->inert = discovery_finds_inert(id);
-        }
-    sys(close, fd);
+    search->reader = sys_gettid();
+    bool whole = sys_each_thread(take_listed, search);
 
     /* A /proc from another PID namespace numbers the threads differently. */
-    if (got == 0 && saw_caller && recorded_all)
+    if (whole && search->saw_caller && !search->missed_some)
         search->outcome = DISCOVERY_DONE;
 }
 
@@ -129,7 +125,7 @@ static enum discovery probe_ids(pid_t caller, size_t missing)
 
 enum discovery discover_threads(size_t missing)
 {
-    struct search search = {sys_gettid(), DISCOVERY_FAILED};
+    struct search search = {.caller = sys_gettid(), .outcome = DISCOVERY_FAILED};
     unseen_run(read_list, &search);
     return search.outcome == DISCOVERY_FAILED ? probe_ids(search.caller, missing) : search.outcome;
 }
