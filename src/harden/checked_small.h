@@ -84,7 +84,7 @@ ALWAYS_INLINE void *checked_try_allocate(size_t size)
     if (unlikely((size >= SMALL_MAX_BYTES) | (last >= classes.small_limit) | checks.serialised))
         return NULL;
     struct bin *bin = cache_ready_bin(last);
-    if (unlikely(!bin) && !(bin = context_ready_bin(classes.of_last_byte[last >> GRANULE_SHIFT])))
+    if (unlikely(!bin))
         return NULL;
     return checked_take(bin, size, classes.lead_bytes, bin->slot_bytes - checked_least_bytes(size));
 }

@@ -3,6 +3,7 @@
 #define MARKUS_HEAP_CACHE_H
 
 #include "heap/nursery.h"
+#include "heap/segregation.h"
 
 #include <sys/types.h>
 
@@ -45,8 +46,9 @@ ALWAYS_INLINE struct cache *cache_announce(size_t wanted_byte)
 ALWAYS_INLINE struct bin *cache_ready_bin(size_t wanted_byte)
 {
     struct cache *cache = cache_announce(wanted_byte);
-    struct bin *bin = &cache->bins[classes.of_last_byte[wanted_byte >> GRANULE_SHIFT]];
-    return likely(!load_relaxed(&cache->shut) && bin->free_slots) ? bin : NULL;
+    unsigned number = classes.of_last_byte[wanted_byte >> GRANULE_SHIFT];
+    struct bin *bin = &cache->bins[number];
+    return likely(!load_relaxed(&cache->shut) && bin->free_slots) ? bin : context_ready_bin(number);
 }
 
 /* Puts free slots in one of the caller's bins. NULL when out of memory. */

@@ -15,7 +15,7 @@ ALWAYS_INLINE void *red_zones_try_allocate(size_t size, bool zeroed, bool tagged
         return NULL;
     size_t last = size + RED_ZONE_BYTES - 1;
     struct bin *bin = cache_ready_bin(last);
-    if (unlikely(!bin) && !(bin = context_ready_bin(classes.of_last_byte[last >> GRANULE_SHIFT])))
+    if (unlikely(!bin))
         return NULL;
     size_t slot = lowest_bit(bin->free_slots), slot_bytes = bin->slot_bytes;
     *note_of_slot((void *)&bin->states[slot]) = note_make(0, slot_bytes - size);

@@ -109,8 +109,7 @@ ALWAYS_INLINE struct bin *tags_ready_bin(size_t request)
 {
     if (unlikely(request >= tags_fast.limit))
         return NULL;
-    struct bin *bin = cache_ready_bin(request);
-    return likely(bin) ? bin : context_ready_bin(classes.of_last_byte[request >> GRANULE_SHIFT]);
+    return cache_ready_bin(request);
 }
 
 ALWAYS_INLINE void *tags_take(struct bin *bin)
