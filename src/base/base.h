@@ -29,6 +29,11 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
+enum { SMALLEST_PAGE_BYTES = 4096 };
+
+/* A multiplier that spreads a word over the high bits of the product. */
+#define GOLDEN_RATIO ((uint64_t)0x9e3779b97f4a7c15)
+
 #define NS_PER_US ((uint64_t)1000)
 #define NS_PER_MS ((uint64_t)1000000)
 #define NS_PER_S ((uint64_t)1000000000)

@@ -163,9 +163,7 @@ static void say_first_line(struct job *job)
 
 static uint64_t mix_in(uint64_t hash, const struct trace *trace)
 {
-    for (size_t i = 0; i < trace->depth; i++)
-        hash = ((hash << 5 | hash >> 59) ^ trace->frames[i]) * 0x9e3779b97f4a7c15;
-    return hash + 1;
+    return unwind_hash(hash, trace->frames, trace->depth) + 1;
 }
 
 /* A program that goes on may meet one bug without end. Returns NULL if this is news. */

@@ -3,13 +3,12 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "diagnose/unwind.h"
+#include "os/guard.h"
 #include "os/layout.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-enum { ADVICE_GUARD_INSTALL = 102 }; /* newer than some supported headers */
 
 /* Of the kernel's mappings, the program keeps a quarter. */
 enum { USUAL_MOST_MAPPINGS = 65530, PROGRAM_SHARE = 4 };

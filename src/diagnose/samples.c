@@ -25,7 +25,7 @@ THREAD_LOCAL int32_t slow_calls_until_sample = FIRST_GAP;
 static struct sample *place_for(uintptr_t block)
 {
     return (struct sample *)regions[REGION_SAMPLES].start +
-           (block * 0x9e3779b97f4a7c15 >> (64 - SAMPLE_BITS));
+           (block * GOLDEN_RATIO >> (64 - SAMPLE_BITS));
 }
 
 static bool try_lock(struct sample *sample)

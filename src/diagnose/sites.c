@@ -64,10 +64,7 @@ uint32_t site_number(const struct site *site)
     if (!lock_held(LOCK_AUDIT) || at / sizeof(uint64_t) >= INT32_MAX ||
         !region_grow(REGION_STACK_TRACES, at + sizeof(struct entry)))
         return 0;
-    uint64_t hash = site->thread;
-    for (size_t i = 0; i < site->depth; i++)
-        hash = ((hash << 5 | hash >> 59) ^ site->frames[i]) * 0x9e3779b97f4a7c15;
-
+    uint64_t hash = unwind_hash(site->thread, site->frames, site->depth);
     uint32_t *bucket =
         (uint32_t *)regions[REGION_STACK_TRACES].start + (hash >> (64 - BUCKET_BITS));
     for (uint32_t number = *bucket; number; number = entry_numbered(number)->next) {

@@ -8,7 +8,7 @@
 #include <linux/futex.h>
 #include <string.h>
 
-enum { LEAST_PAGE_BYTES = 4096, MOST_PAGES_BRIDGED = 32, RULE_BITS = 14, MOST_OWN_FRAMES = 32 };
+enum { MOST_PAGES_BRIDGED = 32, RULE_BITS = 14, MOST_OWN_FRAMES = 32 };
 
 /* Above these bits, a return address may carry a signature. */
 #define CODE_MASK (((uintptr_t)1 << 48) - 1)
@@ -29,7 +29,7 @@ static bool page_is_readable(uintptr_t page)
 
 static bool pages_are_readable(uintptr_t start, uintptr_t end)
 {
-    for (; start < end; start += LEAST_PAGE_BYTES)
+    for (; start < end; start += SMALLEST_PAGE_BYTES)
         if (!page_is_readable(start))
             return false;
     return true;
@@ -38,7 +38,7 @@ static bool pages_are_readable(uintptr_t start, uintptr_t end)
 bool unwind_peek(uintptr_t address, void *copy, size_t size)
 {
     if (address > CODE_MASK ||
-        !pages_are_readable(align_down(address, LEAST_PAGE_BYTES), address + size))
+        !pages_are_readable(align_down(address, SMALLEST_PAGE_BYTES), address + size))
         return false;
     memcpy(copy, (const void *)address, size);
     return true;
@@ -51,8 +51,8 @@ void unwind_distrust_stack(void)
 
 static NOINLINE bool widen_readable(uintptr_t address)
 {
-    const size_t reach = (size_t)MOST_PAGES_BRIDGED * LEAST_PAGE_BYTES;
-    uintptr_t page = align_down(address, LEAST_PAGE_BYTES), end = page + LEAST_PAGE_BYTES;
+    const size_t reach = (size_t)MOST_PAGES_BRIDGED * SMALLEST_PAGE_BYTES;
+    uintptr_t page = align_down(address, SMALLEST_PAGE_BYTES), end = page + SMALLEST_PAGE_BYTES;
     if (!page_is_readable(page))
         return false;
     if (page - readable_end < reach && pages_are_readable(readable_end, page)) {
@@ -105,7 +105,7 @@ ALWAYS_INLINE struct rule rule_for(uintptr_t pc)
     if (unlikely(!load_acquire(&region->mapped)) && !region_grow(REGION_FRAME_RULES, bytes))
         return find_rule(pc, NULL);
     struct kept_rule *kept =
-        (struct kept_rule *)region->start + (pc * 0x9e3779b97f4a7c15 >> (64 - RULE_BITS));
+        (struct kept_rule *)region->start + (pc * GOLDEN_RATIO >> (64 - RULE_BITS));
     uint64_t bits = load_relaxed(&kept->rule);
     if (unlikely((load_relaxed(&kept->rule_xor_pc) ^ bits) != pc))
         return find_rule(pc, kept);
@@ -185,4 +185,11 @@ uint32_t unwind_list(struct frame frame, uint64_t *frames, uint32_t most)
         frames[depth++] = frame.pc;
     while (depth < most && step(&frame));
     return depth;
+}
+
+uint64_t unwind_hash(uint64_t hash, const uint64_t *frames, size_t depth)
+{
+    for (size_t i = 0; i < depth; i++)
+        hash = ((hash << 5 | hash >> 59) ^ frames[i]) * GOLDEN_RATIO;
+    return hash;
 }

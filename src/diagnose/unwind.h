@@ -21,6 +21,9 @@ bool unwind_step(struct frame *frame);
  * outside the library. */
 void unwind_seek(struct frame *frame, const void *caller);
 
+/* Mixes a list of frames into `hash`. */
+uint64_t unwind_hash(uint64_t hash, const uint64_t *frames, size_t depth);
+
 /* Lists that frame and its callers. Returns how many. */
 uint32_t unwind_list(struct frame frame, uint64_t *frames, uint32_t most);
 

@@ -26,7 +26,6 @@ ALWAYS_INLINE void canary_write(uintptr_t at)
 ALWAYS_INLINE bool canary_is_intact(uintptr_t start, size_t size)
 {
     /* What lies before a page may not be readable. */
-    enum { SMALLEST_PAGE_BYTES = 4096 };
     return likely(*(const canary_word *)(start + size) == canary_for(start + size)) &&
            likely(start % SMALLEST_PAGE_BYTES == 0 || classes.gap_bytes ||
                   !((const char *)start)[-1]);

@@ -38,8 +38,7 @@ INTERNAL const struct segregation *segregation; /* NULL without pools */
 
 ALWAYS_INLINE size_t context_hash(uint64_t context, unsigned number, unsigned shift)
 {
-    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    return (context ^ (uint64_t)number << 32) * golden_ratio >> shift;
+    return (context ^ (uint64_t)number << 32) * GOLDEN_RATIO >> shift;
 }
 
 ALWAYS_INLINE struct context_bin **context_bucket(const struct context_table *table,

@@ -7,9 +7,6 @@
 
 #include <sys/mman.h>
 
-/* Newer than some supported headers. */
-enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE = 103 };
-
 static bool unmark(uintptr_t start, size_t size)
 {
     return sys(madvise, start, size, ADVICE_GUARD_REMOVE) == 0;

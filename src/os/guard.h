@@ -4,6 +4,9 @@
 
 #include "base/base.h"
 
+/* Newer than some supported headers. */
+enum { ADVICE_GUARD_INSTALL = 102, ADVICE_GUARD_REMOVE = 103 };
+
 enum guard {
     GUARD_NONE,
     GUARD_MARKED, /* in the page tables, which costs no mapping: Linux 6.13, and unlocked memory */

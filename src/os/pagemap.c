@@ -30,7 +30,7 @@ enum {
 
 /* The bit above these says that the page is present. */
 enum { ENTRY_IS_EXCLUSIVE = 56, ENTRY_IS_GUARD = 58, ENTRY_IS_FILE = 61, ENTRY_IS_SWAPPED = 62 };
-enum { BATCH = 1024, SMALLEST_PAGE_BYTES = 4096 };
+enum { BATCH = 1024 };
 
 int pagemap_open(void)
 {

@@ -98,7 +98,7 @@ bool pages_discard(uintptr_t start, size_t size)
 
 int pages_percent_present(uintptr_t start, size_t size)
 {
-    enum { MOST_ASKED = 256, SMALLEST_PAGE_BYTES = 4096 };
+    enum { MOST_ASKED = 256 };
     uint8_t present[MOST_ASKED];
     size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
     start += (size / page_bytes - count) / 2 * page_bytes;

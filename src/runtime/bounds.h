@@ -16,7 +16,7 @@ size_t bounds_check(uintptr_t address, size_t size, bool write);
 /* The test that compiled code makes inline. It reads no page but that of `start`. */
 ALWAYS_INLINE bool bounds_looks_clear(const void *start, size_t size)
 {
-    enum { SMALLEST_PAGE_BYTES = 4096, LONGEST_BYTES = 2 * RED_ZONE_BYTES };
+    enum { LONGEST_BYTES = 2 * RED_ZONE_BYTES };
     const volatile uint8_t *bytes = start;
     return size - 1 < LONGEST_BYTES &&
            (uintptr_t)start % SMALLEST_PAGE_BYTES + size <= SMALLEST_PAGE_BYTES &&

@@ -14,7 +14,7 @@ static _Atomic pid_t holder;
 
 uint64_t masked_lock_acquire(void)
 {
-    uint64_t signal_mask = sys_signal_mask(SIG_BLOCK, ~SIGNAL_BIT(SIGSYS));
+    uint64_t signal_mask = sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);
     pid_t process = sys_getpid(), expected = 0;
     for (unsigned naps = 0; !atomic_compare_exchange_strong(&holder, &expected, process); naps++) {
         sys_nap(NAP_NS);

@@ -3,6 +3,7 @@
 #include "audit/audit.h"
 #include "base/sys.h"
 #include "libc/alloc/malloc.h"
+#include "os/guard.h"
 #include "os/layout.h"
 #include "os/next.h"
 #include "os/pages.h"
@@ -79,10 +80,9 @@ void after_mprotect(bool noted, void *address, size_t size, int protection, long
 
 void before_madvise(void *address, size_t size, int advice)
 {
-    enum { GUARD_INSTALL = 102 };
     if (advice == MADV_DONTFORK)
         listing_note_dontfork();
-    if (advice == GUARD_INSTALL || advice == MADV_DONTFORK || advice == MADV_WIPEONFORK)
+    if (advice == ADVICE_GUARD_INSTALL || advice == MADV_DONTFORK || advice == MADV_WIPEONFORK)
         note_change(address, size);
 }
 
