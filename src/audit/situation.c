@@ -48,14 +48,14 @@ static size_t freed_resident(size_t retired)
 
 void situation_gather(struct facts *facts)
 {
-    size_t retired = load_relaxed(&usage.retired);
+    size_t retired = load_relaxed(&usage.retired), live_bytes = usage_live_bytes();
 #define FROM_OPTION(name) .name = option(name),
     *facts = (struct facts){
         POLICY_OPTIONS(FROM_OPTION).heap_bytes = usage_heap_bytes(),
-        .live_bytes = usage_live_bytes(),
+        .live_bytes = live_bytes,
         .idle_bytes = usage_idle_bytes(),
         .unmapped_bytes = load_relaxed(&usage.unmapped),
-        .shrunk_bytes = shrunk_bytes(usage_live_bytes()),
+        .shrunk_bytes = shrunk_bytes(live_bytes),
         .freed_resident = freed_resident(retired),
         .freed_unmapped = load_relaxed(&usage.freed_unmapped) + retired,
         .address_bytes = address_bytes(),

@@ -19,9 +19,10 @@ __attribute__((constructor(101))) static void construct(void)
     next_look_up_all();
     if (startup_unless_excluded()) {
         fork_install_handlers();
-        if (malloc_reaches_us() && !free_is_ours())
+        bool reached = malloc_reaches_us();
+        if (reached && !free_is_ours())
             audit_note_wrapped_free();
-        const char *obstacle = malloc_reaches_us() ? NULL : firefox_adopt();
+        const char *obstacle = reached ? NULL : firefox_adopt();
         if (obstacle) {
             report("%s is not protected: %s", program_name(), obstacle);
             facts_say(FACT_obstacle, obstacle);
