@@ -11,14 +11,14 @@ from support import ROOT
 pytestmark = needs_compiler
 
 TABLE = (ROOT / "src/format/protections.def").read_text()
-BUILT = re.findall(r"^PROTECTION\((\w+), true", TABLE, re.M)
+PROTECTIONS = re.findall(r"^PROTECTION\((\w+),", TABLE, re.M)
 
 
 def combinations():
     """By default, all protections together at each level, and each alone at -O2."""
-    for count in range(1, len(BUILT) + 1):
-        for chosen, level in itertools.product(itertools.combinations(BUILT, count), LEVELS):
-            usual = count == len(BUILT) or (count == 1 and level == "-O2")
+    for count in range(1, len(PROTECTIONS) + 1):
+        for chosen, level in itertools.product(itertools.combinations(PROTECTIONS, count), LEVELS):
+            usual = count == len(PROTECTIONS) or (count == 1 and level == "-O2")
             yield pytest.param(",".join(chosen), level, marks=() if usual else pytest.mark.full)
 
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 const struct protection_info protection_table[PROTECTION_COUNT] = {
-#define PROTECTION(name, built, summary) {#name, built, summary},
+#define PROTECTION(name, summary) {#name, summary},
 #include "format/protections.def"
 #undef PROTECTION
 };

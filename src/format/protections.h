@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 enum protection {
-#define PROTECTION(name, built, summary) PROTECTION_##name,
+#define PROTECTION(name, summary) PROTECTION_##name,
 #include "format/protections.def"
 #undef PROTECTION
     PROTECTION_COUNT
@@ -18,7 +18,6 @@ enum protection {
 
 struct protection_info {
     const char *name;
-    bool built;
     const char *summary;
 };
 

@@ -20,7 +20,7 @@ namespace
 cl::bits<protection> protectOption("markus-protect", cl::CommaSeparated,
                                    cl::desc("The protections that markus adds"),
                                    cl::ValuesClass({
-#define PROTECTION(name, built, summary) clEnumValN(PROTECTION_##name, #name, summary),
+#define PROTECTION(name, summary) clEnumValN(PROTECTION_##name, #name, summary),
 #include "format/protections.def"
 #undef PROTECTION
                                    }));

@@ -97,11 +97,6 @@ static unsigned chosen_protections(const char *list)
     if (!chosen)
         fail("the list of protections is empty; there are: %s",
              protections_text(ALL_PROTECTIONS, all));
-    for (unsigned i = 0; i < PROTECTION_COUNT; i++)
-        if (chosen >> i & 1 && !protection_table[i].built)
-            fail("this version of markus does not have the protection '%s'; choose others with "
-                 "--protect=LIST",
-                 protection_table[i].name);
     return chosen;
 }
 
