@@ -1,7 +1,8 @@
 #include "summary.h"
 
+#include "writer.h"
+
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,59 +70,51 @@ void summary_read_memory(struct summary *summary, const char *status)
     summary->peak_bytes = bytes_after(status, "\nVmHWM:");
 }
 
-__attribute__((format(printf, 2, 3))) static void add(char *text, const char *format, ...)
-{
-    size_t used = strlen(text);
-    va_list values;
-    va_start(values, format);
-    vsnprintf(text + used, SUMMARY_BYTES - used, format, values);
-    va_end(values);
-}
-
-static void write_memory(const struct summary *summary, char *text)
+static void write_memory(const struct summary *summary, struct writer *out)
 {
     const struct markus_stats *stats = &summary->stats;
     if (summary->peak_bytes)
-        add(text, "  memory      %s at its peak, %s resident now\n",
-            amount_of_bytes(summary->peak_bytes).text,
-            amount_of_bytes(summary->resident_bytes).text);
-    add(text, "  live        %s\n", amount_of_bytes(stats->bytes_live).text);
-    add(text, "  quarantine  %s", amount_of_bytes(stats->bytes_quarantined).text);
+        writer_put(out, "  memory      %s at its peak, %s resident now\n",
+                   amount_of_bytes(summary->peak_bytes).text,
+                   amount_of_bytes(summary->resident_bytes).text);
+    writer_put(out, "  live        %s\n", amount_of_bytes(stats->bytes_live).text);
+    writer_put(out, "  quarantine  %s", amount_of_bytes(stats->bytes_quarantined).text);
     if (stats->bytes_unmapped)
-        add(text, "; %s of it takes no memory", amount_of_bytes(stats->bytes_unmapped).text);
+        writer_put(out, "; %s of it takes no memory", amount_of_bytes(stats->bytes_unmapped).text);
     if (stats->bytes_held)
-        add(text, "; %s is still pointed to", amount_of_bytes(stats->bytes_held).text);
-    add(text, "\n  freed       %s in all", amount_of_bytes(stats->bytes_freed).text);
+        writer_put(out, "; %s is still pointed to", amount_of_bytes(stats->bytes_held).text);
+    writer_put(out, "\n  freed       %s in all", amount_of_bytes(stats->bytes_freed).text);
     if (stats->bytes_released)
-        add(text, "; %s of it cleared for reuse",
-            amount_of_share(stats->bytes_released, stats->bytes_freed).text);
-    add(text, "\n");
+        writer_put(out, "; %s of it cleared for reuse",
+                   amount_of_share(stats->bytes_released, stats->bytes_freed).text);
+    writer_put(out, "\n");
 }
 
-static void write_time(const struct summary *summary, char *text)
+static void write_time(const struct summary *summary, struct writer *out)
 {
     const struct markus_stats *stats = &summary->stats;
     if (!stats->audits && !stats->abandoned_audits) {
-        add(text, "  audits      none was needed\n");
+        writer_put(out, "  audits      none was needed\n");
         return;
     }
-    add(text, "  audits      %" PRIu64 ", in %s (%s of the time)", stats->audits,
-        amount_of_time(stats->audit_us).text,
-        amount_of_share(stats->audit_us, summary->elapsed_us).text);
+    writer_put(out, "  audits      %" PRIu64 ", in %s (%s of the time)", stats->audits,
+               amount_of_time(stats->audit_us).text,
+               amount_of_share(stats->audit_us, summary->elapsed_us).text);
     if (stats->abandoned_audits)
-        add(text, "; %" PRIu64 " more could not finish", stats->abandoned_audits);
-    add(text, "\n  pauses      %" PRIu64 ", in %s (%s of the time); the longest %s\n",
-        stats->pauses, amount_of_time(stats->pause_total_us).text,
-        amount_of_share(stats->pause_total_us, summary->elapsed_us).text,
-        amount_of_time(stats->pause_max_us).text);
+        writer_put(out, "; %" PRIu64 " more could not finish", stats->abandoned_audits);
+    writer_put(out, "\n  pauses      %" PRIu64 ", in %s (%s of the time); the longest %s\n",
+               stats->pauses, amount_of_time(stats->pause_total_us).text,
+               amount_of_share(stats->pause_total_us, summary->elapsed_us).text,
+               amount_of_time(stats->pause_max_us).text);
     if (stats->throttled_us)
-        add(text, "  waits       %s outside the pauses, summed over the threads\n",
-            amount_of_time(stats->throttled_us).text);
+        writer_put(out, "  waits       %s outside the pauses, summed over the threads\n",
+                   amount_of_time(stats->throttled_us).text);
 }
 
 void summary_write(const struct summary *summary, char text[static SUMMARY_BYTES])
 {
-    text[0] = '\0';
-    write_memory(summary, text);
-    write_time(summary, text);
+    struct writer out = {.size = SUMMARY_BYTES};
+    out.text = text;
+    write_memory(summary, &out);
+    write_time(summary, &out);
 }

@@ -99,11 +99,9 @@ char *pools_in_words(unsigned pools)
         char *remedy = pool->variable ? text_format("--no-own-pools or %s=%s turns it off",
                                                     pool->variable, pool->off)
                                       : text_format("it has no switch");
-        char *longer = text_format("%s%sobjects in %s are reused at once (%s)", words ? words : "",
-                                   words ? "; " : "", pool->name, remedy);
+        text_append(&words, "%sobjects in %s are reused at once (%s)", words ? "; " : "",
+                    pool->name, remedy);
         free(remedy);
-        free(words);
-        words = longer;
     }
     return words;
 }

@@ -46,13 +46,6 @@ void moveToClassStacks(llvm::Module &, const Locals &);
 std::vector<llvm::GlobalVariable *> findUnsafeGlobals(llvm::Module &);
 void addRedZones(llvm::Module &, llvm::ArrayRef<llvm::GlobalVariable *>);
 
-// An ifunc's resolver runs before the loader has set up thread-local storage or calls to us.
-inline bool isResolver(const llvm::Function &function)
-{
-    return any_of(function.users(),
-                  [](const llvm::User *user) { return llvm::isa<llvm::GlobalIFunc>(user); });
-}
-
 } // namespace markus
 
 #endif

@@ -29,6 +29,13 @@ inline bool isInstrumented(const llvm::Function &function)
            !function.hasFnAttribute(llvm::Attribute::DisableSanitizerInstrumentation);
 }
 
+// An ifunc's resolver runs before the loader has set up thread-local storage or calls to us.
+inline bool isResolver(const llvm::Function &function)
+{
+    return any_of(function.users(),
+                  [](const llvm::User *user) { return llvm::isa<llvm::GlobalIFunc>(user); });
+}
+
 // Marks an access that a pass has made, which the passes after it leave alone.
 template <typename Access> Access *markOwn(Access *access)
 {

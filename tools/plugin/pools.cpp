@@ -147,12 +147,6 @@ class ContextTracker
                 instrument(*function, cycle);
     }
 
-    // The loader calls those before thread-local variables work.
-    static bool isResolver(const Function &function)
-    {
-        return any_of(function.users(), [](const User *user) { return isa<GlobalIFunc>(user); });
-    }
-
     // Whether a caller might go on without setting the word again.
     static bool mustRestore(const Function &function, const Cycle &cycle)
     {

@@ -1,14 +1,12 @@
 /* markus cc and markus c++: clang, with the plugin and the library added. */
 #include <errno.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "child.h"
 #include "commands.h"
 #include "config.h"
 #include "format/protections.h"
@@ -217,27 +215,11 @@ static bool will_link(const char *clang, const struct invocation *invocation)
     add_all(&question, invocation->passed.list, invocation->passed.count);
     words_add(&question, NULL);
 
-    int ends[2];
-    posix_spawn_file_actions_t actions;
-    if (pipe2(ends, O_CLOEXEC) != 0 || posix_spawn_file_actions_init(&actions) != 0)
+    int status;
+    char *phases = child_capture_all((const char *const *)question.list, &status);
+    if (!phases)
         fail_to_run(clang, errno);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    pid_t child;
-    int error = posix_spawnp(&child, clang, &actions, NULL, question.list, environ);
-    if (error)
-        fail_to_run(clang, error);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-
-    FILE *answer = fdopen(ends[0], "r");
-    char *phases = NULL;
-    size_t capacity = 0;
-    if (!answer)
-        fail_to_run(clang, errno);
-    bool links = getdelim(&phases, &capacity, '\0', answer) > 0 && strstr(phases, ": linker, {");
-    fclose(answer);
-    waitpid(child, NULL, 0);
+    bool links = strstr(phases, ": linker, {");
     free(phases);
     free(question.list);
     return links;
