@@ -40,20 +40,13 @@ FLAGS = ["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-fno-builtin",
 INCLUDE_FOLDERS = [ROOT / "include", TESTS / "cases"]
 
 
-def compile_program(source, *flags):
-    """Returns the executable (with -shared, the library) made from one C or C++ file.
-
-    A relative `source` is taken from tests/. The result is cached in the build folder.
-    """
-    source = TESTS / source
-    compiler = [*CXX, "-std=c++17"] if source.suffix == ".cpp" else [*CC, "-std=gnu11"]
-    includes = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
-    command = [*compiler, *FLAGS, *includes, str(source), *map(str, flags)]
-
-    digest = hashlib.sha256(repr(command).encode() + source.read_bytes())
-    for folder in [*INCLUDE_FOLDERS, source.parent]:
-        for header in sorted(folder.glob("*.h")):
-            digest.update(header.read_bytes())
+def build_once(command, source, include_folders, tools=()):
+    """Returns what `command` makes of `source`, cached until it, a header or a tool changes."""
+    folders = [*include_folders, source.parent]
+    headers = [header for folder in folders for header in sorted(folder.glob("*.h"))]
+    digest = hashlib.sha256(repr(command).encode())
+    for path in [*tools, source, *headers]:
+        digest.update(path.read_bytes())
     program = BUILD / "test-programs" / digest.hexdigest()[:16] / source.stem
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +56,18 @@ def compile_program(source, *flags):
         assert done.returncode == 0, f"{shlex.join(command)}\n{done.stderr}"
         partial.replace(program)
     return program
+
+
+def compile_program(source, *flags):
+    """Returns the executable (with -shared, the library) made from one C or C++ file.
+
+    A relative `source` is taken from tests/. The result is cached in the build folder.
+    """
+    source = TESTS / source
+    compiler = [*CXX, "-std=c++17"] if source.suffix == ".cpp" else [*CC, "-std=gnu11"]
+    includes = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
+    command = [*compiler, *FLAGS, *includes, str(source), *map(str, flags)]
+    return build_once(command, source, INCLUDE_FOLDERS)
 
 
 @dataclass

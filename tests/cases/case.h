@@ -278,4 +278,11 @@ __attribute__((constructor)) static void follow_environment(void)
         churn_divisor = strtoul(divisor, NULL, 10);
 }
 
+static inline bool is_asleep(pid_t id)
+{
+    char path[64], text[512];
+    snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);
+    return strstr(read_text(path, text, sizeof text), ") S ");
+}
+
 #endif

@@ -236,4 +236,36 @@ UNMASKING_WAITS(DEFINE_WAIT)
 RESTARTED_WAITS(DEFINE_WAIT)
 TERMINAL_WAITS(DEFINE_WAIT)
 
+/* A thread that makes one of them. A list of these ends with one that has no name. */
+struct waiter {
+    const char *name;
+    int (*wait)(long ms);
+    long ms;
+    pthread_t thread;
+    atomic_int id, ended;
+    int error;
+    double took;
+    long wakeups;
+};
+
+#define WAITER(label, call) {.name = #label, .wait = wait_in_##label},
+#define EACH(waiter, list) for (struct waiter *waiter = list; waiter->name; waiter++)
+
+static void mark_ended(void *waiter)
+{
+    ((struct waiter *)waiter)->ended = true;
+}
+
+static void *wait_once(void *arg)
+{
+    struct waiter *waiter = arg;
+    double began = seconds(CLOCK_MONOTONIC);
+    pthread_cleanup_push(mark_ended, waiter);
+    waiter->id = gettid();
+    waiter->error = waiter->wait(waiter->ms);
+    waiter->took = seconds(CLOCK_MONOTONIC) - began;
+    pthread_cleanup_pop(true);
+    return NULL;
+}
+
 #endif

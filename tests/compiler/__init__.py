@@ -1,15 +1,11 @@
 """Builds programs with `markus cc`, and checks what the plugin makes of IR."""
 
-import hashlib
-import os
 import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support import BUILD, COMMAND, EMULATOR, ROOT, TESTS, run
+from support import BUILD, COMMAND, EMULATOR, ROOT, TESTS, build_once, run
 
 HERE = TESTS / "compiler"
 PLUGIN = BUILD / "markus-plugin.so"
@@ -36,20 +32,7 @@ def build(source, protect, *flags):
     command = [COMMAND, "c++" if source.suffix == ".cpp" else "cc", f"--protect={protect}"]
     command += ["-pthread", "-D_GNU_SOURCE=", *(f"-I{folder}" for folder in folders)]
     command = [str(word) for word in (*command, source, *flags)]
-
-    digest = hashlib.sha256(repr(command).encode())
-    headers = [header for folder in folders for header in sorted(folder.glob("*.h"))]
-    for path in [PLUGIN, COMMAND, source, *headers]:
-        digest.update(path.read_bytes())
-    program = BUILD / "test-programs" / digest.hexdigest()[:16] / source.stem
-    if not program.exists():
-        program.parent.mkdir(parents=True, exist_ok=True)
-        # Another pytest worker may be compiling the same file.
-        partial = program.with_name(f"partial-{os.getpid()}")
-        done = subprocess.run([*command, "-o", partial], capture_output=True, text=True)
-        assert done.returncode == 0, f"{shlex.join(command)}\n{done.stderr}"
-        partial.replace(program)
-    return program
+    return build_once(command, source, folders, [PLUGIN, COMMAND])
 
 
 def run_built(program, *arguments, options="", **keywords):

@@ -6,24 +6,11 @@
 
 enum { SHORT_MS = 500, LONG_MS = 1000 * 1000 };
 
-struct waiter {
-    const char *name;
-    int (*wait)(long ms);
-    long ms;
-    pthread_t thread;
-    atomic_int id, ended;
-    int error;
-    double took;
-};
-
-#define WAITER(label, call) {.name = #label, .wait = wait_in_##label},
 static struct waiter library[] = {LIBRARY_WAITS(WAITER){0}}, sockets[] = {SOCKET_WAITS(WAITER){0}},
                      raw[] = {RAW_WAITS(WAITER){0}}, endless[] = {ENDLESS_WAITS(WAITER){0}},
                      unmasking[] = {UNMASKING_WAITS(WAITER){0}},
                      restarted[] = {RESTARTED_WAITS(WAITER){0}},
                      terminals[] = {TERMINAL_WAITS(WAITER){0}};
-
-#define EACH(waiter, list) for (struct waiter *waiter = list; waiter->name; waiter++)
 
 static char complaints[400];
 
@@ -34,33 +21,9 @@ static void complain_if(bool wrong, const struct waiter *waiter, const char *how
         snprintf(complaints + used, sizeof complaints - used, " %s %s;", waiter->name, how);
 }
 
-static void mark_ended(void *waiter)
-{
-    ((struct waiter *)waiter)->ended = true;
-}
-
-static void *wait_once(void *arg)
-{
-    struct waiter *waiter = arg;
-    double began = seconds(CLOCK_MONOTONIC);
-    pthread_cleanup_push(mark_ended, waiter);
-    waiter->id = gettid();
-    waiter->error = waiter->wait(waiter->ms);
-    waiter->took = seconds(CLOCK_MONOTONIC) - began;
-    pthread_cleanup_pop(true);
-    return NULL;
-}
-
 static void ignore(int number)
 {
     (void)number;
-}
-
-static bool is_asleep(const struct waiter *waiter)
-{
-    char path[64], text[512];
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", waiter->id);
-    return strstr(read_text(path, text, sizeof text), ") S ");
 }
 
 static void begin(struct waiter *list, long ms)
@@ -71,7 +34,7 @@ static void begin(struct waiter *list, long ms)
     EACH (waiter, list) {
         waiter->ms = ms;
         waiter->thread = start(wait_once, waiter);
-        await(waiter->ended || is_asleep(waiter), nap(1));
+        await(waiter->ended || is_asleep(waiter->id), nap(1));
     }
 }
 

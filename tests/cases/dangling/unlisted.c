@@ -1,32 +1,12 @@
 /* The only pointers are where no listing of the mappings has seen them: it is out of date, or no
  * descriptor is free to make one. */
+#include "registers.h"
 #include "victims.h"
 
-/* Out of sight of the wrappers, as glibc's and Go's own calls are. */
-static long inline_call(long number, long a, long b, long c, long d, long e)
-{
-#ifdef __x86_64__
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-#else
-    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
-    register long x5 __asm__("x5") = 0;
-    __asm__ volatile("svc 0"
-                     : "+r"(x0)
-                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
-                     : "memory");
-    return x0;
-#endif
-}
-
+/* INLINE is out of sight of the wrappers, as glibc's and Go's own calls are. */
 static void protect_unseen(word *place, int protection)
 {
-    must(inline_call(SYS_mprotect, (long)place, (long)PAGE, protection, 0, 0) == 0);
+    must(INLINE(mprotect, place, PAGE, protection) == 0);
 }
 
 /* Far from all that is mapped, so that no query for a neighbour takes it in. */
@@ -49,8 +29,8 @@ CASE(mapped_unseen)
 {
     word *place = reserve_apart();
     let_audits_settle();
-    must(inline_call(SYS_mmap, (long)place, (long)PAGE, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1) == (long)place);
+    must(INLINE(mmap, place, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                -1) == (long)place);
     expect_held_in(place);
 }
 
@@ -60,8 +40,7 @@ CASE(moved_unseen)
     word *from = map_anonymous(PAGE, MAP_PRIVATE), *to = reserve_apart();
     plant(from);
     let_audits_settle();
-    must(inline_call(SYS_mremap, (long)from, (long)PAGE, (long)PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
-                     (long)to) == (long)to);
+    must(INLINE(mremap, from, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, to) == (long)to);
     free_and_expect_no_reuse();
 }
 

@@ -69,36 +69,11 @@ static int wait_on_condition(long ms)
     return 0;
 }
 
-struct waiter {
-    const char *name;
-    int (*wait)(long ms);
-    long ms;
-    pthread_t thread;
-    atomic_int id, ended;
-    int error;
-    double took;
-    long wakeups;
-};
-
-#define WAITER(label, call) {.name = #label, .wait = wait_in_##label},
 static struct waiter inlined[] = {INLINE_WAITS(WAITER){0}}, rings[] = {RING_WAITS(WAITER){0}},
                      gated[] = {LIBRARY_WAITS(WAITER){.name = "condition",
                                                       .wait = wait_on_condition},
                                 {0}},
                      sockets[] = {SOCKET_WAITS(WAITER){0}};
-
-#define EACH(waiter, list) for (struct waiter *waiter = list; waiter->name; waiter++)
-
-static void *wait_once(void *argument)
-{
-    struct waiter *waiter = argument;
-    double began = seconds(CLOCK_MONOTONIC);
-    waiter->id = gettid();
-    waiter->error = waiter->wait(waiter->ms);
-    waiter->took = seconds(CLOCK_MONOTONIC) - began;
-    waiter->ended = true;
-    return NULL;
-}
 
 static void begin(struct waiter *list, long ms)
 {

@@ -24,13 +24,6 @@ static inline void churn_through_audits(unsigned count)
     await(stats().audits >= wanted, churn(churn_divisor * 256 * KIB));
 }
 
-static inline bool is_asleep(pid_t id)
-{
-    char path[64], text[512];
-    snprintf(path, sizeof path, "/proc/self/task/%d/stat", id);
-    return strstr(read_text(path, text, sizeof text), ") S ");
-}
-
 /* The thread sets `id` just before it waits. */
 static inline void await_sleep(const atomic_int *id)
 {
