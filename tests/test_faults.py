@@ -123,9 +123,9 @@ def test_call_always_fails(call, error, tmp_path, record_property):
     check_survival(call, error, one_in, tmp_path, record_property)
 
 
-def run_to_report(call, argv, options, folder):
+def run_to_report(call, argv, options, folder, *more_rules):
     """The variant lies as in a build folder, where a report finds the command that names frames."""
-    faults = with_faults(rule(call, "EPERM"))
+    faults = with_faults(rule(call, "EPERM"), *more_rules)
     (folder / ".libs").mkdir()
     shutil.copy(COMMAND, folder)
     library = shutil.copy(faults["library"], folder / ".libs")
@@ -142,6 +142,13 @@ def test_bug_is_reported_though_a_call_fails(call, tmp_path):
     argv = [compile_program("programs/misuse.c", *LINK_MARKUS), "double_free", 48]
     options = f"report_journal=1,journal_socket={tmp_path}/absent"
     assert "markus: double free of " in run_to_report(call, argv, options, tmp_path).stderr
+
+
+def test_answer_that_is_lost_suppresses_nothing(tmp_path):
+    """Since it cannot be killed, the command ends well, with nothing of its answer read."""
+    argv = [compile_program("programs/misuse.c", *LINK_MARKUS), "double_free", 48]
+    result = run_to_report("recvfrom", argv, "", tmp_path, rule("kill", "EPERM"))
+    assert "freed again by thread" in result.stderr
 
 
 @pytest.mark.parametrize("call", sorted(IN_BACKGROUND_REPORTS))

@@ -132,14 +132,15 @@ static bool run(struct launch *launch, const struct writer *record, struct write
     launch->channel = ends[1];
     pid_t keeper = NEXT(clone)(keep_command, launch->stacks[0] + STACK_BYTES, CLONE_VM, launch);
     sys(close, ends[1]);
-    if (keeper > 0 && !converse(ends[0], record, answer)) {
+    bool heard = keeper > 0 && converse(ends[0], record, answer);
+    if (keeper > 0 && !heard) {
         sys(kill, -keeper, SIGKILL);
         sys(kill, keeper, SIGKILL);
     }
     sys(close, ends[0]);
     while (keeper > 0 && sys(wait4, keeper, &status, __WALL, NULL) == -EINTR)
         continue;
-    return !status;
+    return heard && !status; /* an answer that was lost would pass for a suppression */
 }
 
 bool helper_ask(const char *library_path, const struct writer *record, struct writer *answer)
