@@ -1,13 +1,11 @@
 /* One action for each defence of the hardened heap. The argument is a size. Those that misuse a
  * block print its address first. */
+#include "filters.h"
+#include "kernel_features.h"
 #include "table.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <markus.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 
 static char *volatile block;
 
@@ -212,18 +210,7 @@ CASE(count_fenced)
 /* As before Linux 6.13. */
 static void refuse_light_guards(void)
 {
-    enum { GUARD_INSTALL = 102 };
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_madvise, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-        BPF_JUMP(BPF_JMP | BPF_JEQ, GUARD_INSTALL, 0, 1),
-        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL),
-        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
-    };
-    need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    need(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}) ==
-         0);
+    filter_call(SYS_madvise, GUARD_INSTALL, SECCOMP_RET_ERRNO | EINVAL);
 }
 
 /* Far more guards come and go first than may exist at a time. */

@@ -1,23 +1,8 @@
 /* A huge mapping with a few pages, where the kernel is slow or unable to say which. They hold their
  * blocks, and the rest is neither read nor asked about. */
+#include "filters.h"
 #include "kernel_features.h"
 #include "victims.h"
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-
-static void answer_with(int call, int error)
-{
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    must(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(code), code}) == 0);
-}
 
 static char *reserve(size_t size)
 {
@@ -36,7 +21,7 @@ static size_t bytes_read(void)
 CASE(without_pagemap_scan)
 {
     enum { PAGEMAP_BYTES_PER_GIB = 2 * MIB, SIZE_GIB = 64 };
-    answer_with(SYS_ioctl, ENOTTY);
+    filter_call(SYS_ioctl, ANY_USE, SECCOMP_RET_ERRNO | ENOTTY);
     must(mmap(NULL, 256 * GIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
     reserve(SIZE_GIB * GIB);
     free_and_expect_no_reuse();
@@ -55,7 +40,7 @@ static void read_every_piece(void)
 /* For a library that finds no pagemap. Reading a page here costs only its page table. */
 CASE(with_a_mincore_that_says_nothing)
 {
-    answer_with(SYS_mincore, 0);
+    filter_call(SYS_mincore, ANY_USE, SECCOMP_RET_ERRNO | 0);
     shared_with_child = reserve(4 * GIB);
     free_and_expect_no_reuse();
     check(status_bytes("VmPTE:") < 4 * MIB, "untouched pages were read");

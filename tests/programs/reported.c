@@ -1,12 +1,10 @@
 /* Bugs in awkward places, and correct programs that are hard on the debugging heap. */
+#include "filters.h"
+#include "kernel_features.h"
 #include "table.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 
@@ -51,20 +49,6 @@ static void on_signal(int signal_number)
     opaque(NULL);
 }
 
-static void refuse(int call, uint32_t third_argument, bool any_argument, uint32_t action)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, third_argument, 0, !any_argument),
-        BPF_STMT(BPF_RET | BPF_K, action),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    need(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-    need(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(rules), rules}));
-}
-
 CASE(double_free)
 {
     free_twice();
@@ -105,7 +89,7 @@ CASE(double_free_in_sandbox)
 {
     static const int calls[] = {SYS_clone, SYS_execveat, SYS_socketpair, SYS_socket, SYS_ppoll};
     for (size_t i = 0; i < COUNT(calls); i++)
-        refuse(calls[i], 0, true, SECCOMP_RET_KILL_PROCESS);
+        filter_call(calls[i], ANY_USE, SECCOMP_RET_KILL_PROCESS);
     free_twice();
 }
 
@@ -239,7 +223,7 @@ CASE(use_in_child)
 
 CASE(use_on_old_kernel)
 {
-    refuse(SYS_madvise, 102, false, SECCOMP_RET_ERRNO | EINVAL); /* MADV_GUARD_INSTALL */
+    filter_call(SYS_madvise, GUARD_INSTALL, SECCOMP_RET_ERRNO | EINVAL);
     make_stale(number());
     use_stale();
 }
