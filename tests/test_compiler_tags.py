@@ -12,7 +12,8 @@ from catalog import cases
 from compiler import HERE, LEVELS, build, file_check, needs_compiler, run_built
 from compiler.bug_matrix import DIRECT, TOUCHES, Case, failures
 from model_runs import CONSTANT_AUDITS, tallies
-from support import BUILD, FREQUENT_AUDITS, TESTS, compile_program
+from support import BUILD, FREQUENT_AUDITS, TESTS, compile_program, run
+from variants import Wrap, build_variant
 
 pytestmark = needs_compiler
 
@@ -188,6 +189,22 @@ def test_choice_of_addresses(name):
 @pytest.mark.parametrize("name", re.findall(r"CASE\((\w+)", (HERE / "tags/forks.c").read_text()))
 def test_fork(name, protect):
     assert run_case("tags/forks.c", name, protect=protect).check().stderr == ""
+
+
+@pytest.mark.parametrize("options", ["", "syscalls=basic"])
+def test_fork_starts_over_if_a_stopped_thread_has_its_lock(options):
+    """A thread is too seldom stopped under glibc's own locks, so this fork takes one more."""
+    locking = Wrap(
+        "runtime/heap_copy.h",
+        "void heap_copy_before_fork(bool may_stop)",
+        """
+        extern struct _IO_FILE *stdout;
+        void flockfile(struct _IO_FILE *), funlockfile(struct _IO_FILE *);
+        real(may_stop), flockfile(stdout), funlockfile(stdout);
+        """,
+    )
+    argv = [build("tags/forks.c", "tags", *FLAGS), "another_thread_holds_stdout"]
+    run(argv, options, library=build_variant(locking)).check()
 
 
 # This one reads a freed block, which is reported.

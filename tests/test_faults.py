@@ -27,11 +27,11 @@ USED = {name for path in SOURCES for name in re.findall(r"\bsys\((\w+),", path.r
 # The first is the macro's parameter. getpid and gettid always succeed. kill only passes on a
 # SIGSEGV that another process sent during a stop. The failure of getsockopt is the library's way to
 # learn that a descriptor is no socket. If ppoll fails, an interrupted call stays as the kernel left
-# it. exit_group does not return. Only setuid programs lead to readlinkat, only deadly signals and
-# tagged forks to the timers, and only a kernel without close_range to unshare. A failure of
-# sigaltstack is the program's own, and is passed on.
+# it. exit_group does not return. Only setuid programs lead to readlinkat, only deadly signals to
+# the timers, and only a kernel without close_range to unshare. A failure of sigaltstack is the
+# program's own, and is passed on.
 EXEMPT = {"name", "getpid", "gettid", "kill", "getsockopt", "ppoll", "exit_group", "readlinkat"}
-EXEMPT |= {"timer_create", "timer_settime", "timer_delete", "unshare", "sigaltstack"}
+EXEMPT |= {"timer_create", "timer_settime", "unshare", "sigaltstack"}
 
 # Calls that only the report of a bug makes, and the second kind only on the background thread.
 IN_REPORTS = {"dup3", "execveat", "recvfrom", "sendmsg", "sendto", "setpgid", "shutdown", "socket"}

@@ -10,14 +10,19 @@
 #include "heap/span.h"
 #include "os/aliases.h"
 #include "os/pages.h"
+#include "os/process.h"
 #include "os/protections.h"
+#include "world/gate.h"
 #include "world/remembered.h"
 #include "world/stop.h"
 
 #include <string.h>
 
 #define PATIENCE_NS (250 * NS_PER_MS)
-#define FIRST_WATCH_NS (100 * NS_PER_MS)
+#define FIRST_WATCH_NS (50 * NS_PER_MS)
+
+/* Once it has rung, a signal is on its way to the thread that forks. */
+enum watch_state { WATCH_OFF, WATCH_SET, WATCH_RUNG };
 
 /* Of the one fork that may be under way. */
 static struct {
@@ -26,8 +31,10 @@ static struct {
     size_t spare_bytes;
     bool adopted, stopping, took_registry;
     struct stop stop;
-    int timer;         /* or -1 */
-    uint64_t watch_ns; /* 0 once the watch is over */
+    pid_t thread;
+    _Atomic enum watch_state watch;
+    _Atomic uint64_t rings_at_ns;
+    uint64_t watch_ns; /* 0 once the fork has come */
     uint64_t mask;
     struct kernel_action program_action;
     _Atomic bool sent_meanwhile;
@@ -101,8 +108,21 @@ static void give_signal_back(void)
 
 static void wind_up(void)
 {
-    struct itimerspec once = {.it_value = timespec_from_ns(the.watch_ns)};
-    sys(timer_settime, the.timer, 0, &once, NULL);
+    atomic_store(&the.rings_at_ns, now_ns() + the.watch_ns);
+    atomic_store(&the.watch, WATCH_SET);
+}
+
+/* The stopped threads keep the time, since a filter may forbid timers. A handler that came between
+ * the two steps would wait for the fork, and the fork for the signal. */
+static void ring_if_late(void)
+{
+    if (atomic_load(&the.watch) != WATCH_SET || now_ns() < atomic_load(&the.rings_at_ns))
+        return;
+    uint64_t mask = sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);
+    if (atomic_compare_exchange_strong(&the.watch, &(enum watch_state){WATCH_SET}, WATCH_RUNG) &&
+        sys(tgkill, process_id(), the.thread, SIGSEGV) < 0)
+        atomic_store(&the.watch, WATCH_OFF);
+    sys_signal_mask(SIG_SETMASK, mask);
 }
 
 /* After the handlers, fork takes locks of glibc's that we cannot reach, and a stopped thread may
@@ -122,22 +142,28 @@ static void start_over(void)
 
 static void start_watch(void)
 {
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
-                             .sigev_signo = SIGSEGV,
-                             .sigev_value.sival_ptr = &the,
-                             ._sigev_un._tid = sys_gettid()};
-    if (!the.stopping || !(the.stop.parked + the.stop.held) || option(syscalls) == SYSCALLS_BASIC ||
-        sys(timer_create, CLOCK_MONOTONIC, &event, &the.timer) < 0)
-        return;
+    atomic_store(&gate_on_long_wait, ring_if_late);
+    the.thread = sys_gettid();
     the.watch_ns = FIRST_WATCH_NS;
     wind_up();
+}
+
+/* Our signal must not be left to reach the program's handler. */
+static void end_watch(void)
+{
+    the.watch_ns = 0;
+    for (enum watch_state seen = WATCH_SET;
+         !atomic_compare_exchange_strong(&the.watch, &seen, WATCH_OFF) && seen == WATCH_RUNG;
+         seen = WATCH_SET)
+        sys_nap(NS_PER_MS);
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)context;
     uintptr_t address = (uintptr_t)info->si_addr;
-    if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &the) {
+    if (info->si_code <= 0 && atomic_load(&the.watch) == WATCH_RUNG && sys_gettid() == the.thread) {
+        atomic_store(&the.watch, WATCH_OFF);
         if (the.watch_ns)
             start_over();
     } else if (info->si_code <= 0) {
@@ -163,7 +189,6 @@ void heap_copy_before_fork(bool may_stop)
         sys_nap(NS_PER_MS);
     forking = true;
     the.mask = mask;
-    the.timer = -1;
     the.adopted = false;
     the.stopping = may_stop;
     if ((the.took_registry = may_stop && !lock_held(LOCK_REGISTRY)))
@@ -173,7 +198,8 @@ void heap_copy_before_fork(bool may_stop)
     borrow_signal();
     sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV));
     aliases_set_inherited(false);
-    start_watch();
+    if (may_stop)
+        start_watch();
 }
 
 static void finish(void)
@@ -190,9 +216,7 @@ void heap_copy_after_fork_in_parent(void)
 {
     if (!forking)
         return;
-    the.watch_ns = 0;
-    if (the.timer >= 0)
-        sys(timer_delete, the.timer);
+    end_watch();
     give_signal_back();
     aliases_set_inherited(true);
     if (the.stopping)
@@ -213,7 +237,7 @@ void heap_copy_after_fork_in_child(void)
 {
     if (!forking)
         return;
-    the.watch_ns = 0;
+    atomic_store(&the.watch, WATCH_OFF);
     adopt_copy();
     give_signal_back();
     if (the.stopping)

@@ -64,6 +64,8 @@ static void lend_priority(void)
         sys(futex, &keeper, FUTEX_UNLOCK_PI_PRIVATE);
 }
 
+void (*_Atomic gate_on_long_wait)(void);
+
 void gate_await(struct thread *thread, void (*meanwhile)(void))
 {
     for (uint64_t patience_ns = LEND_PRIORITY_AFTER_NS;;) {
@@ -78,9 +80,14 @@ void gate_await(struct thread *thread, void (*meanwhile)(void))
         if (atomic_load(&stirs) != seen)
             continue;
         patience_ns = CHECK_PROCESS_NS;
-        if (sys_getpid() != process_id() && storage == STORAGE_OWN) /* copied during a stop */
+        if (sys_getpid() != process_id() && storage == STORAGE_OWN) { /* copied during a stop */
             atomic_fetch_and(&thread->state, ~(uint32_t)THREAD_HELD);
-        else if (!(load_relaxed(&thread->state) & THREAD_REQUESTED) && scheduling_is_real_time())
+            return;
+        }
+        void (*on_long_wait)(void) = atomic_load(&gate_on_long_wait);
+        if (on_long_wait)
+            on_long_wait();
+        if (!(load_relaxed(&thread->state) & THREAD_REQUESTED) && scheduling_is_real_time())
             lend_priority();
     }
 }

@@ -34,6 +34,9 @@ struct gated_call {
 /* A higher layer may set this at start-up. It sees each call before the gate does. */
 INTERNAL void (*gate_inspector)(const char *function, const uintptr_t *arguments);
 
+/* If a higher layer sets this, each thread that is held calls it about ten times a second. */
+INTERNAL void (*_Atomic gate_on_long_wait)(void);
+
 /* The program is about to make a task that shares the caller's thread-local storage: until it calls
  * exec, as vfork's child does, or for good. */
 void gate_share_storage(bool for_good);

@@ -1,4 +1,5 @@
 /* The spans are shared memory, and yet a forked child has a heap of its own. */
+#include "filters.h"
 #include "table.h"
 
 #include <pwd.h>
@@ -135,6 +136,31 @@ CASE(other_threads_hold_the_locks_of_fork)
     pthread_t threads[] = {start(look_users_up, NULL), start(look_users_up, NULL),
                            start(fork_too, NULL)};
     for (int i = 0; i < FORKS; i++)
+        reap(fork_to(expect_counts_to_agree), "the child");
+    done = true;
+    for (size_t i = 0; i < COUNT(threads); i++)
+        join(threads[i]);
+}
+
+static void *hog_stdout(void *unused)
+{
+    while (!done) {
+        flockfile(stdout);
+        nap(2);
+        funlockfile(stdout);
+        nap(1);
+    }
+    return unused;
+}
+
+/* For a variant of the library that takes this lock where glibc takes its own. */
+CASE(another_thread_holds_stdout)
+{
+    filter_call(SYS_timer_create, ANY_USE, SECCOMP_RET_KILL_PROCESS);
+    signal(SIGSEGV, on_segv);
+    heap_count = filled(sizeof *heap_count, 0);
+    pthread_t threads[] = {start(hog_stdout, NULL), start(count, NULL)};
+    for (int i = 0; i < FORKS / 2; i++, nap(2))
         reap(fork_to(expect_counts_to_agree), "the child");
     done = true;
     for (size_t i = 0; i < COUNT(threads); i++)
