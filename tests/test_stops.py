@@ -1,5 +1,7 @@
 """The stop: blocked threads are left alone, their registers count, and nobody can tell."""
 
+import sys
+
 import pytest
 
 from catalog import MODES, case, cases, require_markers, selection
@@ -73,6 +75,38 @@ def test_planted_fault_is_caught(fault):
     argv = [compile_program(held.source, *LINK_MARKUS), name, "2000"]
     result = run(argv, held.options, library=build_variant(*edits))
     assert result.status == 1 and REUSED in result.stderr, str(result)
+
+
+@native
+def test_request_that_outlives_its_thread_is_caught():
+    kept = Edit("src/world/threads.c", "deaf ? THREAD_REQUESTED : 0", "THREAD_REQUESTED")
+    reused = case("stops/unstoppable/id_of_one_that_never_answered_is_reused")
+    reused.run().check()
+    assert "never answered" in reused.run(library=build_variant(kept)).stderr
+
+
+# In each stop, a signal comes while the audit waits for a lock. Once let in, it is ignored.
+LONG_WAIT_IN_STOP = Wrap(
+    "world/stop.h",
+    "const char *stop_verify(const struct stop *stop)",
+    """
+    static struct lock taken = {.word = 1 << 30, .rank = LOCK_WORKLIST};
+    sigset_t pending;
+    raise(SIGWINCH);
+    lock_acquire_within(&taken, 50 * NS_PER_MS);
+    if (sigpending(&pending) || !sigismember(&pending, SIGWINCH))
+        __builtin_trap();
+    return real(stop);
+    """,
+)
+
+
+@native
+def test_no_signal_is_let_into_a_stop():
+    breathing = Wrap("os/aside.h", "void aside_hold_signals(bool held)", "")
+    argv = [sys.executable, "-c", "import ctypes; assert not ctypes.CDLL(None).markus_audit()"]
+    run(argv, "audit=inline", library=build_variant(LONG_WAIT_IN_STOP)).check()
+    assert run(argv, "audit=inline", library=build_variant(LONG_WAIT_IN_STOP, breathing)).status < 0
 
 
 @native

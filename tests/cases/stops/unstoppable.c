@@ -169,3 +169,44 @@ CASE(first_thread_of_a_child_has_been_joined)
     must(pthread_create(&thread, &attributes, fork_and_end, NULL) == 0);
     join(thread);
 }
+
+static void *spin_known(void *deaf)
+{
+    if (deaf)
+        INLINE(rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, NULL, sizeof(uint64_t));
+    worker_id = gettid();
+    return spin(NULL);
+}
+
+static void follow_a_deaf_thread(void)
+{
+    pthread_t deaf = start(spin_known, "deaf");
+    await(worker_id, nap(1));
+    await(stats().signals, churn(MIB));
+    done = true;
+    join(deaf);
+
+    pid_t id = atomic_exchange(&worker_id, 0);
+    await(tgkill(getpid(), id, 0) != 0, nap(1));
+    for (int tries = 0; worker_id != id; tries++) { /* the number is free a moment later */
+        need(tries < 100);
+        if (tries) {
+            done = true;
+            nap(10);
+        }
+        int last = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
+        need(last >= 0 && dprintf(last, "%d", id - 1) > 0 && close(last) == 0);
+        done = worker_id = 0;
+        start(spin_known, NULL);
+        await(worker_id, nap(1));
+    }
+    uint64_t signals = stats().signals;
+    check(markus_audit() == 0 && stats().signals > signals,
+          "the new thread is taken for the one that never answered");
+}
+
+CASE_WITH(id_of_one_that_never_answered_is_reused, "audit=inline")
+{
+    need(unshare(CLONE_NEWPID) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0);
+    reap(fork_to(follow_a_deaf_thread), "the child");
+}
