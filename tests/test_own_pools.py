@@ -104,6 +104,26 @@ def test_the_option_protects_objects(pool, flag, outcome):
     assert (pool in result.stderr) == (outcome == "reused")
 
 
+@pytest.mark.parametrize(
+    ("options", "configuration", "outcome"),
+    [
+        ("ratio=8 no-own-pools", "", "held"),
+        ("ratio=8:Own-Pools = off", "", "held"),
+        ("", "own_pools=0", "held"),
+        ("", "[pool_users*]\nown_pools=0", "held"),
+        ("", "[{program}]\nown_pools=0", "held"),
+        ("", "[other]\nown_pools=0", "reused"),
+        ("own_pools=auto", "own_pools=0", "reused"),
+    ],
+)
+def test_the_warning_follows_the_options_in_force(options, configuration, outcome, tmp_path):
+    program, path = compile_program("programs/pool_users.cpp"), tmp_path / "markus.conf"
+    path.write_text(configuration.format(program=program))
+    result = markus("run", program, options=options, env={"MARKUS_CONFIG": path}).check()
+    assert result.stdout.split()[0] == outcome
+    assert ("libstdc++" in result.stderr) == (outcome == "reused")
+
+
 @pytest.mark.parametrize(("program", "pool"), [("python", "pymalloc"), ("php", "Zend")])
 def test_check_names_a_pool_until_it_is_off(program, pool):
     argv = installed_program(WAITING[program])

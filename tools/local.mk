@@ -11,6 +11,8 @@ markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spel
 	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
 	%D%/command/support.c
 
+markus_SOURCES += %D%/command/configuration.c src/format/config_file.c
+
 markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
 
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
@@ -27,7 +29,7 @@ markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/response_fil
 	src/format/protections.c
 
 markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/mistakes.c \
-	%D%/command/doctor/probe.c src/format/config_file.c
+	%D%/command/doctor/probe.c
 
 markus_SOURCES += %D%/command/debug/dangling.c %D%/command/debug/debug.c \
 	%D%/command/debug/fields.c %D%/command/debug/findings.c %D%/command/debug/groups.c \

@@ -61,6 +61,15 @@ bool config_matches(const char *pattern, const char *name)
     return !pattern[strspn(pattern, "*")];
 }
 
+bool config_names(const char *pattern, const char *path, config_filter *is_program)
+{
+    const char *slash = strrchr(path, '/');
+    if (!strchr(pattern, '/'))
+        return config_matches(pattern, slash ? slash + 1 : path);
+    return config_matches(pattern, path) ||
+           (pattern[0] == '/' && !strchr(pattern, '*') && is_program(pattern));
+}
+
 static char *trim(char *text)
 {
     text += strspn(text, BLANKS);

@@ -54,10 +54,7 @@ static bool is_own_file(const char *path)
 
 static bool section_applies(const char *pattern)
 {
-    if (!strchr(pattern, '/'))
-        return config_matches(pattern, last_part(trusted_path()));
-    return config_matches(pattern, trusted_path()) ||
-           (pattern[0] == '/' && !strchr(pattern, '*') && is_own_file(pattern));
+    return config_names(pattern, trusted_path(), is_own_file);
 }
 
 static NOINLINE void apply_contents(int fd, size_t size, struct settings_reader reader)

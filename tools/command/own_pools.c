@@ -1,10 +1,9 @@
 #include "own_pools.h"
 
 #include <stdlib.h>
-#include <string.h>
 
+#include "configuration.h"
 #include "elf_file.h"
-#include "format/option_table.h"
 #include "format/own_pools.h"
 #include "support.h"
 
@@ -45,42 +44,26 @@ unsigned pools_in_use(pid_t pid, struct pool_evidence evidence)
     return evidence.on & ~evidence.off;
 }
 
-static uint64_t chosen_manner(void)
-{
-    const struct option_info *option = &option_table[OPT_own_pools];
-    uint64_t manner = OWN_POOLS_AUTO;
-    const char *settings = getenv("MARKUS_OPTIONS");
-    char *copy = text_format("%s", settings ? settings : ""), *rest = copy;
-    for (char *setting; (setting = strsep(&rest, ","));) {
-        const char *name = strtok(setting, "= \t\r\n"), *value = strtok(NULL, "= \t\r\n");
-        uint64_t parsed;
-        if (name && value && option_find(name, strlen(name)) == option &&
-            option_parse(option, value, strlen(value), &parsed))
-            manner = parsed;
-    }
-    free(copy);
-    return manner;
-}
-
-static bool will_be_off(const struct elf_file *elf, const struct own_pool *pool)
+static bool will_be_off(const struct elf_file *elf, const struct own_pool *pool, uint64_t manner)
 {
     if (!pool->variable)
         return false;
     const char *value = getenv(pool->variable);
     if (value)
         return pool->means_off(value);
-    return own_pool_is_unwanted(pool, chosen_manner()) &&
+    return own_pool_is_unwanted(pool, manner) &&
            !(pool->refused_with && elf_mentions(elf, pool->refused_with));
 }
 
-unsigned pools_expected(const char *path)
+unsigned pools_expected(const char *path, const char *executable)
 {
+    uint64_t manner = configuration_value(OPT_own_pools, path, executable);
     struct elf_file elf;
-    elf_open(&elf, path);
+    elf_open(&elf, executable);
     unsigned pools = 0;
     for (unsigned i = 0; i < OWN_POOL_COUNT; i++) {
         const struct own_pool *pool = &own_pools[i];
-        if (!will_be_off(&elf, pool) &&
+        if (!will_be_off(&elf, pool, manner) &&
             (has_symbols_of(&elf, pool) ||
              (pool->library && elf_names(&elf, DT_NEEDED, pool->library))))
             pools |= 1u << i;

@@ -18,8 +18,8 @@ void pools_weigh_mapping(struct pool_evidence *evidence, uintptr_t start, const 
 
 unsigned pools_in_use(pid_t pid, struct pool_evidence evidence);
 
-/* Those that the executable would use, if it were started from here. */
-unsigned pools_expected(const char *path);
+/* Those that the executable would use, if it were started from here as `path`. */
+unsigned pools_expected(const char *path, const char *executable);
 
 /* A new string, or NULL for none. */
 char *pools_in_words(unsigned pools);

@@ -142,7 +142,7 @@ void program_warn(const char *name)
         warning("what %s starts will not be protected: a %s's sandbox keeps the library out; see "
                 "'man markus'",
                 name, program_sandbox(path));
-    char *subject = text_format("it");
+    char *started = text_format("%s", path), *subject = text_format("it");
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
         char *interpreter = script_interpreter(path);
         if (!interpreter)
@@ -160,10 +160,11 @@ void program_warn(const char *name)
     if (obstacle)
         warning("%s will not be protected%s: %s %s", name, certain ? "" : " for other users",
                 subject, obstacle);
-    char *pools = obstacle ? NULL : pools_in_words(pools_expected(path));
+    char *pools = obstacle ? NULL : pools_in_words(pools_expected(started, path));
     if (pools)
         warning("in %s, %s", name, pools);
     free(pools);
+    free(started);
     free(subject);
     free(path);
 }

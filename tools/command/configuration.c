@@ -1,0 +1,85 @@
+#include "configuration.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "support.h"
+
+static bool read_file(struct settings_reader reader, config_filter *applies, const char *path,
+                      const uid_t *reader_id, bool must_exist)
+{
+    static char text[CONFIG_MOST_BYTES + 1];
+    struct stat status;
+    bool exists = path && stat(path, &status) == 0;
+    if (!exists && !must_exist)
+        return false;
+    reader.file = path;
+    const char *obstacle = exists ? config_obstacle(&status, reader_id) : strerror(errno);
+    FILE *file = obstacle || !exists ? NULL : fopen(path, "re");
+    if (!file) {
+        settings_complain(&reader, "the file is ignored: %s",
+                          obstacle ? obstacle : strerror(errno));
+        return false;
+    }
+    config_read(reader, text, fread(text, 1, (size_t)status.st_size, file), applies);
+    fclose(file);
+    return true;
+}
+
+char *configuration_read(struct settings_reader reader, config_filter *applies)
+{
+    struct config_files files;
+    uid_t user = geteuid();
+    char *paths = text_format("%s", "");
+    config_locate(&files);
+    if (read_file(reader, applies, files.system, NULL, false))
+        text_append(&paths, "%s\n", files.system);
+    if (files.user &&
+        read_file(reader, applies, files.user, files.chosen ? NULL : &user, files.chosen))
+        text_append(&paths, "%s\n", files.user);
+    settings_read(&reader, getenv("MARKUS_OPTIONS"));
+    return paths;
+}
+
+static struct {
+    const struct option_info *option;
+    const char *path, *executable;
+    uint64_t value;
+} sought;
+
+static bool note_value(const struct option_info *option, const char *value, size_t length)
+{
+    return option == sought.option && option_parse(option, value, length, &sought.value);
+}
+
+/* The library will say it. */
+static void ignore_mistake(const char *message)
+{
+    (void)message;
+}
+
+static bool is_executable(const char *path)
+{
+    struct stat named, own;
+    return stat(path, &named) == 0 && stat(sought.executable, &own) == 0 &&
+           named.st_dev == own.st_dev && named.st_ino == own.st_ino;
+}
+
+static bool section_applies(const char *pattern)
+{
+    return config_names(pattern, sought.path, is_executable);
+}
+
+uint64_t configuration_value(enum option_id id, const char *path, const char *executable)
+{
+    sought.option = &option_table[id];
+    sought.path = path;
+    sought.executable = executable;
+    note_value(sought.option, sought.option->fallback, strlen(sought.option->fallback));
+    free(configuration_read((struct settings_reader){.set = note_value, .complain = ignore_mistake},
+                            section_applies));
+    return sought.value;
+}
