@@ -1,12 +1,25 @@
 /* The other half of the guarantee: what nothing points to does come back, and memory stays near
  * what the program holds. Never reusing anything would pass dangling/ and fail here. */
 #include "lists.h"
+#include "states.h"
 #include "victims.h"
 
 static void expect_at_most(const char *field, size_t limit_mib)
 {
     size_t mib = status_bytes(field) / MIB;
     check(mib <= limit_mib, "%s %zu MiB, limit %zu", field, mib, limit_mib);
+}
+
+/* Free addresses without pages come after those with, so a spray need not get to the victims'. */
+static bool any_victim_returns(void)
+{
+    if (spray())
+        return true;
+    for (size_t i = 0; markus_block_state && i < VICTIMS; i++)
+        if (disguised[i] &&
+            markus_block_state((void *)(disguised[i] ^ DISGUISE)) != MARKUS_QUARANTINED)
+            return true;
+    return false;
 }
 
 CASE(addresses_return)
@@ -20,7 +33,7 @@ CASE(addresses_return)
             if (victim_size(i) != victim_sizes[s])
                 disguised[i] = 0;
         }
-        check(spray(), "no block of %zu bytes came back", victim_sizes[s]);
+        check(any_victim_returns(), "no block of %zu bytes came back", victim_sizes[s]);
     }
 }
 
@@ -30,7 +43,7 @@ CASE(held_blocks_return_once_pointers_go)
     expect_held_in(place);
     for (size_t i = 0; i < VICTIMS; i++)
         place[i] = 0;
-    check(spray(), "no block came back after its pointer was cleared");
+    check(any_victim_returns(), "no block came back after its pointer was cleared");
 }
 
 /* Freed lists are full of pointers to each other, and each leaves one dangling pointer. */
