@@ -12,7 +12,7 @@
 enum { CACHES_PROBED = 4 };
 
 enum { MOST_PREFETCHED_BYTES = 512 };
-#define PREFETCH_FROM_HEAP_BYTES (16 * MIB)
+#define PREFETCH_FROM_HEAP_BYTES (2 * MIB) /* more than a core's own caches hold */
 
 /* What a bin has loaded cannot be taken back from a thread that has gone to sleep. */
 #define MOST_LOADED_BYTES (32 * KIB)
