@@ -25,7 +25,7 @@ enum { IDLE_ALLOWANCE_SHARE = 16 };
 /* An audit can spare the heap a whole batch only if it comes before the last one has run out. */
 #define LOW_IDLE_BYTES (512 * KIB)
 
-/* Large blocks seldom find an exact fit, so a few of their size may be idle too. */
+/* Large blocks seldom find an exact fit, so a few of their size may be idle too, in their zone. */
 #define MOST_SIZE_ALLOWED_FOR (8 * MIB)
 enum { IDLE_BLOCKS_ALLOWED = 2 };
 
@@ -39,10 +39,14 @@ void backing_make_room(size_t size, bool large)
 {
     store_relaxed(&heap_has_grown, true);
     size_t allowance = max_size(IDLE_ALLOWANCE_BYTES, usage_heap_bytes() / IDLE_ALLOWANCE_SHARE);
-    if (large)
+    size_t purged = 0;
+    if (large && option(purge)) {
+        purged = zone_purge(&span_zone,
+                            min_size(size, excess(load_relaxed(&span_zone.idle_bytes), allowance)));
         allowance =
             max_size(allowance, min_size(size, MOST_SIZE_ALLOWED_FOR) * IDLE_BLOCKS_ALLOWED);
-    size_t purged = usage_purge(min_size(size, excess(usage_idle_bytes(), allowance)));
+    }
+    purged += usage_purge(min_size(excess(size, purged), excess(usage_idle_bytes(), allowance)));
     if (segregation && purged < size)
         segregation->make_room(size - purged);
 }

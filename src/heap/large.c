@@ -238,11 +238,15 @@ bool large_resize(uintptr_t start, size_t size)
         quarantine_and_unlock(tail);
         return true;
     }
+    size_t idle = load_relaxed(&large_zone.idle_bytes);
     bool fits = size <= old_size || zone_extend(&large_zone, block, size - old_size);
     size_t growth = block->size - old_size;
+    size_t fresh = growth - (idle - load_relaxed(&large_zone.idle_bytes));
     block->resident &= !growth;
     lock_release(&large_zone.lock);
     add_relaxed(&usage.allocated, growth);
+    if (fresh)
+        backing_make_room(fresh, true);
     return fits;
 }
 

@@ -1,6 +1,9 @@
 /* Only memory that the program has touched, and still has a use for, is resident. */
 #include "table.h"
 #include <malloc.h>
+#include <markus.h>
+
+#pragma weak markus_audit
 
 static void use_first_bytes(size_t size, bool zeroed)
 {
@@ -28,6 +31,31 @@ CASE(untouched_zeroed_buffers)
 CASE(untouched_large_buffers)
 {
     use_first_bytes(60000, true);
+}
+
+static NOINLINE void leave_pages_idle(size_t size)
+{
+    void *volatile blocks[7];
+    free(filled(size, 1));
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        blocks[i] = filled(size, 1);
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i]);
+}
+
+/* The audit frees the addresses that the block has given up, so that it can grow into them. */
+CASE(idle_pages_make_way_for_growth_in_place)
+{
+    char *block = opaque(malloc(GIB));
+    leave_pages_idle(8 * MIB);
+    block = realloc(block, 2 * MIB);
+    must(block && (!markus_audit || markus_audit() == 0));
+    for (size_t size = 4 * MIB; size <= 64 * MIB; size += 2 * MIB) {
+        must((block = realloc(block, size)));
+        memset(block + size - 2 * MIB, 1, 2 * MIB);
+    }
+    check(peak_rss() < 100 * MIB, "64 MiB took %zu", peak_rss() / MIB);
+    free(block);
 }
 
 enum { THREADS = 150 };
