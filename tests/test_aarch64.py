@@ -36,7 +36,10 @@ BEYOND_EMULATION = {
     "it has a thread of its own": ["user_namespace", "absent_for_a_small_heap", "threads/named"],
     "it keeps the highest signals": ["signal_handlers", "take_no_signals"],
     "it does not return the time that an interrupted ppoll had left": ["raw_calls_time_out"],
-    "it fails an assertion when a threaded program forks": ["fork_threads"],
+    "it fails an assertion when a threaded program forks": [
+        "fork_threads",
+        "user_changes_before_first_audit",
+    ],
     "it neither shows nor restarts an interrupted call": ["in_an_inline_sleep"],
     "it refuses the mapping with large pages": ["private_mapping_of_dev_zero"],
 }

@@ -10,9 +10,16 @@ SAFETY = cases("dangling", "misuse")
 COMPAT = cases("compat")
 ALL = cases("dangling", "reclaim", "misuse", "compat")
 
-# These end where they cannot write a stats_file, or free too little for an audit in every mode.
+# These end where they cannot write a stats_file.
 WITHOUT_STATS = ("chroot", "no_proc", "no_descriptor")
-FEW_AUDITS = ("not_reused_by_mmap", "own_operator_new", "misuse/", "large_blocks_with_dangling")
+# These free too little, or end too soon after it, to finish an audit in every mode.
+FEW_AUDITS = (
+    "not_reused_by_mmap",
+    "own_operator_new",
+    "misuse/",
+    "large_blocks_with_dangling",
+    "many_large",
+)
 # These take away what the tracker of written pages needs.
 WITHOUT_TRACKER = ("seccomp/", "ids_change", "user_changes", "undumpable", "no_thread_can_start")
 # Reserved addresses and wiped contents are what protect these.
