@@ -196,7 +196,8 @@ static void follow_a_deaf_thread(void)
         }
         int last = open("/proc/sys/kernel/ns_last_pid", O_WRONLY);
         need(last >= 0 && dprintf(last, "%d", id - 1) > 0 && close(last) == 0);
-        done = worker_id = 0;
+        worker_id = 0;
+        done = false;
         start(spin_known, NULL);
         await(worker_id, nap(1));
     }
