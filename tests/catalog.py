@@ -24,7 +24,8 @@ class Case:
     def run(self, options="", **keywords):
         flags = LINK_MARKUS if self.source.parent.name in ("api", "stops") else ()
         argv = [compile_program(self.source, *flags), *filter(None, [self.name])]
-        return run(argv, ",".join(filter(None, [options, self.options])), **keywords)
+        options = ",".join(filter(None, [options, self.options]))
+        return run(argv, options, own_peak=True, **keywords)
 
 
 def cases(*places):

@@ -70,6 +70,13 @@ def compile_program(source, *flags):
     return build_once(command, source, INCLUDE_FOLDERS)
 
 
+@functools.cache
+def launcher():
+    """Native, to start the emulator too, and static, so that the preload passes it by."""
+    source = TESTS / "programs/launch.c"
+    return build_once(["cc", *FLAGS, "-static", str(source)], source, [])
+
+
 @dataclass
 class Result:
     """How a program ended. `status` is negative for a signal, as in subprocess."""
@@ -111,10 +118,13 @@ class Result:
 class Process:
     """A running program. Leaving the `with` block ends its whole process group.
 
-    `library=None` leaves it with glibc's malloc. Other keywords go to subprocess.Popen.
+    `library=None` leaves it with glibc's malloc. A program that calls peak_rss() needs `own_peak`.
+    Other keywords go to subprocess.Popen.
     """
 
-    def __init__(self, argv, options="", *, library=LIBRARY, env=None, stdin="", **popen):
+    def __init__(
+        self, argv, options="", *, library=LIBRARY, env=None, stdin="", own_peak=False, **popen
+    ):
         assert library is None or Path(library).exists(), f"{library} is not built"
         self.argv = [str(word) for word in argv]
         self._scratch = tempfile.TemporaryDirectory(prefix="markus-test-")
@@ -141,7 +151,7 @@ class Process:
         ):
             popen.setdefault("cwd", self.folder)
             self.child = subprocess.Popen(
-                self.argv,
+                [launcher(), self.folder / "pid", *self.argv] if own_peak else self.argv,
                 env=environment,
                 stdin=source,
                 stdout=out,
@@ -149,6 +159,9 @@ class Process:
                 start_new_session=True,
                 **popen,
             )
+        if own_peak:  # The program takes the launcher's place as our child.
+            assert self.child.wait() == 0, self.output("stderr")
+            self.child.pid, self.child.returncode = int((self.folder / "pid").read_text()), None
         self.pid = self.child.pid
 
     def output(self, stream):

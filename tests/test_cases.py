@@ -2,7 +2,7 @@
 
 import pytest
 
-from catalog import MODES, cases, require_markers, selection
+from catalog import MODES, case, cases, require_markers, selection
 from support import BUILD, FREQUENT_AUDITS, compile_program, run
 
 DANGLING = cases("dangling")
@@ -108,3 +108,10 @@ def test_dangling_case_fails_without_the_scan(case):
     """It is the scan that passes these cases, not the delay that a quarantine brings."""
     unaudited = BUILD / ".libs" / "libmarkus-unaudited.so"
     assert_caught(case.run(library=unaudited, env={"CASE_CHURN_DIVISOR": 8}))
+
+
+def test_growth_is_noticed_however_large_pytest_is():
+    ballast = b"x" * (256 << 20)
+    result = case("compat/xor_list").run("floor=1G", env={"CASE_CHURN_DIVISOR": 8})
+    del ballast
+    assert result.status == 1 and "RSS grew by" in result.stderr

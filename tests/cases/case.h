@@ -144,6 +144,7 @@ static inline void churn(size_t total)
         free(elders[i]);
 }
 
+/* Needs no /proc and no descriptor. See programs/launch.c for what it starts from. */
 static inline size_t peak_rss(void)
 {
     struct rusage usage;
