@@ -39,9 +39,9 @@ OTHERS = {
     "w3m": App("w3m", f"{OFFLINE} w3m -dump report.html $(yes note.html | head -1000)", "w3m"),
     "libreoffice": App(
         "soffice",
-        # The end of the file holds the date, and identifiers made from it.
-        "soffice --headless --convert-to pdf report.html >&2 && test -s report.pdf"
-        " && sed '/CreationDate/,$d' report.pdf | sha256sum",
+        # Pictures of the pages: the file holds the date, and its fonts in order of their addresses.
+        "soffice --headless --convert-to pdf report.html >&2"
+        " && pdftoppm -r 50 report.pdf page && sha256sum page-*.ppm",
         "soffice.bin",
     ),
     "inkscape": App("inkscape", "inkscape drawing.svg -o out.png && sha256sum out.png", "inkscape"),
