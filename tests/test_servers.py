@@ -99,7 +99,10 @@ def test_server_under_load(kind, options):
         assert "markus: " not in server.log()
         reports = [json.loads(path.read_text()) for path in server.folder.glob("stats-*.json")]
 
-    freed, released = (sum(r[name] for r in reports) for name in ("bytes_freed", "bytes_released"))
+    freed, released, unmapped = (
+        sum(report[f"bytes_{name}"] for report in reports)
+        for name in ("freed", "released", "unmapped")
+    )
     assert sum(report["audits"] for report in reports) > 0
-    assert released > freed / 2
+    assert released > 0 and released + unmapped > freed / 2  # Retired spans need no audit.
     assert growth_mib < 16 + warm_mib / 2
