@@ -21,7 +21,14 @@ FEW_AUDITS = (
     "many_large",
 )
 # These take away what the tracker of written pages needs.
-WITHOUT_TRACKER = ("seccomp/", "ids_change", "user_changes", "undumpable", "no_thread_can_start")
+WITHOUT_TRACKER = (
+    "seccomp/",
+    "ids_change",
+    "user_changes",
+    "undumpable",
+    "no_thread_can_start",
+    "far_into_a_reservation",
+)
 # Reserved addresses and wiped contents are what protect these.
 NEED_NO_SCAN = ("not_reused_by_mmap", "inside_freed_block")
 
