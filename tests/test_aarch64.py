@@ -42,7 +42,11 @@ BEYOND_EMULATION = {
     ],
     "it neither shows nor restarts an interrupted call": ["in_an_inline_sleep"],
     "it refuses the mapping with large pages": ["private_mapping_of_dev_zero"],
+    "it refuses the thread that hides our descriptors": ["lowest_fd"],
+    "its own memory counts in the peak": ["do_not_strand_long_ones"],
 }
+# These fail without markus too, where it pretends to have larger pages than the host.
+BEYOND_LARGE_PAGES = ["compat/coroutines", "main_exits", "files_are_truncated"]
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +77,8 @@ def emulate(build, page_kib, files, wanted, churn_divisor):
         "MARKUS_TEST_EMULATOR": f"qemu-aarch64 -cpu {CPU} -p {page_kib * 1024} -L /usr/{HOST}",
         "CASE_CHURN_DIVISOR": churn_divisor,
     }
-    left_out = " or ".join(name for names in BEYOND_EMULATION.values() for name in names)
+    beyond = [*BEYOND_EMULATION.values(), BEYOND_LARGE_PAGES if page_kib > 4 else []]
+    left_out = " or ".join(name for names in beyond for name in names)
     choice = ["-k", f"({wanted}) and not ({left_out})", *(f"tests/test_{f}.py" for f in files)]
     pytest_run = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider"]
     summary = tool(*pytest_run, *choice, cwd=ROOT, env=env).splitlines()[-1]

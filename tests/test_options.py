@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from catalog import case, require_tracker
+from catalog import case, require_markers, require_tracker
 from support import EMULATOR, LINK_MARKUS, ROOT, compile_program, run
 
 TABLE = (ROOT / "src" / "format" / "options.def").read_text()
@@ -67,6 +67,8 @@ def test_bad_choice_is_named_with_the_valid_ones(name, default, choices):
 
 @pytest.mark.parametrize(("name", "default", "least", "most"), NUMBERS)
 def test_number_out_of_range_is_named_with_the_range(name, default, least, most):
+    if name == "markers":
+        require_markers()
     assert read(f"{name}={most},guards=1", name) == ([most], "")
     values, stderr = read(f"{name}={int(most) + 1}", name)
     assert values == [default]
@@ -202,7 +204,7 @@ def test_held_max_can_abort():
     argv = [compile_program("programs/workloads.c"), "pin_freed_blocks"]
     result = run(argv, "held_max=4M,on_held_max=abort")
     assert result.status == -signal.SIGABRT
-    assert "held_max" in the_warning(result.stderr)
+    assert "held_max" in the_warning(result.stderr.partition("qemu: ")[0])
 
 
 def test_held_max_is_silent_below_the_limit(workload):
