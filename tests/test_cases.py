@@ -21,20 +21,17 @@ FEW_AUDITS = (
     "many_large",
 )
 # These take away what the tracker of written pages needs.
-WITHOUT_TRACKER = (
-    "seccomp/",
-    "ids_change",
-    "user_changes",
-    "undumpable",
-    "no_thread_can_start",
-    "far_into_a_reservation",
-)
+WITHOUT_TRACKER = ("seccomp/", "ids_change", "user_changes", "undumpable", "no_thread_can_start")
 # Reserved addresses and wiped contents are what protect these.
 NEED_NO_SCAN = ("not_reused_by_mmap", "inside_freed_block")
 
 
 def is_among(case, parts):
     return any(part in str(case) for part in parts)
+
+
+def lacks_tracker(case):
+    return is_among(case, WITHOUT_TRACKER) or "syscalls=basic" in case.options
 
 
 @pytest.mark.parametrize("case", ALL, ids=str)
@@ -56,7 +53,7 @@ def moves_beside_a_scan(case, mode):
 @pytest.mark.parametrize(("case", "mode"), selection(ALL, MODES, always=moves_beside_a_scan))
 def test_mode(case, mode):
     result = mode.run(case).check()
-    if is_among(case, WITHOUT_TRACKER):
+    if lacks_tracker(case) and not is_among(case, WITHOUT_STATS):
         assert result.total("audits") > 0
     elif not is_among(case, WITHOUT_STATS + FEW_AUDITS):
         assert result.total(mode.counter) > 0

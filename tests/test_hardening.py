@@ -7,7 +7,7 @@ import pytest
 
 from catalog import MODES, cases, require_tracker, selection
 from support import LINK_MARKUS, compile_program, run
-from test_cases import FEW_AUDITS, WITHOUT_STATS, WITHOUT_TRACKER, is_among
+from test_cases import FEW_AUDITS, WITHOUT_STATS, is_among, lacks_tracker
 
 SIZES = [24, 100, 5000, 100_000]
 
@@ -147,6 +147,6 @@ CASES = cases("dangling", "misuse", "compat")
 @pytest.mark.parametrize(("case", "mode"), selection(CASES, MODES))
 def test_case(case, mode):
     result = mode.run(case, "hardened=1").check()
-    uncounted = WITHOUT_TRACKER + WITHOUT_STATS + FEW_AUDITS
-    if case.source.parent.name == "dangling" and not is_among(case, uncounted):
+    uncounted = lacks_tracker(case) or is_among(case, WITHOUT_STATS + FEW_AUDITS)
+    if case.source.parent.name == "dangling" and not uncounted:
         assert result.total(mode.counter) > 0
