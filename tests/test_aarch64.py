@@ -41,12 +41,16 @@ BEYOND_EMULATION = {
         "user_changes_before_first_audit",
     ],
     "it neither shows nor restarts an interrupted call": ["in_an_inline_sleep"],
-    "it refuses the mapping with large pages": ["private_mapping_of_dev_zero"],
     "it refuses the thread that hides our descriptors": ["lowest_fd"],
     "its own memory counts in the peak": ["do_not_strand_long_ones"],
 }
-# These fail without markus too, where it pretends to have larger pages than the host.
-BEYOND_LARGE_PAGES = ["compat/coroutines", "main_exits", "files_are_truncated"]
+# It refuses a mapping of these, or hangs, where it pretends to have larger pages than the host.
+BEYOND_LARGE_PAGES = [
+    "private_mapping_of_dev_zero",
+    "files_are_truncated",
+    "compat/coroutines",
+    "main_exits",
+]
 
 
 @pytest.fixture(scope="module")
