@@ -5,7 +5,8 @@
 
 #include "base/base.h"
 
-/* Whether such a thread may be tried for. A seccomp filter may kill for it. */
+/* Whether such a thread is expected to serve. A seccomp filter may kill for it, and a debugger
+ * would announce each one, or follow it as a child. */
 bool unseen_is_possible(void);
 
 /* Runs `body` on such a thread, which borrows the caller's thread-local storage and starts with no
