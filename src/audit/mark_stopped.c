@@ -63,5 +63,6 @@ void mark_in_stop(struct audit *audit, page_finder *find_pages)
     audit->outcome.mappings = roots.memory.mappings;
     audit->outcome.threads =
         roots.stop.held + roots.stop.unknown + roots.stop.parked + !own_thread_is_caller();
+    audit->outcome.signalled_threads = roots.stop.parked;
     audit->outcome.pause_ns += roots_resume(&roots, &unread);
 }

@@ -29,8 +29,9 @@
 /* What came of one audit. */
 #define OUTCOME(X)                                                         \
     X(failed)                                                              \
-    X(cancelled)    /* by a call that needed our threads gone */           \
-    X(threads)      /* of the program's */                                 \
+    X(cancelled) /* by a call that needed our threads gone */              \
+    X(threads)   /* of the program's */                                    \
+    X(signalled_threads)                                                   \
     X(busy_threads) /* those that freed memory since the audit before */   \
     X(mappings)                                                            \
     X(root_bytes) /* written memory outside the heap */                    \

@@ -75,10 +75,10 @@ static void learn_costs(struct lessons *lessons, struct plan plan, const struct 
     lessons->sealed_blocks = outcome->sealed_blocks;
     lessons->work_bytes = outcome->scanned_bytes + outcome->skipped_bytes;
     lessons->live_bytes = outcome->live_bytes;
-    lessons->fixed_bytes =
-        outcome->root_bytes + SCANNABLE_IN(lessons->other_threads * (size_t)COST_THREAD_STOPPED +
-                                           outcome->mappings * COST_MAPPING_LISTED +
-                                           outcome->lone_pages * COST_LONE_PAGE);
+    lessons->fixed_bytes = outcome->root_bytes +
+                           SCANNABLE_IN(lessons->signalled_threads * (size_t)COST_THREAD_STOPPED +
+                                        outcome->mappings * COST_MAPPING_LISTED +
+                                        outcome->lone_pages * COST_LONE_PAGE);
     if (plan.rounds)
         return;
     size_t bare_us = excess(outcome->pause_ns, outcome->scan_ns) / NS_PER_US;
@@ -103,6 +103,10 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
     lessons->busy_threads = (unsigned)clamp_size(min_size(outcome->busy_threads, outcome->threads),
                                                  1, MOST_BUSY_THREADS);
     lessons->other_threads = (unsigned)excess(outcome->threads, 1);
+    /* A thread that waits costs next to nothing, and one signal serves for the whole wait. */
+    lessons->signalled_threads =
+        (unsigned)min_size(outcome->signalled_threads, lessons->last_signalled_threads);
+    lessons->last_signalled_threads = (unsigned)outcome->signalled_threads;
     if (whole)
         learn_costs(lessons, plan, outcome);
     if (finished && plan.rounds)

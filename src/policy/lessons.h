@@ -29,6 +29,7 @@ struct lessons {
     _Atomic size_t bytes_per_us, bare_stop_us;
     _Atomic uint64_t next_early_ns;
     _Atomic unsigned busy_threads, other_threads, cancellations;
+    _Atomic unsigned signalled_threads, last_signalled_threads; /* by each stop, and by the last */
     _Atomic bool has_tracked;
     bool keep_armed;
 };

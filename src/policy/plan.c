@@ -89,7 +89,7 @@ static enum audit_mode wanted_mode(const struct lessons *lessons, const struct f
         return AUDIT_CONCURRENT;
     size_t budget = facts->pause_ms * 1000 * lessons->bytes_per_us;
     size_t work = work_bytes(lessons, facts);
-    if (work + SCANNABLE_IN(lessons->other_threads * (size_t)COST_THREAD_STOPPED) <=
+    if (work + SCANNABLE_IN(lessons->signalled_threads * (size_t)COST_THREAD_STOPPED) <=
         budget / INLINE_SHARE)
         return AUDIT_INLINE;
 

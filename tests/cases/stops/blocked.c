@@ -404,3 +404,27 @@ CASE(epoll_pwait2_works_or_is_not_implemented)
     must(result == 0 || errno == ENOSYS);
     puts(result ? "missing" : "present");
 }
+
+static pthread_barrier_t meeting;
+
+static void *meet_twice(void *unused)
+{
+    pthread_barrier_wait(&meeting);
+    pthread_barrier_wait(&meeting);
+    return unused;
+}
+
+/* Their stacks and mappings have to be read, which puts audits off by some 12 MiB. */
+CASE_WITH(waiting_threads_do_not_count_as_heap, "early=0")
+{
+    enum { THREADS = 1000 };
+    must(pthread_barrier_init(&meeting, NULL, THREADS + 1) == 0);
+    for (int i = 0; i < THREADS; i++)
+        start(meet_twice, NULL);
+    pthread_barrier_wait(&meeting);
+    churn_through_audits(4);
+    uint64_t before = stats().bytes_freed;
+    churn_through_audits(4);
+    size_t between = (stats().bytes_freed - before) / 4;
+    check(between < 40 * MIB, "%zu MiB are freed between two audits", between / MIB);
+}
