@@ -405,6 +405,25 @@ CASE(epoll_pwait2_works_or_is_not_implemented)
     puts(result ? "missing" : "present");
 }
 
+static void *survivors[16384];
+
+/* Blocks die in no order, so only audits bring any back. */
+static void replace_some(void)
+{
+    static unsigned seed;
+    for (int i = 0; i < 512; i++) {
+        void **place = &survivors[rand_r(&seed) % COUNT(survivors)];
+        free(*place);
+        *place = filled(500, 1);
+    }
+}
+
+static void replace_through_audits(unsigned count)
+{
+    uint64_t wanted = stats().audits + count;
+    await(stats().audits >= wanted, replace_some());
+}
+
 static pthread_barrier_t meeting;
 
 static void *meet_twice(void *unused)
@@ -422,9 +441,9 @@ CASE_WITH(waiting_threads_do_not_count_as_heap, "early=0")
     for (int i = 0; i < THREADS; i++)
         start(meet_twice, NULL);
     pthread_barrier_wait(&meeting);
-    churn_through_audits(4);
+    replace_through_audits(4);
     uint64_t before = stats().bytes_freed;
-    churn_through_audits(4);
+    replace_through_audits(4);
     size_t between = (stats().bytes_freed - before) / 4;
     check(between < 40 * MIB, "%zu MiB are freed between two audits", between / MIB);
 }
