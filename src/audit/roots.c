@@ -11,12 +11,15 @@
 /* The remembered mappings serve for so many stops before they are listed again, and after a miss
  * they rest for as many as they have missed lately. */
 enum { MOST_STOPS_PER_LISTING = 64, LONGEST_REST = 32 };
+enum { REST_IF_SLOWER = 4, LONGEST_REST_IF_SLOWER = 256 };
 
 enum { MANY_STACKS = 16 };
 #define STACK_GROWTH_BYTES (64 * KIB)
 
 /* What the last stop read, and a little below. */
 static range_set last_pages;
+
+static uint64_t listing_ns; /* the processor time that the last one took */
 
 struct search {
     struct roots *roots;
@@ -95,6 +98,8 @@ static bool all_is_remembered(struct search *search)
     return !places.count && !places.failed;
 }
 
+/* A listing asks about every resident page of every library, and counting looks harder at each page
+ * of the heap. Which costs less depends on huge pages too, so both are timed. */
 static bool find_without_listing(struct search *search)
 {
     static unsigned hits, misses, resting = 1;
@@ -102,9 +107,12 @@ static bool find_without_listing(struct search *search)
         resting -= resting > 0;
         return false;
     }
+    uint64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool hit = all_is_remembered(search);
+    uint64_t listings = (clock_ns(CLOCK_THREAD_CPUTIME_ID) - began) / (listing_ns + 1);
     misses = hit ? misses / 2 : (unsigned)min_size(misses + 1, LONGEST_REST);
     resting = hit ? ++hits % MOST_STOPS_PER_LISTING == 0 : misses - 1;
+    resting += (unsigned)min_size(listings * listings * REST_IF_SLOWER, LONGEST_REST_IF_SLOWER);
     if (!hit)
         vector_clear(&search->roots->pages);
     return hit;
@@ -138,20 +146,20 @@ static const char *find_by_listing(struct search *search)
 /* All that takes descriptors. */
 static void look(void *argument)
 {
-    static size_t mappings, file_mappings;
+    static size_t mappings;
     struct search *search = argument;
     struct memory *memory = &search->roots->memory;
     limits_count_processors(true);
     listing_open(memory);
     memory->mappings = mappings;
-    memory->file_mappings = file_mappings;
     if (find_without_listing(search)) {
         hide(&search->roots->pages, &search->hidden);
         memory->listed = true;
     } else {
+        uint64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         search->failure = find_by_listing(search);
+        listing_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - began;
         mappings = memory->mappings;
-        file_mappings = memory->file_mappings;
     }
     listing_close(memory);
     if (!search->find_pages)

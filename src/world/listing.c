@@ -79,7 +79,6 @@ static void take_mapping(const struct mapping *mapping, void *context)
     struct reading *reading = context;
     struct memory *memory = reading->memory;
     size_t size = mapping->end - mapping->start;
-    memory->file_mappings += !mapping->anonymous;
     if (mapping->special || !(mapping->readable || mapping->writable))
         return;
     if (mapping->shared) {
@@ -110,7 +109,6 @@ static bool read_file(const char *path, struct reading *reading)
     struct memory *memory = reading->memory;
     memory->visible.count = memory->anonymous.count = memory->writable.count = 0;
     memory->shared.count = reading->found.count = reading->large_bytes = reading->own_bytes = 0;
-    memory->file_mappings = 0;
     int fd = sys_open(path, O_RDONLY);
     if (fd < 0)
         return false;

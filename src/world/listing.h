@@ -18,7 +18,7 @@ struct memory {
 
     int pagemap; /* or negative */
     bool listed;
-    size_t mappings, file_mappings;
+    size_t mappings;
 };
 
 /* The program must not be able to see descriptors being taken from here until listing_close. */

@@ -17,9 +17,6 @@
 /* With no way to tell which pages exist, reading more than this would do the program real harm. */
 #define MOST_BLIND_BYTES (64 * GIB)
 
-/* Counting the pages in this much costs as much as listing a mapping of a file and asking about it.
- */
-#define COUNTED_BYTES_PER_MAPPING (128 * KIB)
 enum { COUNTER_TRIALS = 4, MOST_DENSE_RANGES = 256 };
 
 static _Atomic bool faults_are_served;
@@ -137,9 +134,8 @@ bool written_all_within(const struct memory *memory, const range_set *places, ra
     size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;
 
     /* The second count catches a page that the kernel, or we, added or took away meanwhile. */
-    bool whole = count <= memory->file_mappings * COUNTED_BYTES_PER_MAPPING &&
-                 !ask_about(memory->pagemap, PAGES_RESIDENT, places, found) && !found->failed &&
-                 ranges_bytes(found) == count && count_own_bytes(status) == count;
+    bool whole = count != SIZE_MAX && !ask_about(memory->pagemap, PAGES_RESIDENT, places, found) &&
+                 !found->failed && ranges_bytes(found) == count && count_own_bytes(status) == count;
     sys(close, status);
     return whole;
 }

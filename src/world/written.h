@@ -9,7 +9,7 @@ const char *written_pages(const struct memory *memory, const range_set *ranges, 
 
 /* Gives every written page of the process, and returns true, if they all lie in `places`. That
  * takes no listing: the kernel counts a process's own pages, and if as many are found, there is
- * none elsewhere. Only with the program stopped, and with `file_mappings` as last listed. */
+ * none elsewhere. Only with the program stopped. */
 bool written_all_within(const struct memory *memory, const range_set *places, range_set *found);
 
 /* The program serves faults itself, so reading a page that does not exist could wait for ever.
