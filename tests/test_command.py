@@ -231,8 +231,9 @@ def test_no_warning_for_programs_that_are_protected():
 
 
 @pytest.mark.skipif(not shutil.which("firefox-esr"), reason="needs firefox-esr")
-def test_no_warning_for_firefox():
-    assert "markus" not in markus("run", "firefox-esr", "--version").check().stderr
+def test_no_warning_for_firefox(tmp_path):
+    result = markus("run", "firefox-esr", "--version", env={"HOME": tmp_path})
+    assert "markus" not in result.check().stderr
 
 
 def check(pid, **keywords):

@@ -49,6 +49,8 @@ def in_force(installed, names, *flags, program=None, **keywords):
         ("audit_log=run:id=5.log", {"audit_log": "run:id=5.log"}),
         ("audit_log='a,b ratio=9':ratio=8", {"audit_log": "a,b ratio=9", "ratio": "8"}),
         ("exclude='a:purge'", {"exclude": "a:purge"}),
+        ("exclude=a, stat,hardened, ratio 8", {"exclude": "a, stat", **BOTH}),
+        ("exclude='a',no-purge", {"exclude": "a", "purge": "0"}),
     ],
 )
 def test_options_as_people_type_them(installed, typed, meant):
@@ -62,6 +64,7 @@ def test_options_as_people_type_them(installed, typed, meant):
         ("ratoi 9", {"ratio": "4"}, "'ratoi' ignored; did you mean ratio?"),
         ("pause=5", {}, "did you mean pause_ms?"),
         ("exclude=a:hardend=1", {"exclude": "a"}, "did you mean hardened?"),
+        ("exclude=a,hardend", {"exclude": "a"}, "did you mean hardened?"),
         ("colour=red ratio=8", {"ratio": "8"}, "'colour' ignored; 'markus options' lists them"),
         ("floor=1,5G", {"floor": "1048576"}, "bad value '1,5G' for option floor"),
         ("floor=1.500", {"floor": "1048576"}, "bad value '1.500' for option floor"),
@@ -109,6 +112,33 @@ def test_a_flag_carries_any_file_name(installed, tmp_path, name):
 def test_exclude_takes_paths_and_patterns(installed, names, excluded):
     result = markus("run", "--stats", f"--exclude={names}", "true", command=installed).check()
     assert ("ran protected" not in result.stderr) == excluded
+
+
+@pytest.mark.parametrize(
+    "line, name, excluded",
+    [
+        *(
+            (f"exclude = {names}", "tool", True)
+            for names in ["a tool", "tool\ta", "a, tool", "a,tool,", "a ; tool", "a; b, tool"]
+        ),
+        ("exclude = 'a b', \"tool\" ; since it is slow", "tool", True),
+        ('exclude = ["a", "tool"]', "tool", True),
+        ("exclude = a:my tool", "my tool", True),
+        ("exclude = tool", "tool-esr", True),
+        ("exclude = tool", "tool-chain", False),
+        *((f"exclude = a{mark} not the tool", "tool", False) for mark in [";", " ;", " #", " //"]),
+    ],
+)
+def test_exclude_takes_a_list_as_people_write_it(installed, tmp_path, line, name, excluded):
+    program = shutil.copy("/bin/true", tmp_path / name)
+    env = configuration(tmp_path, line)
+    said = markus("run", "--stats", program, command=installed, env=env).check().stderr
+    assert said == "" if excluded else "ran protected" in said and "ignored" not in said
+
+
+def test_exclude_says_when_only_the_spelling_differs(installed):
+    said = markus("run", "--exclude=True", "true", command=installed).check().stderr
+    assert "true is not excluded: exclude must spell it exactly so" in said
 
 
 def test_a_tilde_stands_for_home(installed, tmp_path):
@@ -174,11 +204,35 @@ def configuration(folder, text):
         CLEAN.replace("\n", "\t # why\n\n  "),
         "; why\nratio: 8\n[ other, print* ] hardened; floor '2M'",
         "[*]\nratio=8\n[print]\nratio=9\n[options]\nratio=9\n[/*/print_options]\nhardened,floor=2M",
+        CLEAN.replace("\n", " ; audit more, if it's cheap; or not\n"),
+        CLEAN.replace("\n", "; why\n"),
+        "[Global]\nratio=8 ; hardened ; why\n[a; print_options]\nfloor=2M // why",
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_file_gives_options_per_program(installed, tmp_path, text):
     assert in_force(installed, CONFIGURED, env=configuration(tmp_path, text)) == (CONFIGURED, "")
+
+
+@pytest.mark.parametrize(
+    "heading, name, ratio",
+    [("Tool", "tool-esr", "8"), ("tool", "tool3.11", "4"), ("print_options", "tool", "4")],
+)
+def test_a_heading_that_comes_near_applies_or_says_so(installed, tmp_path, heading, name, ratio):
+    (tmp_path / name).symlink_to(printer())
+    env = configuration(tmp_path, f"[{heading}]\nratio=8")
+    values, said = in_force(installed, ["ratio"], program=tmp_path / name, env=env)
+    assert values == {"ratio": ratio}
+    assert (f"[{heading}] of markus.conf does not apply" in said) == (ratio == "4")
+
+
+def test_the_doctor_remarks_on_what_will_have_no_effect(installed, tmp_path):
+    text = "exclude = sh\nexclude = cat, nonesuch-1\n[printnev, sh, global, x*]\nexclude = sh"
+    env = configuration(tmp_path, text)
+    report = json.loads(markus("doctor", "--json", command=installed, env=env).check().stdout)
+    replaced, listed, heading = report["notes"]
+    assert "replaces exclude=sh" in replaced and "exclude names 'nonesuch-1'" in listed
+    assert "heading names 'printnev'" in heading and "did you mean printenv?" in heading
 
 
 def test_a_path_stands_for_the_file_by_any_name(installed, tmp_path):
@@ -194,11 +248,12 @@ def test_a_path_stands_for_the_file_by_any_name(installed, tmp_path):
         ("\r\nhardend = 1\r\nratio=8", "8", "markus.conf:2: unknown option 'hardend'"),
         ("ratio=8\n[other\nratio=9", "8", "markus.conf:2: the section is ignored"),
         ("ratio=8\n[ ]\nratio=9", "8", "names no program"),
+        ("ratio = 8 ; hardend", "8", "did you mean hardened?"),
         ("format = 2\nratio=8", "4", "this markus reads format 1"),
         ("ratio=8".encode("utf-16"), "4", "must be saved as UTF-8"),
         ("ratio=8\n" + "#" * 40_000, "4", "larger than 32 KiB"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_mistake_in_a_file_names_its_line(installed, tmp_path, text, ratio, message):
     env = configuration(tmp_path, text)

@@ -11,7 +11,7 @@ markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spel
 	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
 	%D%/command/support.c
 
-markus_SOURCES += %D%/command/configuration.c src/format/config_file.c
+markus_SOURCES += %D%/command/configuration.c %D%/command/copies.c src/format/config_file.c
 
 markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
 

@@ -7,7 +7,16 @@
 
 #define FILE_NAME "markus.conf"
 #define BLANKS " \t"
+#define LIST_SEPARATORS ",;:"
 #define FORMAT "1"
+
+/* What packagers add to the name by which people know a program. */
+static const char *const packaging_suffixes[] = {"-esr",    "-bin",  ".bin",    ".real",
+                                                 "-stable", "-beta", "-nightly"};
+
+/* What other programs' files call the section that applies to all. */
+static const char *const headings_for_all[] = {"global", "general", "default", "defaults",
+                                               "common", "all",     "markus"};
 
 /* Not snprintf, whose pages a small program would otherwise never touch. */
 static const char *join(char room[static CONFIG_PATH_BYTES], const char *folder, const char *rest)
@@ -22,7 +31,7 @@ void config_locate(struct config_files *files)
 {
     const char *chosen = secure_getenv("MARKUS_CONFIG");
     files->chosen = chosen;
-    files->system = chosen ? NULL : "/etc/" FILE_NAME;
+    files->system = chosen ? NULL : CONFIG_SYSTEM_FILE;
     if (chosen)
         files->user = *chosen ? chosen : NULL;
     else if (!(files->user = join(files->room, secure_getenv("XDG_CONFIG_HOME"), "/" FILE_NAME)))
@@ -61,13 +70,48 @@ bool config_matches(const char *pattern, const char *name)
     return !pattern[strspn(pattern, "*")];
 }
 
-bool config_names(const char *pattern, const char *path, config_filter *is_program)
+/* The length of a file name without a packager's suffix. */
+static size_t stem_length(const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = 0; i < sizeof packaging_suffixes / sizeof *packaging_suffixes; i++) {
+        size_t suffix = strlen(packaging_suffixes[i]);
+        if (length > suffix && strcmp(name + length - suffix, packaging_suffixes[i]) == 0)
+            return length - suffix;
+    }
+    return length;
+}
+
+static const char *file_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
-    if (!strchr(pattern, '/'))
-        return config_matches(pattern, slash ? slash + 1 : path);
-    return config_matches(pattern, path) ||
-           (pattern[0] == '/' && !strchr(pattern, '*') && is_program(pattern));
+    return slash ? slash + 1 : path;
+}
+
+bool config_names(const char *pattern, const char *path, config_filter *is_program)
+{
+    if (strchr(pattern, '/'))
+        return config_matches(pattern, path) ||
+               (pattern[0] == '/' && !strchr(pattern, '*') && is_program(pattern));
+    const char *name = file_name(path);
+    size_t stem = stem_length(name), same = 0;
+    while (same < stem && spelling_fold(pattern[same]) == spelling_fold(name[same]))
+        same++;
+    return (same == stem && !pattern[same]) || config_matches(pattern, name);
+}
+
+char *config_next_name(char **list)
+{
+    char *name = *list + strspn(*list, "[]" LIST_SEPARATORS BLANKS);
+    if (!*name)
+        return NULL;
+    bool quoted = *name == '"' || *name == '\'';
+    const char quote[] = {*name, '\0'};
+    name += quoted;
+    *list = name + strcspn(name, quoted ? quote : "]" LIST_SEPARATORS BLANKS);
+    if (**list)
+        *(*list)++ = '\0';
+    return name;
 }
 
 static char *trim(char *text)
@@ -78,6 +122,30 @@ static char *trim(char *text)
     return text;
 }
 
+static enum config_exclusion weigh_item(const char *item, const char *path,
+                                        config_filter *is_program)
+{
+    if (!*item || !config_names(item, path, is_program))
+        return CONFIG_INCLUDED;
+    bool exact = strpbrk(item, "/*") || strncmp(item, file_name(path), strlen(item)) == 0;
+    return exact ? CONFIG_EXCLUDED : CONFIG_NEARLY_EXCLUDED;
+}
+
+enum config_exclusion config_excludes(const char *list, const char *path, config_filter *is_program)
+{
+    enum config_exclusion most = CONFIG_INCLUDED;
+    /* A space may part two names or belong to one, so the list is read in both ways. */
+    for (int by_word = 0; by_word < 2; by_word++) {
+        char copy[OPTION_TEXT_BYTES] = "", *rest = copy, *item;
+        memcpy(copy, list, strnlen(list, sizeof copy - 1));
+        while ((item = by_word ? config_next_name(&rest) : strsep(&rest, LIST_SEPARATORS))) {
+            enum config_exclusion found = weigh_item(trim(item), path, is_program);
+            most = found > most ? found : most;
+        }
+    }
+    return most;
+}
+
 /* A line that is copied from a web page may bring no-break spaces, and a file a byte-order mark. */
 static void blank_out(char *text, const char *letter)
 {
@@ -85,22 +153,63 @@ static void blank_out(char *text, const char *letter)
         memset(text, ' ', strlen(letter));
 }
 
+static bool has_several_words(const char *text)
+{
+    text += strspn(text, BLANKS);
+    for (const char *gap; (gap = strpbrk(text, BLANKS));) {
+        text = gap + strspn(gap, BLANKS);
+        if (*text && !strchr(LIST_SEPARATORS, gap[-1]) && !strchr(LIST_SEPARATORS, *text))
+            return true;
+    }
+    return false;
+}
+
+/* A semicolon also parts settings, and the names of a list, so what follows it decides. */
+static bool starts_remark(char *text, bool in_list)
+{
+    char *end = text + strcspn(text, ";#"), ending = *end;
+    *end = '\0';
+    bool remark = !settings_are_meant(text) && (!in_list || has_several_words(text));
+    *end = ending;
+    return remark;
+}
+
+static bool starts_comment(char *at, bool in_list)
+{
+    bool after_blank = strchr(BLANKS, at[-1]);
+    if (*at == ';')
+        return (after_blank || strchr(BLANKS, at[1])) && starts_remark(at + 1, in_list);
+    return after_blank && (*at == '#' || (at[0] == '/' && at[1] == '/' && strchr(BLANKS, at[2])));
+}
+
 static char *without_comment(char *line)
 {
     char quote = '\0';
     line = trim(line);
+    if (*line == '#' || *line == ';')
+        *line = '\0';
+    bool in_list = config_matches("*exclude*", line);
+    const char *heading_end = *line == '[' ? strchr(line, ']') : NULL;
     for (char *at = line; *at; at++) {
         if (*at == quote) {
             quote = '\0';
         } else if (!quote && (*at == '"' || *at == '\'') && strchr(at + 1, *at)) {
             quote = *at;
-        } else if (!quote && (at == line ? strchr("#;", *at) != NULL
-                                         : *at == '#' && strchr(BLANKS, at[-1]))) {
+        } else if (!quote && at > (heading_end ? heading_end : line) &&
+                   starts_comment(at, in_list)) {
             *at = '\0';
             break;
         }
     }
     return trim(line);
+}
+
+static bool is_for_all(const char *heading)
+{
+    for (size_t i = 0; i < sizeof headings_for_all / sizeof *headings_for_all; i++)
+        if (config_matches(headings_for_all[i], heading))
+            return true;
+    return false;
 }
 
 /* Reads "[name, name]", and leaves *line after it. Returns whether the section applies. */
@@ -114,16 +223,8 @@ static bool read_heading(struct settings_reader *reader, char **line, config_fil
     *closing = '\0';
     *line = closing + 1;
     bool any = false, found = false;
-    while (*(names += strspn(names, ",;:" BLANKS))) {
-        bool quoted = *names == '"' || *names == '\'';
-        const char quote[] = {*names, '\0'};
-        char *name = names + quoted;
-        names = name + strcspn(name, quoted ? quote : ",;:" BLANKS);
-        if (*names)
-            *names++ = '\0';
-        any = true;
-        found |= applies(name);
-    }
+    for (const char *name; (name = config_next_name(&names)); any = true)
+        found |= applies(is_for_all(name) ? "*" : name);
     if (!any)
         settings_complain(reader, "the section is ignored: its heading names no program");
     return found;

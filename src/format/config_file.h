@@ -6,6 +6,8 @@
 
 #include <sys/stat.h>
 
+#define CONFIG_SYSTEM_FILE "/etc/markus.conf"
+
 enum { CONFIG_MOST_BYTES = 32 << 10, CONFIG_PATH_BYTES = 1024 };
 
 struct config_files {
@@ -33,5 +35,15 @@ bool config_matches(const char *pattern, const char *name);
 /* Whether a heading names the program that was started as `path`. `is_program` is asked whether a
  * file is that program's executable. */
 bool config_names(const char *pattern, const char *path, config_filter *is_program);
+
+/* Cuts the next name off a heading or an `exclude` list. NULL at its end. */
+char *config_next_name(char **list);
+
+/* "Nearly" is but for letter case, or '-' for '_': a loose match must not cost the protection. */
+enum config_exclusion { CONFIG_INCLUDED, CONFIG_NEARLY_EXCLUDED, CONFIG_EXCLUDED };
+
+/* What the value of `exclude` says of a program, which is given as for config_names. */
+enum config_exclusion config_excludes(const char *list, const char *path,
+                                      config_filter *is_program);
 
 #endif

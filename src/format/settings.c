@@ -1,5 +1,7 @@
 #include "settings.h"
 
+#include "spelling.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +11,7 @@
 #define WEAK_SEPARATORS ":;" BLANKS /* which a path or a list may also contain */
 #define SEPARATORS "," WEAK_SEPARATORS
 
-enum { QUOTED_BYTES = 60, MESSAGE_BYTES = 768 };
+enum { QUOTED_BYTES = 60, MESSAGE_BYTES = 768, SHORTEST_SLIP = 6 };
 
 struct words {
     const char *start;
@@ -81,16 +83,37 @@ void settings_complain(struct settings_reader *reader, const char *format, ...)
         settings_complain(reader, "too many mistakes; the rest is ignored");
 }
 
+/* One letter away from a switch. Short names of programs come as near by chance. */
+static bool is_slip(struct words word)
+{
+    struct guess guess = {.typed = word.start, .length = word.length};
+    for (size_t i = 0; i < OPTION_COUNT && word.length >= SHORTEST_SLIP; i++)
+        if (option_is_switch(&option_table[i]))
+            guess_consider(&guess, option_table[i].name);
+    return guess.best && guess.distance <= 1;
+}
+
+/* Whether a list has a further item at `at`, and not the next setting. */
+static bool list_goes_on(const struct option_info *option, const char *at)
+{
+    at = skip(at, SEPARATORS QUOTES);
+    struct words name = name_at(at);
+    return option == &option_table[OPT_exclude] && *at && !has_equals(name) && !is_slip(name) &&
+           !option_find(name.start, name.length) && !option_find_negated(name.start, name.length);
+}
+
 /* A text ends at a comma, or where "NAME=" follows for what is, or is nearly, an option. */
-static struct words text_value(const char *start)
+static struct words text_value(const struct option_info *option, const char *start)
 {
     const char *end = start;
-    for (; *end && *end != ','; end++) {
-        if (!is_among(*end, WEAK_SEPARATORS))
+    for (; *end; end++) {
+        if (!is_among(*end, SEPARATORS))
             continue;
-        const char *next = skip(end, WEAK_SEPARATORS);
+        const char *next = skip(end, SEPARATORS);
         struct words name = name_at(next);
-        if (!*next || *next == ',' || (has_equals(name) && option_nearest(name.start, name.length)))
+        if (memchr(end, ',', (size_t)(next - end))
+                ? !list_goes_on(option, next)
+                : !*next || (has_equals(name) && option_nearest(name.start, name.length)))
             break;
         end = next - 1;
     }
@@ -122,12 +145,12 @@ static struct words take_value(struct settings_reader *reader, const struct opti
 {
     const char *first = skip(*at, BLANKS);
     const char *closing = is_among(*first, QUOTES) ? strchr(first + 1, *first) : NULL;
-    if (closing) {
+    if (closing && !list_goes_on(option, closing)) {
         *at = closing + 1;
         return (struct words){first + 1, (size_t)(closing - first - 1)};
     }
     bool is_text = option && option->kind == OPTION_TEXT;
-    struct words value = is_text ? text_value(*at) : plain_value(option, *at);
+    struct words value = is_text ? text_value(option, *at) : plain_value(option, *at);
     *at = end_of(value);
 
     struct words last = {*at, 0};
@@ -206,4 +229,19 @@ void settings_read(struct settings_reader *reader, const char *text)
     while (text && reader->mistakes < SETTINGS_MOST_MISTAKES &&
            *(text = skip(text, SEPARATORS QUOTES)))
         text = read_one(reader, text);
+}
+
+static void say_nothing(const char *message)
+{
+    (void)message;
+}
+
+bool settings_are_meant(const char *text)
+{
+    struct words name = name_at(skip(text, BLANKS));
+    if (has_equals(name) || (is_slip(name) && !*skip(end_of(name), BLANKS)))
+        return true;
+    struct settings_reader trial = {.complain = say_nothing};
+    settings_read(&trial, text);
+    return !trial.mistakes;
 }

@@ -24,6 +24,9 @@ struct settings_reader {
 
 void settings_read(struct settings_reader *reader, const char *text);
 
+/* Whether `text` is settings, perhaps with a slip, rather than words for people. */
+bool settings_are_meant(const char *text);
+
 __attribute__((format(printf, 2, 3))) void settings_complain(struct settings_reader *reader,
                                                              const char *format, ...);
 

@@ -99,17 +99,11 @@ static void apply_files(void)
 
 static NOINLINE bool is_excluded(void)
 {
-    char list[OPTION_TEXT_BYTES];
-    memcpy(list, option_text(OPT_exclude), sizeof list);
-    for (char *rest = list, *item; (item = strsep(&rest, ":;,"));) {
-        item += strspn(item, " ");
-        for (char *end = strchr(item, '\0'); end > item && end[-1] == ' ';)
-            *--end = '\0';
-        if (strpbrk(item, "/*") ? section_applies(item)
-                                : *item && !strcmp(item, last_part(trusted_path())))
-            return true;
-    }
-    return false;
+    enum config_exclusion found =
+        config_excludes(option_text(OPT_exclude), trusted_path(), is_own_file);
+    if (found == CONFIG_NEARLY_EXCLUDED)
+        report("%s is not excluded: exclude must spell it exactly so", last_part(trusted_path()));
+    return found == CONFIG_EXCLUDED;
 }
 
 static bool lacks_markers(void)

@@ -29,7 +29,7 @@ static bool read_file(struct settings_reader reader, config_filter *applies, con
     return true;
 }
 
-char *configuration_read(struct settings_reader reader, config_filter *applies)
+static char *read_files(struct settings_reader reader, config_filter *applies)
 {
     struct config_files files;
     uid_t user = geteuid();
@@ -40,6 +40,12 @@ char *configuration_read(struct settings_reader reader, config_filter *applies)
     if (files.user &&
         read_file(reader, applies, files.user, files.chosen ? NULL : &user, files.chosen))
         text_append(&paths, "%s\n", files.user);
+    return paths;
+}
+
+char *configuration_read(struct settings_reader reader, config_filter *applies)
+{
+    char *paths = read_files(reader, applies);
     settings_read(&reader, getenv("MARKUS_OPTIONS"));
     return paths;
 }
@@ -48,11 +54,15 @@ static struct {
     const struct option_info *option;
     const char *path, *executable;
     uint64_t value;
+    char text[OPTION_TEXT_BYTES];
 } sought;
 
 static bool note_value(const struct option_info *option, const char *value, size_t length)
 {
-    return option == sought.option && option_parse(option, value, length, &sought.value);
+    if (option != sought.option)
+        return false;
+    snprintf(sought.text, sizeof sought.text, "%.*s", (int)length, value);
+    return option_parse(option, value, length, &sought.value);
 }
 
 /* The library will say it. */
@@ -73,13 +83,45 @@ static bool section_applies(const char *pattern)
     return config_names(pattern, sought.path, is_executable);
 }
 
-uint64_t configuration_value(enum option_id id, const char *path, const char *executable)
+static struct settings_reader seek(enum option_id id, const char *path, const char *executable)
 {
     sought.option = &option_table[id];
     sought.path = path;
     sought.executable = executable;
     note_value(sought.option, sought.option->fallback, strlen(sought.option->fallback));
-    free(configuration_read((struct settings_reader){.set = note_value, .complain = ignore_mistake},
-                            section_applies));
+    return (struct settings_reader){.set = note_value, .complain = ignore_mistake};
+}
+
+uint64_t configuration_value(enum option_id id, const char *path, const char *executable)
+{
+    free(configuration_read(seek(id, path, executable), section_applies));
     return sought.value;
+}
+
+bool configuration_excludes(const char *path, const char *system_root, const char *options)
+{
+    struct settings_reader reader = seek(OPT_exclude, path, path);
+    char *file = system_root ? text_format("%s" CONFIG_SYSTEM_FILE, system_root) : NULL;
+    if (file)
+        read_file(reader, section_applies, file, NULL, false);
+    else
+        free(read_files(reader, section_applies));
+    free(file);
+    settings_read(&reader, options);
+    return config_excludes(sought.text, path, is_executable) == CONFIG_EXCLUDED;
+}
+
+static char *headings;
+
+static bool note_heading(const char *pattern)
+{
+    text_append(&headings, "%s\n", pattern);
+    return false;
+}
+
+char *configuration_headings(void)
+{
+    headings = text_format("%s", "");
+    free(read_files((struct settings_reader){.complain = ignore_mistake}, note_heading));
+    return headings;
 }

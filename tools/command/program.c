@@ -1,5 +1,6 @@
 #include "program.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -8,6 +9,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "configuration.h"
 #include "elf_file.h"
 #include "own_pools.h"
 #include "support.h"
@@ -25,52 +27,80 @@ static bool links_markus(const char *path)
     return linked;
 }
 
-static const char *native_obstacle(const struct elf_file *elf)
+/* Each of these either refuses to start behind a preload, or stops finding what it looks for. */
+static bool has_sanitizer(const struct elf_file *elf)
+{
+    static const char *const sanitizers[] = {"asan", "hwasan", "lsan", "msan", "tsan"};
+    bool found = false;
+    for (size_t i = 0; i < COUNT_OF(sanitizers) && !found; i++) {
+        char *of_gcc = text_format("lib%s.", sanitizers[i]);
+        char *of_clang = text_format("libclang_rt.%s", sanitizers[i]);
+        char *built_in = text_format("__%s_init", sanitizers[i]);
+        found = elf_names(elf, DT_NEEDED, of_gcc) || elf_names(elf, DT_NEEDED, of_clang) ||
+                elf_exports(elf, built_in);
+        free(of_gcc);
+        free(of_clang);
+        free(built_in);
+    }
+    return found;
+}
+
+struct obstacle {
+    const char *words; /* NULL if there is none */
+    bool breaks;       /* a preload would do harm */
+};
+
+static struct obstacle native_obstacle(const struct elf_file *elf)
 {
     const char *loader = elf_interpreter(elf);
     if (!loader && !elf_names(elf, DT_SONAME, "ld-linux"))
-        return "is statically linked";
+        return (struct obstacle){"is statically linked", false};
     if (loader && text_starts_with(path_name(loader), "ld-musl"))
-        return "uses musl, and markus needs glibc";
-    if (elf_names(elf, DT_NEEDED, "libasan.") || elf_names(elf, DT_NEEDED, "libtsan."))
-        return "is built with a sanitizer, which needs a malloc of its own";
+        return (struct obstacle){"uses musl, and markus needs glibc", true};
+    if (has_sanitizer(elf))
+        return (struct obstacle){"is built with a sanitizer, which needs a malloc of its own",
+                                 true};
     /* The library adopts Firefox's allocator, and no other. */
     if (elf_exports(elf, "malloc") && !elf_exports(elf, "moz_arena_malloc") &&
         !elf_has_archive_note(elf))
-        return "has a malloc of its own";
-    return NULL;
+        return (struct obstacle){"has a malloc of its own", false};
+    return (struct obstacle){0};
 }
 
-const char *program_obstacle(const char *path)
+static struct obstacle file_obstacle(const char *path)
 {
     struct elf_file elf;
     enum elf_status status = elf_open(&elf, path);
-    const char *obstacle = status == ELF_NATIVE ? native_obstacle(&elf) : NULL;
+    struct obstacle obstacle = status == ELF_NATIVE ? native_obstacle(&elf) : (struct obstacle){0};
     if (status == ELF_FOREIGN)
-        obstacle = "is built for another architecture";
+        obstacle = (struct obstacle){"is built for another architecture", true};
     elf_close(&elf);
     return obstacle;
 }
 
+const char *program_obstacle(const char *path)
+{
+    return file_obstacle(path).words;
+}
+
 /* The loader ignores LD_PRELOAD when starting a program raises privileges. *raised says whether it
- * would for this user. */
-static const char *privilege_obstacle(const char *path, bool *raised)
+ * would for this caller. */
+static const char *privilege_obstacle(const char *path, const struct caller *caller, bool *raised)
 {
     struct stat status;
     struct statvfs mount;
     if (stat(path, &status) != 0 || (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID))
         return NULL;
-    bool may_change_ids = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
     const struct {
         bool present, raises;
         const char *obstacle;
     } privileges[] = {
-        {status.st_mode & S_ISUID, may_change_ids && status.st_uid != getuid(),
+        {status.st_mode & S_ISUID, caller->may_change_ids && status.st_uid != caller->user,
          "is setuid, so the loader ignores LD_PRELOAD"},
         {status.st_mode & S_ISGID && status.st_mode & S_IXGRP,
-         may_change_ids && status.st_gid != getgid(),
+         caller->may_change_ids && status.st_gid != caller->group,
          "is setgid, so the loader ignores LD_PRELOAD"},
-        {getxattr(path, "security.capability", NULL, 0) > 0, getuid() != 0,
+        {getxattr(path, "security.capability", NULL, 0) > 0, caller->user != 0,
          "has file capabilities (setcap), so the loader ignores LD_PRELOAD"},
     };
     const char *obstacle = NULL;
@@ -85,7 +115,7 @@ static const char *privilege_obstacle(const char *path, bool *raised)
     return obstacle;
 }
 
-static char *search_path(const char *name)
+char *program_find(const char *name)
 {
     if (strchr(name, '/'))
         return text_format("%s", name);
@@ -101,6 +131,31 @@ static char *search_path(const char *name)
         if (!*entry)
             return NULL;
     }
+}
+
+char **programs_installed(void)
+{
+    static char *none[] = {NULL};
+    static glob_t found;
+    static bool listed;
+    const char *path = getenv("PATH");
+    char *folders = text_format("%s:/usr/sbin:/sbin:/usr/libexec", path ? path : "/bin:/usr/bin");
+    for (char *rest = listed ? NULL : folders, *folder; (folder = strsep(&rest, ":"));) {
+        char *pattern = text_format("%s/*", *folder ? folder : ".");
+        glob(pattern, listed ? GLOB_APPEND : 0, NULL, &found);
+        listed = true;
+        free(pattern);
+    }
+    free(folders);
+    return found.gl_pathc ? found.gl_pathv : none;
+}
+
+bool program_is_installed(const char *name)
+{
+    char *path = program_find(name);
+    bool installed = path && access(path, F_OK) == 0;
+    free(path);
+    return installed;
 }
 
 /* The program that will interpret a script, seeing through env; NULL if this is no script. */
@@ -122,8 +177,16 @@ static char *script_interpreter(const char *path)
     if (strcmp(path_name(first), "env") == 0)
         for (const char *word; (word = strtok_r(NULL, " \t", &rest));)
             if (word[0] != '-' && !strchr(word, '='))
-                return search_path(word);
+                return program_find(word);
     return text_format("%s", first);
+}
+
+bool program_is_script(const char *path)
+{
+    char *interpreter = script_interpreter(path);
+    bool is_script = interpreter;
+    free(interpreter);
+    return is_script;
 }
 
 const char *program_sandbox(const char *path)
@@ -133,38 +196,88 @@ const char *program_sandbox(const char *path)
     return strcmp(path_name(path), "snap") == 0 || strstr(path, "/snap/bin/") ? "Snap" : NULL;
 }
 
-void program_warn(const char *name)
+struct caller program_caller(void)
 {
-    char *path = search_path(name);
+    return (struct caller){getuid(), getgid(), prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1, ""};
+}
+
+struct outlook program_outlook(const char *path, const struct caller *caller)
+{
+    struct outlook outlook = {.executable = text_format("%s%s", caller->root, path),
+                              .certain = true};
+    char *subject = text_format("it");
+    for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
+        char *interpreter = script_interpreter(outlook.executable);
+        if (!interpreter)
+            break;
+        free(outlook.executable);
+        free(subject);
+        outlook.executable = text_format("%s%s", caller->root, interpreter);
+        subject = text_format("its interpreter %s", interpreter);
+        free(interpreter);
+    }
+    struct obstacle obstacle = file_obstacle(outlook.executable);
+    if (!obstacle.words && !links_markus(outlook.executable))
+        obstacle.words = privilege_obstacle(outlook.executable, caller, &outlook.certain);
+    outlook.breaks = obstacle.breaks;
+    outlook.obstacle = obstacle.words ? text_format("%s %s", subject, obstacle.words) : NULL;
+    free(subject);
+    return outlook;
+}
+
+/* Such as [python] for python3, or the name of the file behind a link. */
+static void warn_of_near_headings(const char *path)
+{
+    char *headings = configuration_headings(), *real = realpath(path, NULL);
+    const char *name = path_name(path);
+    char *near = NULL;
+    for (char *rest = headings, *heading; (heading = strsep(&rest, "\n")) && *heading;) {
+        if (strpbrk(heading, "/*"))
+            continue;
+        if (config_names(heading, path, NULL)) {
+            near = NULL;
+            break;
+        }
+        size_t length = strlen(heading);
+        bool is_stem = strncasecmp(heading, name, length) == 0 &&
+                       !name[length + strspn(name + length, "-.0123456789")];
+        if (is_stem || (real && config_names(heading, real, NULL)))
+            near = heading;
+    }
+    if (near)
+        warning("the section [%s] of markus.conf does not apply: this program is started as %s",
+                text_make_printable(near), name);
+    free(real);
+    free(headings);
+}
+
+void program_remark(const char *name, const char *path, const struct outlook *outlook)
+{
+    char *pools = pools_in_words(pools_expected(path, outlook->executable));
+    if (pools)
+        warning("in %s, %s", name, pools);
+    free(pools);
+    warn_of_near_headings(path);
+}
+
+bool program_warn(const char *name)
+{
+    char *path = program_find(name);
     if (!path)
-        return;
+        return true;
     if (program_sandbox(path))
         warning("what %s starts will not be protected: a %s's sandbox keeps the library out; see "
                 "'man markus'",
                 name, program_sandbox(path));
-    char *started = text_format("%s", path), *subject = text_format("it");
-    for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
-        char *interpreter = script_interpreter(path);
-        if (!interpreter)
-            break;
-        free(path);
-        free(subject);
-        path = interpreter;
-        subject = text_format("its interpreter %s", path);
-    }
-
-    bool certain = true;
-    const char *obstacle = program_obstacle(path);
-    if (!obstacle && !links_markus(path))
-        obstacle = privilege_obstacle(path, &certain);
-    if (obstacle)
-        warning("%s will not be protected%s: %s %s", name, certain ? "" : " for other users",
-                subject, obstacle);
-    char *pools = obstacle ? NULL : pools_in_words(pools_expected(started, path));
-    if (pools)
-        warning("in %s, %s", name, pools);
-    free(pools);
-    free(started);
-    free(subject);
+    struct caller caller = program_caller();
+    struct outlook outlook = program_outlook(path, &caller);
+    if (outlook.obstacle)
+        warning("%s will not be protected%s: %s", name, outlook.certain ? "" : " for other users",
+                outlook.obstacle);
+    else
+        program_remark(name, path, &outlook);
+    free(outlook.obstacle);
+    free(outlook.executable);
     free(path);
+    return !outlook.breaks;
 }

@@ -4,6 +4,7 @@
 
 #include "child.h"
 #include "commands.h"
+#include "copies.h"
 #include "debug/dangling.h"
 #include "flags.h"
 #include "library.h"
@@ -66,7 +67,13 @@ int command_run(char **arguments)
                                        : "");
 
     char *library = library_find(chosen);
-    program_warn(arguments[0]);
+    if (!program_warn(arguments[0])) {
+        if (reporting)
+            fail("--report-dangling needs a program that can be protected");
+        library_unload();
+        child_exec(arguments);
+    }
+    copies_warn(arguments);
     if (reporting)
         dangling_run(arguments, library, destination, &style);
     library_preload(library);

@@ -99,7 +99,8 @@ static const char *find_problem(const char *with)
 
 static char *find_notes(const struct diagnosis *diagnosis)
 {
-    char *notes = text_format("%s", ""), *copy = text_format("%s", diagnosis->with);
+    char *notes = text_format("%s", diagnosis->mistakes.notes);
+    char *copy = text_format("%s", diagnosis->with);
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         if (!*line || line[strspn(line, "abcdefghijklmnopqrstuvwxyz_")] == '=')
             continue;
@@ -244,6 +245,7 @@ int command_doctor(char **arguments)
     free(diagnosis.with);
     free(diagnosis.notes);
     free(diagnosis.mistakes.files);
+    free(diagnosis.mistakes.notes);
     free(diagnosis.mistakes.messages);
     return diagnosis.problem ? 1 : 0;
 }

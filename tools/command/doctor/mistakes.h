@@ -6,6 +6,7 @@
 struct mistakes {
     char *files; /* the configuration files that exist */
     char *messages;
+    char *notes; /* on what is valid, and may not be what was meant */
 };
 
 /* Reads MARKUS_OPTIONS, and every section of the configuration files. */
