@@ -16,7 +16,7 @@ CLEANFILES += libmarkus.o archive-exports.txt
 # replaced some of them. The runtime's call malloc and free.
 archive-exports.txt: libmarkus.la
 	$(AM_V_GEN)$(NM) --dynamic --defined-only .libs/libmarkus.so | \
-		sed -n -e '/ _Z/d' -e 's/^.* [TWBD] \([^@]*\).*/\1/p' >$@
+		sed -n -e '/ _Z/d' -e 's/@@MARKUS.*//' -e 's/^.* [TWBD] //p' >$@
 
 # The names are weak, so that a program may define one itself, as it may with the shared library.
 libmarkus.o: libarchive.la archive-exports.txt

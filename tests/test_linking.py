@@ -97,7 +97,8 @@ def test_both_libraries_offer_the_same_names_and_hide_libgc(prefix):
     assert [name for name in shared if name.startswith("GC_")] == []
     assert all("@@MARKUS_" in name for name in shared if name.startswith("markus_"))
     without_operators = {name.split("@")[0] for name in shared if not name.startswith("_Z")}
-    assert set(symbols(prefix / "lib/libmarkus.a")) == without_operators
+    archive = {name.split("@")[0] for name in symbols(prefix / "lib/libmarkus.a")}
+    assert archive == without_operators
     dynamic = tool("readelf", "-d", prefix / "lib/libmarkus.so")
     assert re.findall(r"SONAME.*\[(.*)\]", dynamic) == ["libmarkus.so.1"] and "libgc" not in dynamic
 

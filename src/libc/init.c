@@ -1,5 +1,6 @@
 /* The part of the start-up that needs libc and the loader to be ready. */
 #include "audit/audit.h"
+#include "base/options.h"
 #include "base/report.h"
 #include "diagnose/diagnose.h"
 #include "libc/alloc/firefox_adoption.h"
@@ -9,6 +10,7 @@
 #include "os/facts.h"
 #include "os/layout.h"
 #include "os/next.h"
+#include "os/sanitizer.h"
 #include "process/startup.h"
 
 #include <errno.h>
@@ -33,6 +35,8 @@ __attribute__((constructor(101))) static void construct(void)
         diagnose_construct();
         exit_prepare_reports();
         allow_own_threads();
+    } else if (sanitizer.present) {
+        options_reset(); /* for markus_get_option */
     }
     errno = saved_errno;
 }

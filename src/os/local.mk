@@ -5,3 +5,4 @@ libcommon_la_SOURCES += %D%/arena.c %D%/aside.c %D%/facts.c %D%/faults.c %D%/gua
 libcommon_la_SOURCES += %D%/modules.c %D%/protections.c
 libcommon_la_SOURCES += %D%/aliases.c %D%/mte.c
 libcommon_la_SOURCES += %D%/scheduling.c %D%/unseen.c
+libcommon_la_SOURCES += %D%/sanitizer.c

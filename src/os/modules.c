@@ -3,7 +3,6 @@
 #include "base/sys.h"
 
 #include <dlfcn.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -80,6 +79,14 @@ struct symbols module_symbols(const struct link_map *module)
     return (struct symbols){first, first + count_symbols(module), table_of(module, DT_STRTAB)};
 }
 
+/* Not strcmp: see os/sanitizer.h. */
+static bool names_match(const char *one, const char *other)
+{
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
+}
+
 ElfW(Sym) * module_symbol(const struct link_map *module, const char *name)
 {
     struct symbols all = module_symbols(module);
@@ -93,7 +100,7 @@ ElfW(Sym) * module_symbol(const struct link_map *module, const char *name)
     }
     for (; index && all.first + index < all.end; index++) {
         ElfW(Sym) *symbol = all.first + index;
-        if (symbol->st_shndx != SHN_UNDEF && !strcmp(all.names + symbol->st_name, name))
+        if (symbol->st_shndx != SHN_UNDEF && names_match(all.names + symbol->st_name, name))
             return symbol;
         if (table && ends_run(table, index))
             break;

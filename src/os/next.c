@@ -5,7 +5,6 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
-#include <string.h>
 
 /* The linker marks the ends of the section. */
 INTERNAL struct next_definition __start_markus_next[], __stop_markus_next[];
@@ -14,10 +13,8 @@ uintptr_t glibc_code_start, glibc_code_bytes;
 
 static void *look_up(struct next_definition *definition)
 {
-    /* Before glibc 2.36, dlsym finds the versions for the condition variables of 2002. */
     const char *name = definition->name;
-    bool ambiguous = !strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait");
-    void *address = ambiguous ? dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2") : NULL;
+    void *address = definition->version ? dlvsym(RTLD_NEXT, name, definition->version) : NULL;
     if (!address)
         address = dlsym(RTLD_NEXT, name);
     if (address)

@@ -7,6 +7,7 @@
 struct next_definition {
     const char *name;
     void *_Atomic address;
+    const char *version; /* NULL for the default */
 };
 
 /* NEXT(poll)(fds, count, timeout) calls the hidden poll. Each use puts an entry in one section,
@@ -17,9 +18,10 @@ struct next_definition {
         (__typeof__(&(function)))next_address(&definition); \
     })
 
-#define NEXT_DEFINITION(variable, function) \
-    struct next_definition variable         \
-        __attribute__((section("markus_next"), used, aligned(16))) = {#function, NULL}
+#define NEXT_DEFINITION(variable, function) NEXT_IN_VERSION(variable, function, NULL)
+#define NEXT_IN_VERSION(variable, function, version) \
+    struct next_definition variable                  \
+        __attribute__((section("markus_next"), used, aligned(8))) = {#function, NULL, version}
 
 void next_look_up_all(void);
 

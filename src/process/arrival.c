@@ -3,6 +3,7 @@
 #include "audit/audit.h"
 #include "base/sys.h"
 #include "heap/cache.h"
+#include "os/next.h"
 #include "os/own_thread.h"
 #include "os/process.h"
 #include "os/ranges.h"
@@ -16,6 +17,7 @@
 static struct range loader;
 static bool constructed;
 static pthread_key_t exit_key;
+static _Atomic bool has_exit_key;
 static _Atomic unsigned program_threads;
 static THREAD_LOCAL enum { STRANGER, COUNTED, LEAVING } standing;
 
@@ -34,12 +36,12 @@ static void make_exit_key(void)
     enum { SLOTS_IN_THREAD = 32 };
     pthread_key_t taken[SLOTS_IN_THREAD];
     size_t count = 0;
-    while (count < COUNT(taken) && pthread_key_create(&taken[count], NULL) == 0)
+    while (count < COUNT(taken) && NEXT(pthread_key_create)(&taken[count], NULL) == 0)
         if (taken[count++] >= SLOTS_IN_THREAD - 1)
             break;
     if (count)
         pthread_key_delete(taken[--count]);
-    pthread_key_create(&exit_key, on_thread_exit);
+    has_exit_key = NEXT(pthread_key_create)(&exit_key, on_thread_exit) == 0;
     while (count)
         pthread_key_delete(taken[--count]);
 }
@@ -62,7 +64,22 @@ void thread_arrives(size_t stack_bytes)
     threads_add_caller(stack_bytes);
     if (sys_gettid() != process_id())
         remember_own_stack(stack_bytes);
+    if (!has_exit_key)
+        return;
     pthread_setspecific(exit_key, &exit_key);
+    if (!has_exit_key) /* it has just become the program's */
+        pthread_setspecific(exit_key, NULL);
+}
+
+bool arrivals_give_up_key(void)
+{
+    if (!atomic_exchange(&has_exit_key, false))
+        return false;
+    own_threads_give_way();
+    EXCLUDE(EXCLUDE_THREADS);
+    threads_note_leaving(); /* there will be no later chance */
+    pthread_key_delete(exit_key);
+    return true;
 }
 
 void thread_leaves(void)
@@ -84,7 +101,7 @@ bool may_start_threads(const void *caller)
 {
     /* The loader frees memory under the locks that pthread_create takes. */
     bool in_loader = (uintptr_t)caller >= loader.start && (uintptr_t)caller < loader.end;
-    return constructed && standing == COUNTED && !in_loader;
+    return constructed && load_relaxed(&has_exit_key) && standing == COUNTED && !in_loader;
 }
 
 static int find_loader(struct dl_phdr_info *module, size_t size, void *unused)

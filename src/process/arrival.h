@@ -13,6 +13,10 @@ void thread_arrives(size_t stack_bytes);
 /* The calling thread is ending. If it is the last, so do ours. */
 void thread_leaves(void);
 
+/* For a program that needs every pthread key. Without ours, the end of the last thread goes unseen,
+ * so our threads end now and for good. Returns false if there is none to give. */
+bool arrivals_give_up_key(void);
+
 void threads_recount_after_fork(void);
 
 /* Whether a thread may be started on behalf of code that called us from `caller`. */

@@ -4,6 +4,7 @@
 #include "diagnose/diagnose.h"
 #include "os/layout.h"
 #include "os/process.h"
+#include "os/sanitizer.h"
 #include "process/archive.h"
 #include "runtime/bounds.h"
 #include "runtime/runtime.h"
@@ -11,11 +12,31 @@
 #include "world/remembered.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 enum role role;
 
+/* The loader's: the address of argc, which the arguments and the environment follow. */
+extern void *__libc_stack_end;
+
+/* A function of the executable's .preinit_array may allocate before libc has set `environ`. */
+static bool configure_with_environment(void)
+{
+    if (environ)
+        return configure();
+    long *count = __libc_stack_end;
+    environ = (char **)(count + 1) + *count + 1;
+    bool wanted = configure();
+    environ = NULL;
+    return wanted;
+}
+
 void startup_slow(void)
 {
+    if (sanitizer.present) {
+        role = ROLE_EXCLUDED;
+        return;
+    }
     int saved_errno = errno;
     role = ROLE_BYPASSED;
     options_reset();
@@ -24,7 +45,7 @@ void startup_slow(void)
         errno = saved_errno;
         return;
     }
-    if (!configure()) {
+    if (!configure_with_environment()) {
         role = ROLE_EXCLUDED;
     } else {
         protections_choose();

@@ -9,7 +9,7 @@ enum role {
     ROLE_UNDECIDED,
     ROLE_SERVING,
     ROLE_BYPASSED, /* the program has a malloc of its own, though ours works if it is called */
-    ROLE_EXCLUDED, /* by the exclude option or by libmarkus.a: every call goes to glibc */
+    ROLE_EXCLUDED, /* by the exclude option, libmarkus.a or a sanitizer: every call is passed on */
 };
 
 INTERNAL enum role role;

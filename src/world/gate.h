@@ -26,8 +26,10 @@ struct gated_call {
 
 /* Defines `stub`, which calls the next definition of `function` behind the gate. It passes on seven
  * integer arguments, whatever they are. */
-#define GATED_STUB(binding, stub, function, kind)                                            \
-    static NEXT_DEFINITION(next_##stub, function);                                           \
+#define GATED_STUB(binding, stub, function, kind) \
+    GATED_IN_VERSION(binding, stub, function, NULL, kind)
+#define GATED_IN_VERSION(binding, stub, function, version, kind)                             \
+    static NEXT_IN_VERSION(next_##stub, function, version);                                  \
     __attribute__((used)) static const struct gated_call call_##stub = {&next_##stub, kind}; \
     ARCH_JUMP_WITH(binding, stub, call_##stub, gate_call)
 

@@ -307,7 +307,7 @@ static long finish(struct remainder *rest)
     return result;
 }
 
-static struct next_definition finishing = {"finish", (void *)finish};
+static struct next_definition finishing = {"finish", (void *)finish, NULL};
 __attribute__((used)) static const struct gated_call call_finish = {&finishing, GATED_FINISHING};
 INTERNAL long finish_behind_gate(struct remainder *rest);
 ARCH_JUMP_WITH(ARCH_HIDDEN, finish_behind_gate, call_finish, gate_call);

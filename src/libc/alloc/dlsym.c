@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "libc/alloc/family.h"
 #include "libc/alloc/other_allocators.h"
+#include "os/sanitizer.h"
 #include "process/startup.h"
 
 #include <dlfcn.h>
@@ -61,6 +62,8 @@ __attribute__((used)) void *choose_dlsym(void *handle, const char *name, void *u
                                          const void *caller)
 {
     (void)unused;
+    if (sanitizer.present)
+        return sanitizer.dlsym;
     bool passes_us = handle == RTLD_NEXT ? family_find(name) && !precedes_us(module_around(caller))
                                          : handle != RTLD_DEFAULT &&
                                                (family_find(name) || other_allocator_has(name));
@@ -70,6 +73,8 @@ __attribute__((used)) void *choose_dlsym(void *handle, const char *name, void *u
 __attribute__((used)) void *choose_dlvsym(void *handle, const char *name)
 {
     (void)handle;
+    if (sanitizer.present)
+        return sanitizer.dlvsym;
     return family_find(name) && startup_unless_excluded() ? dlvsym_replacing : LOADER(dlvsym);
 }
 

@@ -113,3 +113,17 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t body, void *argument)
     handlers_note_glibcs();
     return result;
 }
+
+EXPORT int pthread_key_create(pthread_key_t *key, void (*destructor)(void *))
+{
+    int error = NEXT(pthread_key_create)(key, destructor);
+    return error == EAGAIN && arrivals_give_up_key() ? NEXT(pthread_key_create)(key, destructor)
+                                                     : error;
+}
+
+EXPORT int tss_create(tss_t *key, tss_dtor_t destructor)
+{
+    int result = NEXT(tss_create)(key, destructor);
+    return result != thrd_success && arrivals_give_up_key() ? NEXT(tss_create)(key, destructor)
+                                                            : result;
+}

@@ -20,7 +20,7 @@
     X(poll) X(ppoll) X(__poll_chk) X(__ppoll_chk) X(select) X(pselect) X(epoll_wait) \
     X(epoll_pwait) X(epoll_pwait2) X(connect) X(eventfd_read) X(tcdrain) \
     /* Other threads and processes */ \
-    X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait) X(cnd_wait) \
+    X(pthread_cond_clockwait) X(cnd_wait) \
     X(cnd_timedwait) X(pthread_barrier_wait) X(sem_wait) X(sem_timedwait) X(sem_clockwait) \
     X(waitpid) X(waitid) X(wait3) X(wait4) X(semop) X(semtimedop) X(msgrcv) X(msgsnd) \
     X(mq_receive) X(mq_timedreceive) X(mq_send) X(mq_timedsend) X(aio_suspend) X(aio_suspend64) \
@@ -56,6 +56,24 @@
 #define OPENING(name) GATED_STUB(ARCH_EXPORTED, name, name, GATED_OPENING);
 WAITS(PLAIN)
 OPENING_WAITS(OPENING)
+
+#ifdef __x86_64__
+/* glibc has two kinds of condition variable here, and a caller's version says which it means. The
+ * wait of the older allocates, so it cannot be gated. */
+#define CONDITION_WAIT(name)                                                                    \
+    GATED_IN_VERSION(ARCH_EXPORTED, name, name, "GLIBC_2.3.2", GATED_PLAIN);                    \
+    __asm__(".symver " #name ", " #name "@@GLIBC_2.3.2, remove");                               \
+    EXPORT __attribute__((weak)) int older_##name(void *condition, void *mutex, void *deadline) \
+    {                                                                                           \
+        static NEXT_IN_VERSION(older, name, "GLIBC_2.2.5");                                     \
+        return ((__typeof__(&older_##name))next_address(&older))(condition, mutex, deadline);   \
+    }                                                                                           \
+    __asm__(".symver older_" #name ", " #name "@GLIBC_2.2.5, remove");
+#else
+#define CONDITION_WAIT PLAIN
+#endif
+CONDITION_WAIT(pthread_cond_wait)
+CONDITION_WAIT(pthread_cond_timedwait)
 
 #define HIDDEN(stub, function, kind)     \
     INTERNAL __typeof__(function)(stub); \
