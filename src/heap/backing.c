@@ -88,7 +88,7 @@ struct extent *backing_huge_page(void)
     if (!option(huge_pages) || load_relaxed(&bytes_until_huge) > SHORT_REST_BYTES)
         return NULL;
     lock_acquire(&span_zone.lock);
-    struct extent *extent = zone_map(&span_zone, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    struct extent *extent = zone_take_bare(&span_zone, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
     lock_release(&span_zone.lock);
     if (!extent || populate_huge(extent->start))
         return extent;

@@ -58,7 +58,7 @@ struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, stru
 {
     lock_acquire(&zone->lock);
     struct extent *home =
-        zone == &large_zone ? backing_take_fresh(keeper, size, 1) : zone_map(zone, size, 1);
+        zone == &large_zone ? backing_take_fresh(keeper, size, 1) : zone_take_bare(zone, size, 1);
     lock_release(&zone->lock);
     if (!home || (home->size == size && pages_move(start, home->start, size)))
         return home;

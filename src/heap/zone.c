@@ -196,6 +196,12 @@ struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
     }
 }
 
+struct extent *zone_take_bare(struct zone *zone, size_t size, size_t alignment)
+{
+    struct extent *extent = zone_take(zone, EXTENT_CLEAN, size, alignment);
+    return extent ? extent : zone_map(zone, size, alignment);
+}
+
 static bool relocate(uintptr_t from, size_t size, uintptr_t to, size_t new_size)
 {
     /* The kernel says that a place is taken before it looks at any limit. */

@@ -15,6 +15,9 @@ struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t mo
 /* Takes addresses that are not mapped yet, and maps them. */
 struct extent *zone_map(struct zone *zone, size_t size, size_t alignment);
 
+/* Takes addresses that have no pages: clean ones if there are any, or they would pile up. */
+struct extent *zone_take_bare(struct zone *zone, size_t size, size_t alignment);
+
 /* Moves the pages of an extent to new addresses, and grows them to `size` there, without ever
  * mapping both. Its own are left unmapped. Locks: LOCK_AUDIT too. */
 struct extent *zone_relocate(struct zone *zone, const struct extent *extent, size_t size);
