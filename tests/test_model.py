@@ -45,6 +45,25 @@ def test_skipping_pages_loses_no_pointer(mode, record_property):
     assert result.total("bytes_skipped") > 0
 
 
+# Under these options no freed block loses its pages, and with them what the model has stored.
+CARRIERS = {"options": "retire=0,unmap=0", "freed_carriers": 1}
+
+
+@pytest.mark.parametrize("mode", [INLINE, CONCURRENT, YOUNG], ids=str)
+def test_pointers_in_freed_blocks(mode, record_property):
+    assert_sound(mode, record_property=record_property, operations=QUICK // 2, **CARRIERS)
+
+
+@native
+def test_freed_blocks_that_are_not_read_are_caught():
+    declaration = "void quarantine_take_struck(range_set *blocks, bool stopped)"
+    unread = Wrap("heap/quarantine.h", declaration, "real(blocks, stopped); blocks->count = 0;")
+    settings = {"operations": 100 * QUICK, "freed_carriers": 1}
+    options = CARRIERS["options"]
+    result = run_model(INLINE, options, settings=settings, library=build_variant(unread))
+    assert REUSED in result.stderr, str(result)
+
+
 STARVED = {"operations": QUICK // 2, "starve_every": 2500}
 
 # The stack of a joined thread would otherwise stay, with any stale address on it.

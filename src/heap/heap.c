@@ -143,7 +143,7 @@ void *heap_resize(struct block block, size_t size)
 void heap_describe(struct markus_stats *stats)
 {
     size_t allocated = load_relaxed(&usage.allocated);
-    size_t freed = load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
+    size_t freed = usage_freed_bytes();
     caches_correct_totals(&allocated, &freed);
     allocated -= segregation ? segregation->bytes_in_bins() : 0;
     stats->bytes_freed = freed;

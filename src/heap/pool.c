@@ -98,8 +98,10 @@ void pool_reconsider(struct span *span)
         unlist(shelf, span);
     if (span->place == SPAN_RETIRED) {
         bool cleared = !count_retired(span);
-        if (cleared && span->kept)
+        if (cleared && span->kept) {
+            span->extent->disposal = DISPOSAL_RESIDENT;
             store_release(&span->place, SPAN_OWNED);
+        }
         swept = cleared && !span->kept;
     } else if (span->place != SPAN_OWNED) {
         unsigned free_slots = span_count(span, SLOT_FREE);

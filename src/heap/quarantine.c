@@ -4,6 +4,7 @@
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/shadow.h"
+#include "os/pages.h"
 #include "os/work.h"
 
 #include <string.h>
@@ -21,7 +22,7 @@ void (*quarantine_inspector)(uintptr_t start, size_t size);
 static VECTOR(struct span *) spans;
 static VECTOR(struct large_candidate) large_blocks; /* sorted */
 static size_t chosen_bytes;
-static bool marking_through, is_whole;
+static bool is_census, is_whole;
 
 /* Thousands of large blocks that stay pointed to would make every audit slow. Those without pages
  * lie dormant, until so much has been freed that looking at them all is cheap beside it. */
@@ -34,7 +35,10 @@ static struct {
 } dormant;
 
 static struct lock struck_lock = LOCK_OF_RANK(LOCK_WORKLIST);
-static range_set struck; /* not in order */
+
+/* Freed memory that is pointed to, and so may have had a pointer stored in it. What has its pages
+ * must be read. What has lost them is `bare`, and loses them again. Neither is in order. */
+static range_set struck, struck_bare;
 
 static void choose_in_span(struct span *span, enum slot_state state, uint32_t first_epoch)
 {
@@ -56,12 +60,15 @@ static void choose_in_span(struct span *span, enum slot_state state, uint32_t fi
     chosen_bytes += chosen * span->slot_bytes;
 }
 
-static void begin(bool through_freed_blocks)
+static void begin(bool census)
 {
     invariant(!spans.count && !large_blocks.count);
     chosen_bytes = 0;
-    marking_through = through_freed_blocks;
+    is_census = census;
     vector_clear(&struck);
+    vector_clear(&struck_bare);
+    if (!census)
+        quarantine_add_dormant(&struck_bare);
 }
 
 /* For a census, those are the live ones, and have no `extent`. */
@@ -97,7 +104,7 @@ static void wake_dormant(void)
     lock_release(&large_zone.lock);
     vector_clear(&dormant.addresses);
     dormant.blocks = dormant.bytes = 0;
-    dormant.freed_before = load_relaxed(&usage.freed_resident);
+    dormant.freed_before = usage_freed_bytes();
 }
 
 void quarantine_call_dormant(void)
@@ -122,10 +129,9 @@ void quarantine_unmap(void)
 size_t quarantine_choose_all(void)
 {
     if (atomic_exchange(&dormant.called, false) ||
-        load_relaxed(&usage.freed_resident) - dormant.freed_before >=
-            dormant.blocks * FREED_PER_DORMANT_BLOCK)
+        usage_freed_bytes() - dormant.freed_before >= dormant.blocks * FREED_PER_DORMANT_BLOCK)
         wake_dormant();
-    begin(option(on_free) == ON_FREE_KEEP);
+    begin(false);
     for_each_span (span, 0, UINTPTR_MAX) {
         if (!work_step())
             break;
@@ -136,7 +142,7 @@ size_t quarantine_choose_all(void)
 
 size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages)
 {
-    begin(option(on_free) == ON_FREE_KEEP);
+    begin(false);
     uintptr_t done = 0;
     for_each (range, pages)
         for_each_span (span, max_size(range->start, done), range->end) {
@@ -149,16 +155,21 @@ size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages)
 
 size_t quarantine_choose_live(void)
 {
-    begin(false);
+    begin(true);
     for_each_span (span, 0, UINTPTR_MAX)
         choose_in_span(span, SLOT_LIVE, 0);
     return choose_large(EXTENT_LIVE, 0);
 }
 
-static void queue_for_scanning(uintptr_t start, uintptr_t end)
+static void follow(const struct extent *extent, uintptr_t start, uintptr_t end)
 {
+    if (extent->disposal != DISPOSAL_RESIDENT && extent->disposal != DISPOSAL_DISCARDED)
+        return;
     lock_acquire(&struck_lock);
-    vector_push(&struck, {start, end});
+    if (extent->disposal == DISPOSAL_RESIDENT)
+        vector_push(&struck, {start, end});
+    else if (!struck_bare.count || struck_bare.at[struck_bare.count - 1].start != extent->start)
+        vector_push(&struck_bare, {extent->start, extent->start + extent->size});
     lock_release(&struck_lock);
 }
 
@@ -168,8 +179,8 @@ static void strike_small(struct span *span, uintptr_t address)
     _Atomic uint64_t *slots = &span_groups(span)[slot / GROUP_SLOTS].candidates;
     uint64_t bit = (uint64_t)1 << slot % GROUP_SLOTS;
     bool first = (load_relaxed(slots) & bit) && (atomic_fetch_and(slots, ~bit) & bit);
-    if (first && marking_through && span_pool(span) == POOL_ORDINARY)
-        queue_for_scanning(span_slot_start(span, slot), span_slot_start(span, slot + 1));
+    if (first && !is_census && span_pool(span) == POOL_ORDINARY)
+        follow(span->extent, span_slot_start(span, slot), span_slot_start(span, slot + 1));
 }
 
 static void strike_large(uintptr_t address)
@@ -179,9 +190,8 @@ static void strike_large(uintptr_t address)
         if (block[count / 2].start <= address)
             block += count / 2;
     bool first = !load_relaxed(&block->struck) && !atomic_exchange(&block->struck, true);
-    if (first && marking_through && block->extent->disposal == DISPOSAL_RESIDENT &&
-        !block->extent->pointer_free)
-        queue_for_scanning(block->start, block->end);
+    if (first && !is_census && !block->extent->pointer_free)
+        follow(block->extent, block->start, block->end);
 }
 
 /* Markers call this at the same time. */
@@ -206,11 +216,11 @@ static size_t strike_slots_within(struct span *span, struct range range)
         uint64_t slots = load_relaxed(candidates) & (UINT64_MAX << excess(first, base)) &
                          (UINT64_MAX >> excess(base + GROUP_SLOTS - 1, last));
         struck_slots += count_bits(slots);
-        if (!marking_through)
-            store_relaxed(candidates, load_relaxed(candidates) & ~slots);
-        else
-            for_each_bit (slot, slots)
-                strike_small(span, span_slot_start(span, base + slot));
+        store_relaxed(candidates, load_relaxed(candidates) & ~slots);
+        for (struct run run;
+             !is_census && span_pool(span) == POOL_ORDINARY && take_run(&slots, &run);)
+            follow(span->extent, span_slot_start(span, base + run.first),
+                   span_slot_start(span, base + run.first + run.count));
     }
     return struck_slots * span->slot_bytes;
 }
@@ -237,8 +247,21 @@ struct shadow quarantine_shadow(void)
     return shadow_describe(large_blocks.count, strike);
 }
 
-void quarantine_take_struck(range_set *blocks)
+/* Reading would fault every page in. Locked pages cannot be dropped, and exist anyway. */
+static void empty_bare(void)
 {
+    ranges_normalise(&struck_bare);
+    for_each (range, &struck_bare)
+        if (!pages_discard(range->start, range->end - range->start))
+            vector_push(&struck, *range);
+    struck.failed |= struck_bare.failed;
+    vector_clear(&struck_bare);
+}
+
+void quarantine_take_struck(range_set *blocks, bool stopped)
+{
+    if (stopped)
+        empty_bare();
     range_set emptied = *blocks;
     vector_clear(&emptied);
     *blocks = struck;
@@ -246,10 +269,11 @@ void quarantine_take_struck(range_set *blocks)
     ranges_normalise(blocks);
 }
 
-void quarantine_add_unreached_large(range_set *blocks)
+void quarantine_add_unread_large(range_set *blocks)
 {
     for_each (block, &large_blocks)
-        if (block->extent && !load_relaxed(&block->struck))
+        if (block->extent && block->extent->disposal != DISPOSAL_UNMAPPED &&
+            (!load_relaxed(&block->struck) || block->extent->disposal != DISPOSAL_RESIDENT))
             vector_push(blocks, {block->start, block->end});
 }
 
@@ -304,7 +328,7 @@ void quarantine_inspect_all(void)
 static void free_slots(struct span *span, unsigned group, uint64_t slots)
 {
     size_t first = (size_t)group * GROUP_SLOTS;
-    if (marking_through)
+    if (option(on_free) == ON_FREE_KEEP)
         visit_slots(span, group, slots, wipe);
     invariant((span_slots_in(span, group, SLOT_QUARANTINED) & slots) == slots);
     atomic_thread_fence(memory_order_release);

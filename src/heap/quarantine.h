@@ -24,12 +24,15 @@ struct shadow quarantine_shadow(void);
 /* Strikes off the candidates that overlap these ranges, and returns their bytes. */
 size_t quarantine_strike_within(const range_set *ranges);
 
-/* With on_free=keep, a block that is struck off must be scanned in its turn. This moves those that
- * have not been into `blocks`. No marker may be running. */
-void quarantine_take_struck(range_set *blocks);
+/* A program that still points to a freed block may have stored a pointer in it, so a block that is
+ * struck off must be scanned in its turn. This moves those that have not been into `blocks`. Those
+ * without pages are emptied instead, in a call made while the program is `stopped`, which every
+ * audit needs. No marker may be running. */
+void quarantine_take_struck(range_set *blocks, bool stopped);
 
-/* Adds the large candidates that no pointer has been found to so far. */
-void quarantine_add_unreached_large(range_set *blocks);
+/* Adds the large candidates that need no scan: no pointer to them has been found so far, or they
+ * have no pages. */
+void quarantine_add_unread_large(range_set *blocks);
 
 struct verdict {
     size_t unreached_bytes, unreached_unmapped_bytes; /* the second is part of the first */

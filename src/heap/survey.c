@@ -1,6 +1,5 @@
 #include "heap/survey.h"
 
-#include "base/options.h"
 #include "heap/large.h"
 #include "heap/quarantine.h"
 #include "os/pages.h"
@@ -42,14 +41,13 @@ static void find_hidden(range_set *hidden)
         vector_push(hidden, {block->start + block->size - unread, block->start + block->size});
     }
 
-    /* With on_free=keep, a freed block counts as live unless this audit may yet release it. */
-    bool keep = option(on_free) == ON_FREE_KEEP;
+    /* A freed block counts as live unless this audit has it in hand, or it cannot hold a pointer.
+     */
     for (const struct extent *block = large_quarantined; block; block = block->next)
-        if (block->disposal == DISPOSAL_RESIDENT ? !keep || block->pointer_free
-                                                 : block->disposal != DISPOSAL_UNMAPPED)
+        if (block->disposal == DISPOSAL_GUARDED ||
+            (block->pointer_free && block->disposal != DISPOSAL_UNMAPPED))
             vector_push(hidden, {block->start, block->start + block->size});
-    if (keep)
-        quarantine_add_unreached_large(hidden);
+    quarantine_add_unread_large(hidden);
     ranges_normalise(hidden);
     quarantine_add_dormant(hidden);
 }

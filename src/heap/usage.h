@@ -37,10 +37,14 @@ static inline size_t usage_heap_bytes(void)
                   load_relaxed(&usage.released) + load_relaxed(&usage.unmapped));
 }
 
+static inline size_t usage_freed_bytes(void)
+{
+    return load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
+}
+
 static inline size_t usage_live_bytes(void)
 {
-    return excess(load_relaxed(&usage.allocated),
-                  load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped));
+    return excess(load_relaxed(&usage.allocated), usage_freed_bytes());
 }
 
 static inline size_t usage_idle_bytes(void)

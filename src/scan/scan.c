@@ -97,18 +97,17 @@ static void read_words(struct reader *reader, uintptr_t start, uintptr_t end)
     reader->bytes_read += end - start;
 }
 
+/* A freed block counts as live unless it is still a candidate. */
 static uint64_t slots_to_read(struct span *span, unsigned group)
 {
-    uint64_t live = span_slots_in(span, group, SLOT_LIVE);
-    if (option(on_free) == ON_FREE_KEEP) {
-        /* In this order, a slot that is being freed shows in one of the two. */
-        atomic_thread_fence(memory_order_acquire);
-        uint64_t quarantined = span_slots_in(span, group, SLOT_QUARANTINED);
-        return live | (quarantined & ~load_relaxed(&span_groups(span)[group].candidates));
-    }
-    if (span->slot_bytes >= SKIP_SLOTS_FROM_BYTES || count_bits(live) < SKIP_SLOTS_BELOW_LIVE)
-        return live;
-    return (UINT64_MAX << lowest_bit(live)) & (UINT64_MAX >> (63 - floor_log2(live)));
+    uint64_t slots = ~span_slots_in(span, group, SLOT_FREE) &
+                     ~load_relaxed(&span_groups(span)[group].candidates);
+    if (!group || (size_t)(group + 1) * GROUP_SLOTS > span->slots)
+        slots &= ~span_slots_in(span, group, SLOT_ABSENT);
+    if (option(on_free) == ON_FREE_KEEP || span->slot_bytes >= SKIP_SLOTS_FROM_BYTES ||
+        count_bits(slots) < SKIP_SLOTS_BELOW_LIVE)
+        return slots;
+    return (UINT64_MAX << lowest_bit(slots)) & (UINT64_MAX >> (63 - floor_log2(slots)));
 }
 
 /* The groups of a span that overlap a range. */
@@ -286,8 +285,9 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
     bool complete = read_all(scan, ranges, false);
 
     LOCAL_RANGES(reached);
-    for (quarantine_take_struck(&reached); complete && reached.count && !reached.failed;
-         quarantine_take_struck(&reached))
+    for (quarantine_take_struck(&reached, scan->stopped);
+         complete && reached.count && !reached.failed;
+         quarantine_take_struck(&reached, scan->stopped))
         complete = read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
     return complete && !reached.failed;

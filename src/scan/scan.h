@@ -24,7 +24,7 @@ struct scan {
     unsigned helpers; /* how many of the program's parked threads may join in */
 };
 
-/* Also follows the freed blocks that it reaches, with on_free=keep. Returns false if it ran out of
+/* Also follows the freed blocks that it reaches. Returns false if it ran out of
  * memory or was given up. Adds to the statistics bytes_scanned and scan_us. */
 bool scan_ranges(const struct scan *scan, const range_set *ranges);
 

@@ -12,6 +12,7 @@
     X(BREAK, "the break")                                               \
     X(OLD_BLOCK, "an old block")                                        \
     X(NEW_BLOCK, "a new block")                                         \
+    X(FREED_BLOCK, "a freed block that is pointed to itself")           \
     X(OLD_MAPPING, "an old mapping")                                    \
     X(NEW_MAPPING, "a new mapping")                                     \
     X(READ_ONLY, "a read-only mapping")                                 \
@@ -63,6 +64,11 @@ static inline void places_set_up(int (*add_root)(const void *, size_t))
     for (size_t i = 0; i < MANY_ROWS; i++) {
         insist((block = malloc(ROW_BYTES)));
         add_rows(OLD_BLOCK, block, 1);
+    }
+    for (size_t i = 0; settings.freed_carriers && i < MANY_ROWS; i++) {
+        insist((block = malloc(i % 4 ? ROW_BYTES : 8 * ROW_BYTES)));
+        free(opaque(block));
+        add_rows(FREED_BLOCK, block, 1);
     }
     insist((block = malloc(QUIET_ROWS * ROW_BYTES)));
     add_rows(QUIET_BLOCK, block, QUIET_ROWS);
