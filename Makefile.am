@@ -35,6 +35,7 @@ include src/audit/local.mk
 include src/harden/local.mk
 include src/diagnose/local.mk
 include src/runtime/local.mk
+include src/calls/local.mk
 include src/process/local.mk
 include src/libc/local.mk
 include src/libc/alloc/local.mk

@@ -91,6 +91,8 @@ AC_SUBST([LLVM_INCLUDEDIR])
 AC_SUBST([LLVM_RTTI])
 AC_DEFINE_UNQUOTED([LLVM_BINDIR], ["$LLVM_BINDIR"], [Where clang 19 is, or empty.])
 AM_CONDITIONAL([WITH_LLVM], [test -n "$LLVM_BINDIR"])
+dnl Another machine's markus cc may link with a cross build.
+AM_CONDITIONAL([WITH_CHECKED_CALLS], [test -n "$LLVM_BINDIR" || test "$cross_compiling" = yes])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -66,6 +66,40 @@ def test_meson_with_every_protection(project):
     assert protections(project / "out/program") == [7]
 
 
+@needs("clang-scan-deps-19")
+def test_command_line_suits_the_scanner_of_cxx20_modules(tmp_path):
+    """CMake 3.28 and later hand it to clang's own parser."""
+    (tmp_path / "p.cpp").write_text("#include <vector>\nint main() {}")
+    resources = driver("-print-resource-dir").check().stdout.strip()
+    line = [ONE_WORD["CXX"], "-fplugin-arg-markus-protect=pools", "-std=c++20", "-c", "p.cpp"]
+    scan = ["clang-scan-deps-19", "-format=p1689", "--", *line, "-resource-dir", resources]
+    tool(*scan, "-o", "p.o", cwd=tmp_path)
+    tool(*line, cwd=tmp_path)
+    assert protections(tmp_path / "p.o") == [1]
+
+
+@needs("ccache")
+@pytest.mark.parametrize("setting", ["", "CCACHE_DEPEND=1", "CCACHE_SLOPPINESS=time_macros"])
+def test_ccache_tells_protections_apart(tmp_path, setting):
+    env = {"CCACHE_DIR": tmp_path / "cache", **dict([setting.split("=")] if setting else [])}
+    for variable, expected in [("", 7), ("pools", 1), ("tags", 2), ("", 7), ("pools", 1)]:
+        command = ["ccache", ONE_WORD["CC"], "-MMD", "-c", TREE, "-o", "tree.o"]
+        tool(*command, cwd=tmp_path, env={**env, "MARKUS_PROTECT": variable})
+        assert protections(tmp_path / "tree.o") == [expected]
+    if "DEPEND" not in setting:
+        assert "preprocessed_cache_hit\t2\n" in tool("ccache", "--print-stats", env=env)
+
+
+def test_macros():
+    defined = driver("--protect=pools,bounds", "-dM", "-E", "-x", "c", "-").check().stdout
+    assert sorted(re.findall(r"#define (__MARKUS.*)", defined)) == [
+        "__MARKUS_BOUNDS__ 1",
+        "__MARKUS_POOLS__ 1",
+        '__MARKUS_PROTECTIONS__ "pools,bounds"',
+        "__MARKUS__ 1",
+    ]
+
+
 @pytest.mark.full
 def test_autotools(project):
     tool("autoreconf", "--install", cwd=project)
@@ -79,7 +113,7 @@ def test_installed_tree_may_move(installed, tmp_path):
     moved = shutil.copytree(source, tmp_path / "a folder, moved", symlinks=True)
     tool(moved / "bin/markus-cc", TREE, "-o", tmp_path / "tree", env={"MARKUS_PROTECT": "pools"})
     assert_pooled(tmp_path / "tree")
-    assert f"{moved}/lib/libmarkus.so.1" in tool("ldd", tmp_path / "tree")
+    assert f"{moved}/lib/markus/libmarkus.so.1" in tool("ldd", tmp_path / "tree")
 
 
 def test_objects_of_every_kind_link_together(project):
@@ -139,6 +173,7 @@ def test_bitcode_is_instrumented_once(tmp_path):
         (["--protect=Bounds, POOLS"], "tags", 5),
         (["--protect", "pools+tags"], "", 3),
         (["--protect=all"], "tags", 7),
+        (["-fplugin-arg-markus-protect=bounds"], "tags", 4),
         ([], " tags\r\n", 2),
     ],
 )
@@ -162,6 +197,7 @@ def test_ways_to_choose(tmp_path, arguments, variable, expected):
         (["-fsanitize=undefined,address"], {}, "-fsanitize=address is not supported"),
         (["--library=absent.so"], {}, "cannot use the library absent.so"),
         ([], {"MARKUS_CLANG": "/absent/clang"}, "cannot run the compiler /absent/clang"),
+        (["-c"], {"MARKUS_CLANG": "cc"}, "MARKUS_CLANG must name clang 19, but cc gives"),
         (["-c"], {"MARKUS_CLANG": "/absent/clang"}, "cannot run the compiler /absent/clang"),
     ],
 )

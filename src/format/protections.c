@@ -1,6 +1,7 @@
 #include "format/protections.h"
 
 #include <string.h>
+#include <strings.h>
 
 const struct protection_info protection_table[PROTECTION_COUNT] = {
 #define PROTECTION(name, summary) {#name, summary},
@@ -20,6 +21,27 @@ unsigned protections_in_notes(const void *notes, size_t size)
             found |= note.protections;
     }
     return found;
+}
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && strncasecmp(text, word, length) == 0;
+}
+
+struct protections_read protections_parse(const char *list)
+{
+    static const char separators[] = ",;:+ \t\r\n";
+    unsigned found = 0;
+    for (size_t length; *(list += strspn(list, separators)); list += length) {
+        length = strcspn(list, separators);
+        unsigned named = is_word(list, length, "all") ? ALL_PROTECTIONS : 0;
+        for (unsigned each = 0; each < PROTECTION_COUNT; each++)
+            named |= (unsigned)is_word(list, length, protection_table[each].name) << each;
+        if (!named)
+            return (struct protections_read){0, list, (int)length};
+        found |= named;
+    }
+    return (struct protections_read){found, NULL, 0};
 }
 
 char *protections_text(unsigned protections, char text[PROTECTIONS_TEXT_BYTES])

@@ -38,6 +38,17 @@ struct protection_note {
 /* The union of the sets that are named in `notes`, the contents of a PT_NOTE segment. */
 unsigned protections_in_notes(const void *notes, size_t size);
 
+enum { ALL_PROTECTIONS = (1 << PROTECTION_COUNT) - 1 };
+
+/* Reads a list of names, or "all", as people type it. If a word is neither, `unknown` gets its
+ * start and `unknown_length` is not 0. */
+struct protections_read {
+    unsigned protections;
+    const char *unknown;
+    int unknown_length;
+};
+struct protections_read protections_parse(const char *list);
+
 enum { PROTECTIONS_TEXT_BYTES = 64 };
 
 /* Writes a set as "pools,tags", and returns `text`. */

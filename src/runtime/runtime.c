@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include "os/facts.h"
+#include "runtime/check.h"
 #include "runtime/pools.h"
 #include "runtime/red_zones.h"
 #include "runtime/tags.h"
@@ -18,6 +19,7 @@ void runtime_start(void)
     }
     if (protects(bounds))
         facts_raise(FLAG_bounds);
+    check_start();
 }
 
 /* Called by a constructor of each compiled executable and library, which runs after ours. */

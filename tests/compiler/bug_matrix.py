@@ -77,6 +77,7 @@ READERS = f"""
     strrchr(p, 'z'); strchrnul(p, 'z'); strstr(p, absent); strstr(text, p); strcasestr(p, absent)
     strpbrk(p, absent); strspn(p, text); strcspn(p, absent); strtok(p, absent)
     strtok_r(p, absent, &(char *){{0}}); strsep(&(char *){{p}}, absent)
+    sscanf(p, "%1s", buffer); measure(p)
     printf("%d %s", 1, p); printf(p, 0); fprintf(output, "%f %Lf %.*s", 1.0, 1.0L, 16, p)
     dprintf(sink, "%2$s %1$f", 1.0, p); sprintf(buffer, "%5s.", p); snprintf(buffer, 64, "%s.", p)
     asprintf(&(char *){{0}}, "%s", p); call_vfprintf(output, p); call_vsprintf(buffer, p)

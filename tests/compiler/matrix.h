@@ -37,6 +37,7 @@ NOINLINE static void take_record(struct record record)
 static volatile size_t n = 16, m = 4;
 static const char *volatile text = "aaaaaaaaaaaaaaa", *volatile absent = "yz";
 static const wchar_t *volatile wide_text = L"aaa", *volatile wide_absent = L"yz";
+static size_t (*volatile measure)(const char *) = strlen;
 static char buffer[64];
 static wchar_t wide_buffer[64];
 static int zeros, sink, sockets[2];

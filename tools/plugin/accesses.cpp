@@ -7,23 +7,6 @@ namespace markus
 namespace
 {
 
-// A copy or fill up to this length stays inline, and counts as a plain access.
-constexpr uint64_t longestInlineBytes = 64;
-
-std::optional<uint64_t> inlineLength(const MemIntrinsic &call)
-{
-    const auto *length = dyn_cast<ConstantInt>(call.getLength());
-    bool mustInline = isa<MemCpyInlineInst, MemSetInlineInst>(call);
-    if (length && (mustInline || length->getZExtValue() <= longestInlineBytes))
-        return length->getZExtValue();
-    return std::nullopt;
-}
-
-bool isOrdinary(const Value *address)
-{
-    return address->getType()->getPointerAddressSpace() == 0 && !address->isSwiftError();
-}
-
 class Finder
 {
   public:
@@ -123,77 +106,17 @@ class Finder
     }
 };
 
-// Through the GOT: a lazily bound call costs a jump, and would lose registers.
-FunctionCallee runtimeFunction(Module &module, const Twine &name, FunctionType *type)
-{
-    FunctionCallee callee = module.getOrInsertFunction((runtimePrefix + name).str(), type);
-    cast<Function>(callee.getCallee())->addFnAttr(Attribute::NonLazyBind);
-    return callee;
-}
-
-void redirectBlock(MemIntrinsic &call)
-{
-    auto *copy = dyn_cast<MemTransferInst>(&call);
-    if (inlineLength(call) || !isOrdinary(call.getRawDest()) ||
-        (copy && !isOrdinary(copy->getRawSource())))
-        return;
-    IRBuilder<> builder(&call);
-    Value *second = copy ? copy->getRawSource()
-                         : builder.CreateZExt(call.getArgOperand(1), builder.getInt32Ty());
-    Type *pointer = builder.getPtrTy(), *size = builder.getInt64Ty();
-    StringRef name = !copy ? "memset" : isa<MemMoveInst>(call) ? "memmove" : "memcpy";
-    FunctionType *type = FunctionType::get(pointer, {pointer, second->getType(), size}, false);
-    builder
-        .CreateCall(runtimeFunction(*call.getModule(), name, type),
-                    {call.getRawDest(), second, builder.CreateZExt(call.getLength(), size)})
-        ->setDoesNotThrow();
-    call.eraseFromParent();
-}
-
-struct CheckedCall {
-    StringLiteral name, parameters; // as C spells them
-};
-
-constexpr CheckedCall checkedCalls[] = {
-#define CHECKED(type, name, parameters, ...) {#name, #parameters},
-#define CHECKED_VARIADIC CHECKED
-#include "format/checked_calls.def"
-};
-
-// A program may have a function of its own under one of these names, such as getline or index.
-bool hasShapeOf(const FunctionType &type, const CheckedCall &call)
-{
-    SmallVector<StringRef> parameters;
-    call.parameters.split(parameters, ',');
-    bool variadic = parameters.back().contains("...");
-    if (variadic != type.isVarArg() || type.getNumParams() != parameters.size() - variadic)
-        return false;
-    for (unsigned i = 0; i < type.getNumParams(); i++)
-        if (type.getParamType(i)->isPointerTy() !=
-            (parameters[i].contains('*') || parameters[i].contains("va_list")))
-            return false;
-    return true;
-}
-
-bool isInInstrumentedCode(Use &use)
-{
-    auto *instruction = dyn_cast<Instruction>(use.getUser());
-    return !instruction || (isInstrumented(*instruction->getFunction()) && !isOwn(*instruction));
-}
-
-void redirectFunction(Function &original, const CheckedCall &call)
-{
-    Value *wrapper =
-        runtimeFunction(*original.getParent(), call.name, original.getFunctionType()).getCallee();
-    original.replaceUsesWithIf(wrapper, isInInstrumentedCode);
-
-    // Or a later optimiser could drop a call whose result is unused.
-    for (User *user : wrapper->users())
-        if (auto *site = dyn_cast<CallBase>(user); site && site->getCalledOperand() == wrapper)
-            site->removeFnAttr(Attribute::Memory);
-}
-
 } // namespace
+
+std::optional<uint64_t> inlineLength(const MemIntrinsic &call)
+{
+    constexpr uint64_t longestInlineBytes = 64;
+    const auto *length = dyn_cast<ConstantInt>(call.getLength());
+    bool mustInline = isa<MemCpyInlineInst, MemSetInlineInst>(call);
+    if (length && (mustInline || length->getZExtValue() <= longestInlineBytes))
+        return length->getZExtValue();
+    return std::nullopt;
+}
 
 std::vector<Access> findAccesses(Function &function)
 {
@@ -215,22 +138,6 @@ void emitCheckCall(IRBuilderBase &builder, Value *address, uint64_t bytes, bool 
         builder.CreateCall(check, {address, builder.getInt64(bytes), builder.getInt32(writes)}));
     call->setCallingConv(CallingConv::PreserveMost);
     call->setDoesNotThrow();
-}
-
-void redirectLibraryCalls(Module &module, ModuleAnalysisManager &, const Settings &)
-{
-    for (Function &function : module)
-        if (isInstrumented(function))
-            for (Instruction &instruction : make_early_inc_range(instructions(function)))
-                if (auto *block = dyn_cast<MemIntrinsic>(&instruction); block && !isOwn(*block))
-                    redirectBlock(*block);
-
-    for (const CheckedCall &call : checkedCalls) {
-        Function *original = module.getFunction(call.name);
-        if (original && original->isDeclarationForLinker() && original->hasDefaultVisibility() &&
-            !original->hasExternalWeakLinkage() && hasShapeOf(*original->getFunctionType(), call))
-            redirectFunction(*original, call);
-    }
 }
 
 } // namespace markus

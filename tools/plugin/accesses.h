@@ -1,4 +1,4 @@
-// Where a function touches memory, by itself or through the C library.
+// Where a function touches memory by itself.
 #ifndef MARKUS_PLUGIN_ACCESSES_H
 #define MARKUS_PLUGIN_ACCESSES_H
 
@@ -24,9 +24,13 @@ std::vector<Access> findAccesses(llvm::Function &function);
 // Calls markus_rt_check, which keeps the general registers.
 void emitCheckCall(llvm::IRBuilderBase &builder, llvm::Value *address, uint64_t bytes, bool writes);
 
-// Sends the calls in checked_calls.def, and the copies that are too long for findAccesses, to the
-// runtime's wrappers.
-void redirectLibraryCalls(llvm::Module &module, llvm::ModuleAnalysisManager &, const Settings &);
+// A short copy or fill stays inline, and counts as a plain access. This is its length.
+std::optional<uint64_t> inlineLength(const llvm::MemIntrinsic &call);
+
+inline bool isOrdinary(const llvm::Value *address)
+{
+    return address->getType()->getPointerAddressSpace() == 0 && !address->isSwiftError();
+}
 
 } // namespace markus
 

@@ -29,6 +29,15 @@ inline bool isInstrumented(const llvm::Function &function)
            !function.hasFnAttribute(llvm::Attribute::DisableSanitizerInstrumentation);
 }
 
+// The attribute of a function that the source marks no_sanitize("address").
+inline constexpr llvm::StringLiteral uncheckedAttribute = "markus-unchecked";
+
+// Whether tags and bounds apply to it. Pools report nothing, so they need no such exemption.
+inline bool isChecked(const llvm::Function &function)
+{
+    return isInstrumented(function) && !function.hasFnAttribute(uncheckedAttribute);
+}
+
 // An ifunc's resolver runs before the loader has set up thread-local storage or calls to us.
 inline bool isResolver(const llvm::Function &function)
 {
@@ -46,6 +55,16 @@ template <typename Access> Access *markOwn(Access *access)
 inline bool isOwn(const llvm::Instruction &instruction)
 {
     return instruction.hasMetadata(llvm::LLVMContext::MD_nosanitize);
+}
+
+// Declares markus_rt_NAME, a function of the library. It is called through the GOT: a lazily bound
+// call costs a jump, and would lose registers.
+inline llvm::FunctionCallee runtimeFunction(llvm::Module &module, const llvm::Twine &name,
+                                            llvm::FunctionType *type)
+{
+    llvm::FunctionCallee callee = module.getOrInsertFunction((runtimePrefix + name).str(), type);
+    llvm::cast<llvm::Function>(callee.getCallee())->addFnAttr(llvm::Attribute::NonLazyBind);
+    return callee;
 }
 
 // Declares markus_rt_NAME, an initial-exec thread-local variable.

@@ -2,7 +2,7 @@
 # with nothing: the clang that loads it has LLVM's symbols.
 
 plugin_objects = %D%/plugin.o %D%/pools.o
-plugin_objects += %D%/accesses.o
+plugin_objects += %D%/accesses.o %D%/library_calls.o
 plugin_objects += %D%/bounds.o %D%/bounds_globals.o %D%/bounds_stacks.o
 plugin_objects += %D%/lifetimes.o %D%/tag_plan.o %D%/tags.o
 

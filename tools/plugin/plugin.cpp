@@ -3,8 +3,8 @@
 
 #include "pools.h"
 
-#include "accesses.h"
 #include "bounds.h"
+#include "library_calls.h"
 #include "tags.h"
 
 #include <llvm/Passes/PassBuilder.h>
@@ -54,7 +54,7 @@ void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settin
         instrumentBounds(module, *bounds, settings);
     analyses.invalidate(module, PreservedAnalyses::none());
     if (settings.has(PROTECT(tags)) || usesRedZones(module, settings))
-        redirectLibraryCalls(module, analyses, settings);
+        checkLibraryCalls(module);
 }
 
 // Pools come last, so that they see the calls that the others add.

@@ -3,6 +3,7 @@
 #include "case.h"
 
 #include <stdarg.h>
+#include <sys/socket.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -34,8 +35,20 @@ NOINLINE static size_t measure(int count, ...)
     return total;
 }
 
+/* A peer's address that gets no room may lie anywhere, even just past a block. */
+static void address_without_room(void)
+{
+    int ends[2];
+    char byte, *block = malloc(16);
+    socklen_t length = 0;
+    CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, ends) && write(ends[0], "a", 1) == 1);
+    CHECK(recvfrom(ends[1], &byte, 1, 0, (struct sockaddr *)(block + 16), &length) == 1);
+    free(block);
+}
+
 int main(void)
 {
+    address_without_room();
     enum { COUNT = 1000 };
     char **names = malloc(COUNT * sizeof *names), local[16];
     for (int i = 0; i < COUNT; i++)

@@ -1,9 +1,9 @@
 /* markus cc and markus c++: clang, with the plugin and the library added. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "child.h"
@@ -11,12 +11,14 @@
 #include "config.h"
 #include "format/protections.h"
 #include "library.h"
+#include "link.h"
 #include "response_file.h"
 #include "support.h"
 
 #define PLUGIN_NAME "markus-plugin.so"
+#define PLUGIN_FLAG "-fplugin-arg-markus-"
 
-enum { ALL_PROTECTIONS = (1 << PROTECTION_COUNT) - 1, MOST_RECURSION = 7 };
+enum { MOST_RECURSION = 7 };
 
 struct invocation {
     struct words passed; /* for clang */
@@ -25,7 +27,7 @@ struct invocation {
     bool no_stack;
     bool never_links;
     bool value_follows, only_inputs_follow;
-    size_t inputs_start; /* where "--" stands in `passed` */
+    bool has_response_file;
     unsigned sanitizers; /* bits of rival_sanitizers */
 };
 
@@ -68,34 +70,23 @@ static const char *after(const char *word, const char *prefix)
     return text_starts_with(word, prefix) ? word + strlen(prefix) : NULL;
 }
 
-static unsigned protection_named(const char *name)
+static const char *from_environment(const char *name)
 {
-    if (strcasecmp(name, "all") == 0)
-        return ALL_PROTECTIONS;
-    for (unsigned i = 0; i < PROTECTION_COUNT; i++)
-        if (strcasecmp(name, protection_table[i].name) == 0)
-            return 1u << i;
-    char all[PROTECTIONS_TEXT_BYTES];
-    fail("unknown protection '%s'; there are: %s", name, protections_text(ALL_PROTECTIONS, all));
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
 }
 
 static unsigned chosen_protections(const char *list)
 {
-    const char *from_environment = getenv("MARKUS_PROTECT");
-    if (!list && from_environment && *from_environment)
-        list = from_environment;
-    unsigned chosen = list ? 0 : ALL_PROTECTIONS;
-    char *copy = text_format("%s", list ? list : ""), *rest = copy;
-    for (char *name; (name = strsep(&rest, ",;:+ \t\r\n"));)
-        if (*name)
-            chosen |= protection_named(name);
-    free(copy);
-
+    list = list ? list : from_environment("MARKUS_PROTECT");
+    struct protections_read read = protections_parse(list ? list : "all");
     char all[PROTECTIONS_TEXT_BYTES];
-    if (!chosen)
-        fail("the list of protections is empty; there are: %s",
-             protections_text(ALL_PROTECTIONS, all));
-    return chosen;
+    protections_text(ALL_PROTECTIONS, all);
+    if (read.unknown)
+        fail("unknown protection '%.*s'; there are: %s", read.unknown_length, read.unknown, all);
+    if (!read.protections)
+        fail("the list of protections is empty; there are: %s", all);
+    return read.protections;
 }
 
 static unsigned rivals_in(const char *list)
@@ -124,8 +115,7 @@ static void inspect_clang_flag(struct invocation *invocation, const char *word)
     /* -r links, but its output is linked again. */
     invocation->never_links |= IS_ONE_OF(word, "-c", "-S", "-E", "-M", "-MM", "-r");
     invocation->only_inputs_follow = strcmp(word, "--") == 0;
-    invocation->value_follows = IS_ONE_OF(word, "-o", "-MF", "-MT", "-MQ", "-mllvm", "-Xlinker",
-                                          "-Xclang", "-Xassembler", "-Xpreprocessor");
+    invocation->value_follows = link_value_follows(word);
 }
 
 static bool takes_value(struct invocation *invocation, const char *word, const char *flag,
@@ -146,6 +136,9 @@ static bool inspect(struct invocation *invocation, const char *word)
         invocation->value_follows = false;
         return false;
     }
+    /* For the tools that give a build's command lines to clang's own parser. */
+    if (text_starts_with(word, PLUGIN_FLAG))
+        word = text_format("--%s", word + strlen(PLUGIN_FLAG));
     if (invocation->awaited) {
         *invocation->awaited = word;
         invocation->awaited = NULL;
@@ -165,43 +158,47 @@ static bool inspect(struct invocation *invocation, const char *word)
     return true;
 }
 
-/* A response file stays one where it can, since its contents may not fit on a command line. */
 static void take_argument(struct invocation *invocation, const char *argument)
 {
     struct words words = {0};
-    size_t start = invocation->passed.count;
-    bool unchanged = words_add_expanded(&words, argument);
-    if (!invocation->only_inputs_follow)
-        invocation->inputs_start = start;
-    for (size_t i = 0; i < words.count; i++) {
-        if (inspect(invocation, words.list[i]))
-            unchanged = false;
-        else
+    invocation->has_response_file |= words_add_expanded(&words, argument);
+    for (size_t i = 0; i < words.count; i++)
+        if (!inspect(invocation, words.list[i]))
             words_add(&invocation->passed, words.list[i]);
-    }
-    if (unchanged) {
-        invocation->passed.count = start;
-        words_add(&invocation->passed, argument);
-    }
-    if (!invocation->only_inputs_follow)
-        invocation->inputs_start = invocation->passed.count;
     free(words.list);
 }
 
-static void add_all(struct words *words, char *const *list, size_t count)
+/* What came in response files may not fit on a command line. */
+static void add_last(struct words *command, struct words last, const struct invocation *invocation)
 {
-    for (size_t i = 0; i < count; i++)
-        words_add(words, list[i]);
+    if (invocation->has_response_file)
+        words_pack(&last);
+    words_add_all(command, last.list, last.count);
+    words_add(command, NULL);
 }
-
-#define ADD(words, ...)                                          \
-    add_all(words, (char *const *)(const char *[]){__VA_ARGS__}, \
-            COUNT_OF(((const char *[]){__VA_ARGS__})))
 
 static _Noreturn void fail_to_run(const char *clang, int error)
 {
     fail("cannot run the compiler %s: %s; install clang 19, or name it in MARKUS_CLANG", clang,
          strerror(error));
+}
+
+/* The plugin would crash any other version. */
+static const char *find_clang(void)
+{
+    const char *clang = from_environment("MARKUS_CLANG");
+    if (!clang)
+        return LLVM_BINDIR "/clang";
+    int status;
+    char *version = child_capture_all((const char *[]){clang, "-dumpversion", NULL}, &status);
+    if (!version)
+        fail_to_run(clang, errno);
+    version[strcspn(version, "\n")] = '\0';
+    if (!text_starts_with(version, "19."))
+        fail("MARKUS_CLANG must name clang 19, but %s gives its version as '%s'", clang,
+             text_make_printable(version));
+    free(version);
+    return clang;
 }
 
 /* Asks clang, which alone knows which arguments are inputs, and which inputs are only headers. A
@@ -211,9 +208,8 @@ static bool will_link(const char *clang, const struct invocation *invocation)
     if (invocation->never_links)
         return false;
     struct words question = {0};
-    ADD(&question, clang, "-ccc-print-phases");
-    add_all(&question, invocation->passed.list, invocation->passed.count);
-    words_add(&question, NULL);
+    WORDS_ADD(&question, clang, "-ccc-print-phases");
+    add_last(&question, invocation->passed, invocation);
 
     int status;
     char *phases = child_capture_all((const char *const *)question.list, &status);
@@ -240,14 +236,31 @@ static char *find_plugin(void)
 /* A bare -mllvm would reach the assembler too. */
 static void add_plugin_option(struct words *command, const char *option)
 {
-    ADD(command, "-Xclang", "-mllvm", "-Xclang", option);
+    WORDS_ADD(command, "-Xclang", "-mllvm", "-Xclang", option);
+}
+
+static void add_macros(struct words *command, unsigned protections)
+{
+    char names[PROTECTIONS_TEXT_BYTES];
+    words_add(command, "-D__MARKUS__=1");
+    words_add(command,
+              text_format("-D__MARKUS_PROTECTIONS__=\"%s\"", protections_text(protections, names)));
+    for (unsigned i = 0; i < PROTECTION_COUNT; i++) {
+        if (!(protections >> i & 1))
+            continue;
+        char *flag = text_format("-D__MARKUS_%s__=1", protection_table[i].name);
+        for (char *letter = flag; *letter; letter++)
+            *letter = (char)toupper(*letter);
+        words_add(command, flag);
+    }
 }
 
 /* Without -fplugin, it would be loaded too late for its options to be known. */
 static void add_plugin(struct words *command, const struct invocation *invocation)
 {
     char names[PROTECTIONS_TEXT_BYTES];
-    protections_text(chosen_protections(invocation->protect), names);
+    unsigned protections = chosen_protections(invocation->protect);
+    protections_text(protections, names);
     char *plugin = find_plugin();
     words_add(command, "--start-no-unused-arguments");
     words_add(command, text_format("-fplugin=%s", plugin));
@@ -260,17 +273,13 @@ static void add_plugin(struct words *command, const struct invocation *invocatio
     }
     if (invocation->no_stack)
         add_plugin_option(command, "-markus-no-stack");
+    add_macros(command, protections);
+    /* ccache sets the second for the compiler that it runs. Through -Xclang, the header comes after
+     * a precompiled one. */
+    if (!invocation->protect && (from_environment("MARKUS_PROTECT") || getenv("CCACHE_DISABLE")))
+        WORDS_ADD(command, "-Xclang", "-include", "-Xclang", link_companion("uncached.h"));
     words_add(command, "--end-no-unused-arguments");
     free(plugin);
-}
-
-/* The linker judges a library that the user names, which may be for another processor. */
-static char *find_library(const char *chosen)
-{
-    char *path = chosen ? realpath(chosen, NULL) : library_find(NULL);
-    if (!path)
-        fail("cannot use the library %s: %s", chosen, strerror(errno));
-    return path;
 }
 
 static _Noreturn void compile(char **arguments, const char *driver_mode)
@@ -284,26 +293,14 @@ static _Noreturn void compile(char **arguments, const char *driver_mode)
         fail("-fsanitize=%s is not supported: it has a malloc of its own",
              rival_sanitizers[__builtin_ctz(invocation.sanitizers)]);
 
-    const char *clang = getenv("MARKUS_CLANG");
-    if (!clang || !*clang)
-        clang = LLVM_BINDIR "/clang";
+    const char *clang = find_clang();
     struct words command = {0};
-    ADD(&command, clang, driver_mode);
+    WORDS_ADD(&command, clang, driver_mode);
     add_plugin(&command, &invocation);
-
-    /* The library comes first, so that its malloc wins. It is named by path, and its run path comes
-     * last, so that the search for other libraries stays as it was. */
-    char *library = will_link(clang, &invocation) ? find_library(invocation.library) : NULL;
-    if (library)
-        ADD(&command, "-Wl,--push-state,--no-as-needed", "-Xlinker", library, "-Wl,--pop-state");
-    add_all(&command, invocation.passed.list, invocation.inputs_start);
-    if (library) {
-        ADD(&command, "-Xlinker", "-rpath", "-Xlinker");
-        words_add(&command, text_format("%.*s", (int)(path_name(library) - library - 1), library));
-    }
-    add_all(&command, invocation.passed.list + invocation.inputs_start,
-            invocation.passed.count - invocation.inputs_start);
-    words_add(&command, NULL);
+    bool links = will_link(clang, &invocation);
+    add_last(&command,
+             links ? link_arguments(invocation.passed, invocation.library) : invocation.passed,
+             &invocation);
     execvp(clang, command.list);
     fail_to_run(clang, errno);
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "support.h"
+
 struct words {
     char **list;
     size_t count;
@@ -12,8 +14,17 @@ struct words {
 
 void words_add(struct words *words, const char *word);
 
-/* Appends `argument` or, for an @FILE that can be read, what it stands for. Returns whether the
- * compiler could read the same again, which it cannot from a pipe. */
+void words_add_all(struct words *words, char *const *list, size_t count);
+
+#define WORDS_ADD(words, ...)                                          \
+    words_add_all(words, (char *const *)(const char *[]){__VA_ARGS__}, \
+                  COUNT_OF(((const char *[]){__VA_ARGS__})))
+
+/* Appends `argument` or, for an @FILE that can be read, what it stands for. Returns whether it was
+ * such a file. */
 bool words_add_expanded(struct words *words, const char *argument);
+
+/* Replaces the words with one @FILE, which programs that this one starts can read. */
+void words_pack(struct words *words);
 
 #endif

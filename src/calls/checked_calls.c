@@ -1,20 +1,19 @@
 /* The wrappers that checked_calls.def lists. Each checks what the call will touch, and then makes
- * it by its public name. A length is worked out only if some protection needs it. */
-#include "runtime/check.h"
-#include "runtime/format_check.h"
+ * it by its public name, which the linker binds as it would have for the caller. A length is worked
+ * out only if some protection needs it. */
+#include "calls/format_check.h"
+#include "calls/operands.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
+#include <locale.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 #include <wchar.h>
-#include <wctype.h>
 
 #define TOUCHES(start, size, write) \
     (unlikely(check_is_needed(start)) ? check_range(start, size, write) : (void)0)
@@ -27,26 +26,32 @@
 #define USES(file) READS(file, 1)
 
 /* Sizes in bytes, of narrow or wide text with its terminator. */
-#define IS_WIDE(s) (sizeof *(s) > 1)
-#define TEXT(s) (((IS_WIDE(s) ? wcslen((void *)(s)) : strlen((void *)(s))) + 1) * sizeof *(s))
-#define TEXT_UP_TO(s, n)                                                                 \
-    (min_size((IS_WIDE(s) ? wcsnlen((void *)(s), n) : strnlen((void *)(s), n)) + 1, n) * \
-     sizeof *(s))
+#define LENGTH(s, most) text_length(s, sizeof *(s), most)
+#define TEXT(s) ((LENGTH(s, SIZE_MAX) + 1) * sizeof *(s))
+#define TEXT_UP_TO(s, n) (min_size(LENGTH(s, n) + 1, n) * sizeof *(s))
 #define THROUGH(start, last) ((size_t)((const char *)((last) + 1) - (const char *)(start)))
 #define POSITIVE(n) ((n) > 0 ? (size_t)(n) : 0)
 
 #define READS_TEXT(s) READS(s, TEXT(s))
 #define SEARCHED(s, found) READS(s, (found) != NULL ? THROUGH(s, found) : TEXT(s))
 #define CONVERTS(s, end) (READS(s, sizeof *(s)), WRITES(end, sizeof *(end)))
-#define FORMATS(format, rest) format_check(format, sizeof *(format), rest)
+#define FORMATS(format, rest) markus_check_format(format, sizeof *(format), rest)
 #define PRINTS_TO(to, most) WRITES(to, bytes_printed(to, most, format, rest))
+#define SCANS(s, format) (READS_TEXT(s), READS_TEXT(format))
+
+/* The kernel cuts the peer's address to the length that it is given, which may be 0. */
+#define AWAITS_PEER(peer, length)                          \
+    size_t peer_room = (peer) && (length) ? *(length) : 0; \
+    RECEIVES(peer, peer_room > 0)
+#define GOT_PEER(peer, length) \
+    WROTE(peer, result >= 0 && peer_room ? min_size(peer_room, *(length)) : 0)
 #define COMPARES(a, b, most, any_case)                      \
     if (unlikely(check_is_needed(a) || check_is_needed(b))) \
     check_compared(a, b, most, sizeof *(a), any_case)
 
 static size_t bytes_through(const void *start, int byte, size_t most)
 {
-    const char *found = memchr(start, byte, most);
+    const char *found = library.memchr(start, byte, most);
     return found ? THROUGH(start, found) : most;
 }
 
@@ -54,13 +59,13 @@ static wint_t character_at(const void *text, size_t index, size_t unit, bool any
 {
     if (unit == 1) {
         unsigned char narrow = ((const unsigned char *)text)[index];
-        return any_case ? (wint_t)tolower(narrow) : narrow;
+        return any_case ? (wint_t)(*__ctype_tolower_loc())[narrow] : narrow;
     }
     wint_t wide = ((const wint_t *)text)[index];
-    return any_case ? towlower(wide) : wide;
+    return any_case ? library.towlower(wide) : wide;
 }
 
-ALWAYS_INLINE void check_compared(const void *a, const void *b, size_t most, size_t unit,
+static inline void check_compared(const void *a, const void *b, size_t most, size_t unit,
                                   bool any_case)
 {
     size_t length = 0;
@@ -76,13 +81,13 @@ ALWAYS_INLINE void check_compared(const void *a, const void *b, size_t most, siz
 /* Programs do claim more room than they have, and use less. Only then is the text made twice. */
 static size_t bytes_printed(const char *to, size_t most, const char *format, va_list arguments)
 {
-    if (most <= check_room(to))
+    if (most <= library.room(to))
         return most == SIZE_MAX ? 1 : most;
     int saved_errno = errno;
     va_list copy;
     va_copy(copy, arguments);
     FORMATS(format, copy);
-    int length = vsnprintf(NULL, 0, format, copy);
+    int length = library.vsnprintf(NULL, 0, format, copy);
     va_end(copy);
     errno = saved_errno;
     return min_size(POSITIVE(length) + 1, most);
@@ -115,7 +120,7 @@ static void check_message(const struct msghdr *message, bool write)
  * compiler must not treat it as a builtin. */
 #define CHECKED(type, name, parameters, arguments, before, after) \
     type unchecked_##name parameters __asm__(#name);              \
-    EXPORT type markus_rt_##name parameters                       \
+    type markus_rt_##name parameters                              \
     {                                                             \
         before;                                                   \
         type result = unchecked_##name arguments;                 \
@@ -123,14 +128,14 @@ static void check_message(const struct msghdr *message, bool write)
         return result;                                            \
     }
 
-#define CHECKED_VARIADIC(type, name, parameters, last, call) \
-    EXPORT type markus_rt_##name parameters                  \
-    {                                                        \
-        va_list rest;                                        \
-        va_start(rest, last);                                \
-        type result = call;                                  \
-        va_end(rest);                                        \
-        return result;                                       \
+#define CHECKED_VARIADIC(type, name, parameters, checks) \
+    void markus_rt_before_##name parameters              \
+    {                                                    \
+        va_list rest;                                    \
+        va_start(rest, format);                          \
+        checks;                                          \
+        va_end(rest);                                    \
     }
 
+#pragma GCC diagnostic ignored "-Wunused-parameter" /* of a variadic call */
 #include "format/checked_calls.def"

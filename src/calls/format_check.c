@@ -1,9 +1,9 @@
-#include "runtime/format_check.h"
+#include "calls/format_check.h"
 
-#include "runtime/check.h"
+#include "calls/operands.h"
 
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <wchar.h>
 
 /* Later arguments go unchecked. */
@@ -64,6 +64,14 @@ static unsigned read_starred_argument(struct cursor *cursor)
     return position ? position : ++cursor->last_argument;
 }
 
+/* What follows the w of "%w32d" or "%wf32d". */
+static size_t read_exact_size(struct cursor *cursor)
+{
+    bool fast = skip(cursor, 'f');
+    size_t size = read_number(cursor) / CHAR_BIT;
+    return fast && size > 1 ? sizeof(int_fast16_t) : size;
+}
+
 static void read_length_modifier(struct cursor *cursor, struct conversion *conversion)
 {
     conversion->integer_size = sizeof(long);
@@ -73,15 +81,24 @@ static void read_length_modifier(struct cursor *cursor, struct conversion *conve
         conversion->long_double = skip(cursor, 'l');
     else if (skip(cursor, 'L') || skip(cursor, 'q'))
         conversion->long_double = true;
+    else if (skip(cursor, 'w'))
+        conversion->integer_size = read_exact_size(cursor);
     else if (!skip(cursor, 'z') && !skip(cursor, 'Z') && !skip(cursor, 'j') && !skip(cursor, 't'))
         conversion->integer_size = sizeof(int);
 }
 
+static bool is_one_of(const char *letters, wchar_t letter)
+{
+    while (*letters && *letters != letter)
+        letters++;
+    return *letters;
+}
+
 static enum passed_as passing_of(const struct conversion *conversion)
 {
-    if (wcschr(L"sdcxupinoXbBCS", conversion->letter))
+    if (is_one_of("sdcxupinoXbBCS", conversion->letter))
         return PASSED_WORD;
-    if (wcschr(L"gfeaGFEA", conversion->letter))
+    if (is_one_of("gfeaGFEA", conversion->letter))
         return conversion->long_double ? PASSED_LONG_DOUBLE : PASSED_DOUBLE;
     return PASSED_UNKNOWN;
 }
@@ -119,8 +136,7 @@ static void check_text(const void *text, bool wide, size_t most, size_t unit)
         return;
     if (wide && unit == 1 && most != SIZE_MAX) /* each may give several */
         most = (most + MB_CUR_MAX - 1) / MB_CUR_MAX;
-    size_t length = most == SIZE_MAX ? (wide ? wcslen(text) : strlen(text))
-                                     : (wide ? wcsnlen(text, most) : strnlen(text, most));
+    size_t length = text_length(text, wide ? sizeof(wchar_t) : 1, most);
     check_range(text, min_size(length + 1, most) * (wide ? sizeof(wchar_t) : 1), false);
 }
 
@@ -155,9 +171,9 @@ static unsigned read_words(const uint8_t *passing, va_list arguments, uintptr_t 
     return number;
 }
 
-void format_check(const void *format, size_t unit, va_list arguments)
+void markus_check_format(const void *format, size_t unit, va_list arguments)
 {
-    if (!format)
+    if (!format || !library.protections)
         return;
     check_text(format, unit != 1, SIZE_MAX, unit);
 
@@ -169,7 +185,7 @@ void format_check(const void *format, size_t unit, va_list arguments)
         passing[min_size(conversion.width_argument, MOST_ARGUMENTS + 1)] = PASSED_WORD;
         passing[min_size(conversion.precision_argument, MOST_ARGUMENTS + 1)] = PASSED_WORD;
         passing[min_size(conversion.argument, MOST_ARGUMENTS + 1)] = passing_of(&conversion);
-        any_pointer |= wcschr(L"sSn", conversion.letter) != NULL;
+        any_pointer |= is_one_of("sSn", conversion.letter);
     }
     if (!any_pointer)
         return;
