@@ -15,7 +15,17 @@ def few_pages(name, options="", **keywords):
     return run([compile_program("programs/few_pages.c"), name], options, **keywords)
 
 
-@pytest.mark.parametrize("name", ["without_pagemap_scan", "missing_pages_of_the_heap"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "without_pagemap_scan",
+        "missing_pages_of_the_heap",
+        "missing_pages_of_an_added_root",
+        "armed_missing_pages",
+        "armed_missing_pages_of_the_heap",
+        "armed_missing_pages_with_only_the_pagemap_file",
+    ],
+)
 def test_few_pages(name):
     assert few_pages(name).check().stats["audits"] > 4
 
@@ -29,6 +39,21 @@ def test_kernel_like_gvisors():
     library = build_variant(NO_PAGEMAP)
     result = few_pages("with_a_mincore_that_says_nothing", "syscalls=all", library=library)
     assert result.check().stats["audits"] > 4
+
+
+def test_profile_that_allows_only_maps():
+    """As AppArmor's do, which log each refusal."""
+    like_apparmor = Wrap(
+        "base/sys.h",
+        "int sys_open(const char *path, int flags)",
+        """if (!__builtin_strstr(path, "smaps") && !__builtin_strstr(path, "pagemap"))
+               return real(path, flags);
+           sys_write_all(2, "refused\\n", 8);
+           return -EACCES;""",
+    )
+    library = build_variant(like_apparmor)
+    result = MODES[0].run(case("dangling/unlisted/mapped_unseen"), library=library).check()
+    assert 0 < result.stderr.count("refused") <= 12 < result.stats["audits"]
 
 
 @pytest.mark.parametrize("name", ["mapped_unseen", "moved_unseen", "file_written_unseen"])

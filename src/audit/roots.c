@@ -126,8 +126,10 @@ static const char *find_by_listing(struct search *search)
     const char *failure = memory->listed ? NULL : remembered_mappings(&memory->visible);
     if (failure)
         return failure;
-    if (!memory->listed)
+    if (!memory->listed) {
         ranges_unite(&memory->visible, &search->heap);
+        ranges_unite(&memory->visible, &memory->writable);
+    }
     hide(&memory->visible, &search->hidden);
     failure = search->find_pages ? search->find_pages(memory, &roots->pages)
                                  : written_pages(memory, &memory->visible, &roots->pages);
@@ -141,6 +143,22 @@ static const char *find_by_listing(struct search *search)
     ranges_subtract(&memory->writable, &search->heap);
     remembered_replace(&memory->writable);
     return NULL;
+}
+
+/* Shared pages may have contents though we have never touched them, so these are read whole. */
+static void find_shared_roots(struct search *search)
+{
+    struct roots *roots = search->roots;
+    LOCAL_RANGES(shared);
+    remembered_push_roots(&shared);
+    for_each (mapping, &roots->memory.shared)
+        if (ranges_overlap(&search->stack_pointers, mapping->start, mapping->end) &&
+            mapping->start - aliases.start >= aliases.bytes)
+            vector_push(&shared, *mapping);
+    ranges_normalise(&shared);
+    written_drop_missing(&shared);
+    ranges_normalise(&roots->always);
+    ranges_unite(&roots->always, &shared);
 }
 
 /* All that takes descriptors. */
@@ -162,6 +180,7 @@ static void look(void *argument)
         mappings = memory->mappings;
     }
     listing_close(memory);
+    find_shared_roots(search);
     if (!search->find_pages)
         note_last_pages(&search->roots->pages);
 }
@@ -174,15 +193,8 @@ static const char *find_while_stopped(struct search *search)
         unseen_run(look, search);
     else
         look(search);
-    if (aliases.bytes) { /* a page of the spans may be mapped in any alias, or in none */
-        ranges_remove(&roots->memory.shared, aliases.start, aliases.start + aliases.bytes);
+    if (aliases.bytes) /* a page of the spans may be mapped in any alias, or in none */
         ranges_unite(&roots->pages, &roots->memory.dense);
-    }
-    remembered_push_roots(&roots->always);
-    for_each (mapping, &roots->memory.shared)
-        if (ranges_overlap(&search->stack_pointers, mapping->start, mapping->end))
-            vector_push(&roots->always, *mapping);
-    ranges_normalise(&roots->always);
     bool failed = roots->pages.failed || roots->always.failed || roots->memory.dense.failed ||
                   roots->memory.shared.failed || search->stack_pointers.failed;
     return !search->failure && failed ? ranges_out_of_memory : search->failure;

@@ -6,3 +6,4 @@ libcommon_la_SOURCES += %D%/modules.c %D%/protections.c
 libcommon_la_SOURCES += %D%/aliases.c %D%/mte.c
 libcommon_la_SOURCES += %D%/scheduling.c %D%/unseen.c
 libcommon_la_SOURCES += %D%/sanitizer.c
+libcommon_la_SOURCES += %D%/proc.c

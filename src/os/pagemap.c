@@ -2,6 +2,7 @@
 
 #include "base/sys.h"
 #include "os/pages.h"
+#include "os/proc.h"
 #include "os/sandbox.h"
 
 #include <sys/ioctl.h>
@@ -29,14 +30,21 @@ enum {
 };
 
 /* The bit above these says that the page is present. */
-enum { ENTRY_IS_EXCLUSIVE = 56, ENTRY_IS_GUARD = 58, ENTRY_IS_FILE = 61, ENTRY_IS_SWAPPED = 62 };
+enum {
+    ENTRY_IS_EXCLUSIVE = 56,
+    ENTRY_IS_ARMED = 57,
+    ENTRY_IS_GUARD = 58,
+    ENTRY_IS_FILE = 61,
+    ENTRY_IS_SWAPPED = 62,
+};
 enum { BATCH = 1024 };
 
 int pagemap_open(void)
 {
     /* /proc/self names the first thread, which has no memory once it has exited. */
-    int fd = sys_open("/proc/thread-self/pagemap", O_RDONLY);
-    return fd == -ENOENT ? sys_open("/proc/self/pagemap", O_RDONLY) : fd;
+    static struct refusals refusals;
+    int fd = proc_open("/proc/thread-self/pagemap", &refusals);
+    return fd == -ENOENT ? proc_open("/proc/self/pagemap", &refusals) : fd;
 }
 
 /* IS_GUARD, or 0 if the kernel would refuse it. */
@@ -89,14 +97,24 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
         .inverted = forbidden,
         .all_of = filters[query].required | forbidden,
         .any_of = filters[query].any_of,
-        .reported = filters[query].required,
+        .reported = filters[query].required | (filters[query].any_of & IS_PRESENT),
     };
     while (request.start < request.end) {
         long count = sys(ioctl, fd, SCAN_IOCTL, &request);
         if (count < 0)
             return count;
-        for (long i = 0; i < count; i++)
-            ranges_add(found, runs[i].start, runs[i].end);
+        for (const struct scan_run *run = runs; run < runs + count; run++) {
+            /* Only the file tells a page in swap from what may be no page at all. */
+            bool certain = !filters[query].any_of || (run->categories & IS_PRESENT) ||
+                           query == PAGES_UNTRACKED;
+            long error = certain ? 0
+                                 : pagemap_read(fd, (struct range){run->start, run->end}, found,
+                                                &(size_t){0});
+            if (error)
+                return error;
+            if (certain)
+                ranges_add(found, run->start, run->end);
+        }
         if (request.walk_end <= request.start)
             return -EPROTO;
         request.start = request.walk_end;
@@ -124,27 +142,62 @@ bool pagemap_has_smaller_pages(int fd)
     return page_bytes > SMALLEST_PAGE_BYTES && entry_bytes(fd) != page_bytes;
 }
 
+long pagemap_try_reading(const range_set *pages, range_set *found)
+{
+    static struct refusals refusals;
+    if (!pages->count)
+        return pages->failed ? -ENOMEM : 0;
+    int fd = proc_open("/proc/thread-self/mem", &refusals);
+    if (fd < 0)
+        return fd;
+    long got = 0;
+    for_each (range, pages)
+        for (uintptr_t at = range->start, end; at < range->end && (got >= 0 || got == -EIO);
+             at = end) {
+            end = min_size(align_down(at, page_bytes) + page_bytes, range->end);
+            if ((got = sys(pread64, fd, &(char){0}, 1, at)) == 1)
+                ranges_add(found, at, end);
+        }
+    sys(close, fd);
+    return pages->failed ? -ENOMEM : got < 0 && got != -EIO ? got : 0;
+}
+
+/* A userfaultfd that arms a missing page leaves a mark, which looks just like an armed page in
+ * swap. Reading there would wait for the program to serve the fault. */
+static long add_without_marks(const range_set *armed, range_set *found)
+{
+    LOCAL_RANGES(possible);
+    for_each (range, armed)
+        if (!sandbox_allows_extras() || pagemap_guess(*range, &possible))
+            ranges_add(&possible, range->start, range->end);
+    return armed->failed ? -ENOMEM : pagemap_try_reading(&possible, found);
+}
+
 long pagemap_read(int fd, struct range range, range_set *found, size_t *certain_bytes)
 {
     uint64_t entries[4 * BATCH];
     size_t step = entry_bytes(fd);
     if (!step)
         return -EPROTO;
+    LOCAL_RANGES(armed_and_absent);
     while (range.start < range.end) {
         size_t wanted = min_size((range.end - range.start) / step, COUNT(entries));
         long got = sys(pread64, fd, entries, wanted * sizeof *entries,
                        range.start / step * sizeof *entries);
         if (got < (long)sizeof *entries)
             return got < 0 ? got : -EIO;
-        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, range.start += step)
-            if (entries[i] >> ENTRY_IS_SWAPPED && !(entries[i] >> ENTRY_IS_FILE & 1) &&
-                !(entries[i] >> ENTRY_IS_GUARD & 1)) {
-                ranges_add(found, align_down(range.start, page_bytes),
-                           align_up(range.start + step, page_bytes));
-                *certain_bytes += (entries[i] >> ENTRY_IS_EXCLUSIVE & 1) * step;
-            }
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++, range.start += step) {
+            uint64_t entry = entries[i];
+            if (!(entry >> ENTRY_IS_SWAPPED) || (entry >> ENTRY_IS_FILE & 1) ||
+                (entry >> ENTRY_IS_GUARD & 1))
+                continue;
+            bool doubtful = entry >> ENTRY_IS_SWAPPED == 1 && (entry >> ENTRY_IS_ARMED & 1);
+            ranges_add(doubtful ? &armed_and_absent : found, align_down(range.start, page_bytes),
+                       align_up(range.start + step, page_bytes));
+            *certain_bytes += (entry >> ENTRY_IS_EXCLUSIVE & 1) * step;
+        }
     }
-    return 0;
+    return add_without_marks(&armed_and_absent, found);
 }
 
 /* Asks about a page that nothing has touched. A kernel with smaller pages than ours answers for it

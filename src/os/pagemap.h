@@ -28,6 +28,10 @@ bool pagemap_has_smaller_pages(int fd);
  * include the zero page, so `certain_bytes` gains only the pages that cannot be that. */
 long pagemap_read(int fd, struct range range, range_set *found, size_t *certain_bytes);
 
+/* Those parts of `pages` that can be read without waiting for a userfaultfd. Takes a descriptor and
+ * a call for each page, and faults the page in if it can. */
+long pagemap_try_reading(const range_set *pages, range_set *found);
+
 /* A superset of PAGES_OWN without the file. mincore calls a swapped page absent, so this answers
  * only on a machine that has no swap space at all. gVisor's calls every page resident. Not
  * basic system calls. */

@@ -4,6 +4,7 @@
 #include "os/maps_parser.h"
 #include "os/pagemap.h"
 #include "os/pages.h"
+#include "os/proc.h"
 #include "os/sandbox.h"
 
 #include <sys/mman.h>
@@ -104,12 +105,12 @@ static void take_mapping(const struct mapping *mapping, void *context)
         vector_push(&reading->half_empty, {mapping->start, mapping->end});
 }
 
-static bool read_file(const char *path, struct reading *reading)
+static bool read_file(const char *path, struct refusals *refusals, struct reading *reading)
 {
     struct memory *memory = reading->memory;
     memory->visible.count = memory->anonymous.count = memory->writable.count = 0;
     memory->shared.count = reading->found.count = reading->large_bytes = reading->own_bytes = 0;
-    int fd = sys_open(path, O_RDONLY);
+    int fd = proc_open(path, refusals);
     if (fd < 0)
         return false;
     struct maps_parser parser = {.found = take_mapping, .context = reading};
@@ -128,10 +129,12 @@ static void read_either(struct reading *reading, bool counted)
      * that listing up, and leaves mappings out if it also makes up the page size. */
     struct memory *memory = reading->memory;
     bool incomplete = memory->pagemap >= 0 && pagemap_has_smaller_pages(memory->pagemap);
-    memory->listed =
-        (!incomplete && read_file(counted ? "/proc/self/smaps" : "/proc/self/maps", reading)) ||
-        (!sandbox_is_brokered() &&
-         read_file(counted ? "/proc/thread-self/smaps" : "/proc/thread-self/maps", reading));
+    static struct refusals of_process[2], of_thread[2];
+    memory->listed = (!incomplete && read_file(counted ? "/proc/self/smaps" : "/proc/self/maps",
+                                               &of_process[counted], reading)) ||
+                     (!sandbox_is_brokered() &&
+                      read_file(counted ? "/proc/thread-self/smaps" : "/proc/thread-self/maps",
+                                &of_thread[counted], reading));
 }
 
 /* The mark keeps neighbours from being one mapping. No fork can come while it is there. */
@@ -148,6 +151,7 @@ void listing_read(struct memory *memory)
 {
     static size_t own_bytes_before;
     struct reading reading = {.memory = memory};
+    bool has_writable = false;
     read_either(&reading, memory->pagemap < 0);
     if (memory->listed && memory->pagemap >= 0 &&
         reading.large_bytes >
@@ -170,12 +174,22 @@ void listing_read(struct memory *memory)
         mark_every_other_piece(&cut, MADV_DOFORK);
         memory->mappings = mappings;
     }
+
+    /* AppArmor's usual profiles allow only this file. It cannot tell which read-only mappings were
+     * written, but adds the writable ones to what is remembered. */
+    if (!memory->listed && memory->pagemap < 0 && !sandbox_is_brokered()) {
+        read_either(&reading, false);
+        has_writable = memory->listed;
+        memory->listed = false;
+    }
     ranges_unite(&memory->visible, &reading.found);
     ranges_release(&found_before);
     found_before = reading.found;
     ranges_release(&reading.half_empty);
     if (!memory->listed)
-        memory->visible.count = memory->anonymous.count = memory->shared.count = 0;
+        memory->visible.count = memory->anonymous.count = 0;
+    if (!memory->listed && !has_writable)
+        memory->writable.count = memory->shared.count = 0;
 }
 
 void listing_release(struct memory *memory)

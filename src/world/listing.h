@@ -25,7 +25,7 @@ struct memory {
 void listing_open(struct memory *memory);
 void listing_close(struct memory *memory);
 
-/* Fills in the sets, and `listed` if /proc gave them. */
+/* Fills in the sets, and `listed` if /proc gave them all. */
 void listing_read(struct memory *memory);
 
 void listing_release(struct memory *memory);

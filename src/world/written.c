@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "os/pagemap.h"
 #include "os/pages.h"
+#include "os/proc.h"
 #include "os/sandbox.h"
 
 #include <stdlib.h>
@@ -91,6 +92,15 @@ const char *written_pages(const struct memory *memory, const range_set *ranges, 
     return found->failed ? ranges_out_of_memory : NULL;
 }
 
+void written_drop_missing(range_set *ranges)
+{
+    LOCAL_RANGES(readable);
+    if (!load_relaxed(&faults_are_served))
+        return;
+    readable.failed |= pagemap_try_reading(ranges, &readable) != 0;
+    ranges_intersect(ranges, &readable);
+}
+
 static size_t status_bytes(const char *text, const char *field)
 {
     const char *found = strstr(text, field);
@@ -127,8 +137,9 @@ static bool count_is_exact(int status)
 
 bool written_all_within(const struct memory *memory, const range_set *places, range_set *found)
 {
+    static struct refusals refusals;
     int status =
-        pagemap_can_scan(memory->pagemap) ? sys_open("/proc/thread-self/status", O_RDONLY) : -1;
+        pagemap_can_scan(memory->pagemap) ? proc_open("/proc/thread-self/status", &refusals) : -1;
     if (status < 0)
         return false;
     size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;

@@ -12,6 +12,10 @@ const char *written_pages(const struct memory *memory, const range_set *ranges, 
  * none elsewhere. Only with the program stopped. */
 bool written_all_within(const struct memory *memory, const range_set *places, range_set *found);
 
+/* Takes out the pages whose reading would wait for the program's userfaultfd. If that cannot be
+ * told, the set fails. May take a descriptor. */
+void written_drop_missing(range_set *ranges);
+
 /* The program serves faults itself, so reading a page that does not exist could wait for ever.
  * Locks: none. */
 void written_note_userfaultfd(void);

@@ -3,6 +3,7 @@
 #include "filters.h"
 #include "kernel_features.h"
 #include "victims.h"
+#include <dlfcn.h>
 
 static char *reserve(size_t size)
 {
@@ -63,4 +64,45 @@ CASE(missing_pages_of_the_heap)
     must(madvise(page, PAGE, MADV_DONTNEED) == 0);
     must(register_faults(open_userfaultfd(0), page, PAGE, UFFDIO_REGISTER_MODE_MISSING) == 0);
     churn(64 * MIB);
+}
+
+/* Arming a missing page leaves a mark that the kernel reports as a page in swap. */
+static void hold_beside_armed_missing_pages(char *start, size_t size)
+{
+    int faults = open_userfaultfd(FEATURE_WP_UNPOPULATED | FEATURE_WP_ASYNC);
+    must(madvise(start, size, MADV_DONTNEED) == 0);
+    churn_divisor = 8;
+    plant((word *)(start + size / 2));
+    need(!register_faults(faults, start, size,
+                          UFFDIO_REGISTER_MODE_MISSING | UFFDIO_REGISTER_MODE_WP));
+    struct uffdio_writeprotect arm = {{(uintptr_t)start, size}, UFFDIO_WRITEPROTECT_MODE_WP};
+    must(ioctl(faults, UFFDIO_WRITEPROTECT, &arm) == 0);
+    free_and_expect_no_reuse();
+}
+
+CASE(armed_missing_pages)
+{
+    hold_beside_armed_missing_pages(map_anonymous(4 * MIB, MAP_PRIVATE), 4 * MIB);
+}
+
+CASE(armed_missing_pages_of_the_heap)
+{
+    hold_beside_armed_missing_pages(aligned_alloc(PAGE, 4 * MIB), 4 * MIB);
+}
+
+CASE(armed_missing_pages_with_only_the_pagemap_file)
+{
+    filter_call(SYS_mincore, ANY_USE, SECCOMP_RET_ERRNO | ENOSYS);
+    hold_beside_armed_missing_pages(map_anonymous(4 * MIB, MAP_PRIVATE), 4 * MIB);
+}
+
+CASE(missing_pages_of_an_added_root)
+{
+    int (*add_root)(void *, size_t) = dlsym(RTLD_DEFAULT, "markus_add_root");
+    char *start = map_anonymous(MIB, MAP_SHARED);
+    churn_divisor = 8;
+    plant((word *)(start + MIB / 2));
+    need(!register_faults(open_userfaultfd(0), start, MIB, UFFDIO_REGISTER_MODE_MISSING));
+    must(add_root && add_root(start, MIB) == 0);
+    free_and_expect_no_reuse();
 }
