@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from building import tool
+from desktops import Desktop
 from support import BUILD, EMULATOR, compile_program, run
 
 OPTIONAL = {
@@ -74,3 +75,8 @@ def installed():
         tool("make", "-C", BUILD, "install", f"DESTDIR={name}")
         [command] = Path(name).rglob("bin/markus")
         yield command
+
+
+@pytest.fixture
+def desktop(installed, tmp_path):
+    return Desktop(installed, tmp_path)

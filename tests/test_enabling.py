@@ -3,80 +3,18 @@
 import json
 import os
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 from building import needs
-from support import run
-from test_command import markus, needs_root, plain
+from desktops import LAUNCHER, SERVICE
+from support import TESTS, run
+from test_command import needs_root
 
 GENERATOR = "/usr/lib/systemd/user-environment-generators/30-systemd-environment-d-generator"
-LAUNCHER = """\
-[Desktop Entry]
-Type=Application
-Name=Editor
-Exec={program} "two words" %U
-DBusActivatable=true
-Actions=new;
-
-[Desktop Action new]
-Name=New
-Exec=env A=1 {program} --new
-"""
-SERVICE = "[Service]\nExecStart=/bin/sleep 1000\n"
 TARGETS = ["org.example.Scribbler.desktop", "--user indexer", "--root=root warehouse", "--session"]
-
-
-class Desktop:
-    def __init__(self, command, folder):
-        self.command, self.folder = command, folder
-        self.home, self.root = folder / "my [home]", folder / "root"
-        self.library = next(command.parent.parent.rglob("libmarkus.so.1"))
-        self.packaged = folder / "share/applications/org.example.Scribbler.desktop"
-        self.copy = self.home / ".local/share/applications" / self.packaged.name
-        self.drop_in = self.root / "etc/systemd/system/warehouse.service.d/zz-markus.conf"
-        self.env = {
-            "HOME": self.home,
-            "SUDO_USER": "",
-            "PATH": f"{folder}/bin:/usr/bin:/bin",
-            "XDG_DATA_DIRS": folder / "share",
-            **dict.fromkeys(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR"], ""),
-        }
-        seen = folder / "seen"
-        script = f'{{ echo "$1"; {command} check $$; }} >{seen}.partial; mv {seen}.partial {seen}'
-        self.write("bin/scribbler", f"#!/bin/sh\n{script}\n").chmod(0o755)
-        self.write("bin/systemctl", f'#!/bin/sh\necho "$@" >>{folder}/calls\n').chmod(0o755)
-        self.write(self.packaged, LAUNCHER.format(program=folder / "bin/scribbler"))
-        self.write(self.home / ".local/share/systemd/user/indexer.service", SERVICE)
-        self.write(self.home / ".bash_profile", "PS1=mine")
-        self.write("root/usr/lib/systemd/system/warehouse.service", SERVICE)
-        self.write(self.root / self.library.relative_to("/"), "")
-
-    def write(self, path, text):
-        path = self.folder / path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(text.encode())
-        return path
-
-    def markus(self, words, **keywords):
-        keywords = {"command": self.command, "env": self.env, "cwd": self.folder, **keywords}
-        return markus(*shlex.split(words), **keywords)
-
-    def status(self, scope="--user"):
-        return json.loads(self.markus(f"status --json {scope}").stdout)["enabled"]
-
-    def snapshot(self):
-        return {
-            path: (path.lstat().st_mode, path.is_file() and path.read_bytes())
-            for top in (self.home, self.root, self.folder / "share")
-            for path in top.rglob("*")
-        }
-
-
-@pytest.fixture
-def desktop(installed, tmp_path):
-    return Desktop(installed, tmp_path)
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -209,14 +147,53 @@ def test_aliases_and_instances(desktop):
     assert not (desktop.root / "etc").exists()
 
 
-def test_what_would_stay_unprotected_gets_a_warning(desktop):
-    unit = desktop.home / ".local/share/systemd/user/indexer.service"
-    settings = desktop.write("settings", "LD_PRELOAD=libjemalloc.so.2\n")
-    unit.write_text(f"[Service]\nExecStart=-{plain('-static')} wait\nEnvironmentFile=-{settings}\n")
+def test_a_failed_reload_is_no_promise(desktop):
     desktop.write("bin/systemctl", "#!/bin/sh\necho no bus >&2; exit 1\n")
-    warnings = desktop.markus("enable indexer").check().stderr
-    assert "statically linked" in warnings and f"LD_PRELOAD in {settings}" in warnings
-    assert "'systemctl --user daemon-reload' failed: no bus" in warnings
+    said = desktop.markus("enable indexer").check()
+    assert "'systemctl --user daemon-reload' failed: no bus" in said.stderr
+    assert "only if systemd reads its units again" in said.stdout
+    assert "is protected" not in said.stdout
+
+
+def test_what_the_first_release_wrote_is_listed_and_undone_exactly(desktop):
+    """The stored trees are a home and an image before and after that release's `enable`."""
+    prefix = desktop.command.parent.parent
+
+    def unpack(name):
+        for top in [desktop.home, desktop.root / "etc", desktop.folder / "share"]:
+            shutil.rmtree(top, ignore_errors=True)
+        stored = json.loads((TESTS / "releases/0.1.0/enabled.json").read_text())[name]
+        for path, text in stored.items():
+            text = text.replace("/usr/local/lib/libmarkus.so.1", str(desktop.library))
+            desktop.write(
+                path.replace("home", desktop.home.name), text.replace("/usr/local", str(prefix))
+            )
+        return desktop.snapshot()
+
+    before = unpack("before")
+    for again in [False, True]:
+        unpack("after")
+        listed = desktop.status() + desktop.status("--root=root")
+        assert [(each["name"], each["options"], len(each["files"])) for each in listed] == [
+            ("session", "hardened=1", 4),
+            ("mine.desktop", "", 1),
+            ("viewer.desktop", "ratio=8,audit_log=/var/tmp/%p", 1),
+            ("indexer.service", "", 1),
+            ("warehouse.service", "ratio=8", 1),
+        ]
+        problems = [each["problem"] for each in listed if each["problem"]]
+        assert problems == [
+            "it has lost its file types; enable it again",
+            "its ExecPaths= is in the way; enable it again",
+        ]
+        if again:
+            desktop.markus("enable --session mine viewer indexer").check()
+            desktop.markus("enable --root=root warehouse").check()
+            desktop.markus("status --user").check()
+            desktop.markus("status --root=root").check()
+        desktop.markus("disable --all").check()
+        desktop.markus("disable --all --root=root").check()
+        assert desktop.snapshot() == before
 
 
 @needs_root

@@ -11,17 +11,20 @@ markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spel
 	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
 	%D%/command/support.c
 
-markus_SOURCES += %D%/command/configuration.c %D%/command/copies.c src/format/config_file.c
+markus_SOURCES += %D%/command/configuration.c %D%/command/copies.c %D%/command/wrappers.c \
+	src/format/config_file.c
 
 markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
 
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
 	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
 
-markus_SOURCES += %D%/command/enable/block.c %D%/command/enable/change.c \
-	%D%/command/enable/enable.c %D%/command/enable/launcher.c %D%/command/enable/scope.c \
-	%D%/command/enable/session.c %D%/command/enable/status.c %D%/command/enable/target.c \
-	%D%/command/enable/unit.c
+markus_SOURCES += %D%/command/enable/apparmor.c %D%/command/enable/block.c \
+	%D%/command/enable/change.c %D%/command/enable/cluster.c %D%/command/enable/confinement.c \
+	%D%/command/enable/enable.c %D%/command/enable/file_types.c %D%/command/enable/launcher.c \
+	%D%/command/enable/reach.c %D%/command/enable/running.c %D%/command/enable/scope.c \
+	%D%/command/enable/service.c %D%/command/enable/session.c %D%/command/enable/starter.c \
+	%D%/command/enable/status.c %D%/command/enable/target.c %D%/command/enable/unit.c
 
 markus_SOURCES += %D%/command/bench/bench.c %D%/command/bench/outcome.c %D%/command/bench/trial.c
 

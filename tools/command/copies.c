@@ -1,6 +1,5 @@
 #include "copies.h"
 
-#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -11,10 +10,8 @@
 #include "inspect/process.h"
 #include "program.h"
 #include "support.h"
+#include "wrappers.h"
 
-#define INTERPRETERS                                                                              \
-    "@(sh|bash|dash|zsh|env|python|pypy|perl|ruby|php|lua|node|java|mono|dotnet|gjs|guile|tclsh|" \
-    "wish|wine|electron)*([-.0-9])"
 #define REPLACED " (deleted)" /* as by an upgrade */
 
 /* The flags, in /proc/net/unix, of a socket that accepts connections. */
@@ -49,13 +46,6 @@ char **process_words(pid_t pid, const char *file)
     return words;
 }
 
-static bool has_word(char *const *words, const char *word)
-{
-    while (*words && strcmp(*words, word) != 0)
-        words++;
-    return *words;
-}
-
 /* By its real id, since a setuid program is still the user's. */
 static bool is_users(pid_t pid)
 {
@@ -71,7 +61,7 @@ bool process_shares_home(pid_t pid)
     const char *home = getenv("HOME");
     char **environment = process_words(pid, "environ");
     char *setting = text_format("HOME=%s", home ? home : "");
-    bool shares = (!home || has_word(environment, setting)) && is_users(pid);
+    bool shares = (!home || words_have(environment, setting)) && is_users(pid);
     free(setting);
     free(environment);
     return shares;
@@ -92,7 +82,7 @@ static bool has_arguments(pid_t pid, char *const *arguments)
     char **words = process_words(pid, "cmdline");
     bool all = *words && (*arguments || !words[1]);
     for (; *arguments; arguments++)
-        all &= has_word(words, *arguments);
+        all &= words_have(words, *arguments);
     free(words);
     return all;
 }
@@ -107,57 +97,37 @@ static bool is_named_after(pid_t pid, const char *path)
     return named;
 }
 
-/* What process_is_copy knows of the last command, which is the same for a whole list. */
-static struct {
-    char *name, *path, *file, *handed_to;
-    bool is_script, is_interpreter;
-} known;
-
-/* The program in a script's last "exec PROGRAM", if it is spelled out. */
-static char *program_after_script(const char *path)
+struct likeness likeness_of(char **command)
 {
-    char *text = file_read(path), *found = NULL;
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        line += strspn(line, " \t");
-        if (!text_starts_with(line, "exec "))
-            continue;
-        line += strlen("exec") + strspn(line + strlen("exec"), " \"'");
-        line[strcspn(line, " \"'")] = '\0';
-        char *named =
-            fnmatch(INTERPRETERS, path_name(line), FNM_EXTMATCH) ? program_find(line) : NULL;
-        free(found);
-        found = named ? realpath(named, NULL) : NULL;
-        free(named);
+    struct likeness likeness = {0};
+    for (int depth = 0; command && *command && depth < WRAPPERS_MOST; depth++) {
+        char *path = program_find(*command), *file = path ? realpath(path, NULL) : NULL;
+        char **behind = wrapper_open(command, file).command;
+        bool is_script = file && program_interpreter(file);
+        if (file && (is_script || !behind))
+            likeness.forms[likeness.count++] = (struct form){
+                .path = path,
+                .file = text_format("%s", file),
+                .arguments = is_interpreter(path) ? command + 1 : NULL,
+                .is_script = is_script,
+            };
+        free(file);
+        command = behind;
     }
-    free(text);
-    return found;
+    return likeness;
 }
 
-static void learn(const char *name)
+bool process_is_copy(pid_t pid, const struct likeness *likeness)
 {
-    if (known.name && strcmp(known.name, name) == 0)
-        return;
-    free(known.name), free(known.path), free(known.file), free(known.handed_to);
-    known.name = text_format("%s", name);
-    known.path = program_find(name);
-    known.file = known.path ? realpath(known.path, NULL) : NULL;
-    known.is_script = known.file && program_is_script(known.file);
-    known.handed_to = known.is_script ? program_after_script(known.file) : NULL;
-    known.is_interpreter = fnmatch(INTERPRETERS, path_name(name), FNM_EXTMATCH) == 0;
-}
-
-bool process_is_copy(pid_t pid, char *const *command)
-{
-    learn(command[0]);
-    if (!known.file || pid == getpid())
-        return false;
     char *link = text_format("/proc/%d/exe", pid), running[PATH_MAX] = "";
-    bool is_open = readlink(link, running, sizeof running - 1) > 0;
+    bool is_open = readlink(link, running, sizeof running - 1) > 0, same = false;
     free(link);
-    bool same = runs_file(running, known.file) ||
-                (known.handed_to && runs_file(running, known.handed_to)) ||
-                ((known.is_script || !is_open) && is_named_after(pid, known.path));
-    return same && is_users(pid) && (!known.is_interpreter || has_arguments(pid, command + 1));
+    for (const struct form *form = likeness->forms; form < likeness->forms + likeness->count;
+         form++)
+        same |= (runs_file(running, form->file) ||
+                 ((form->is_script || !is_open) && is_named_after(pid, form->path))) &&
+                (!form->arguments || has_arguments(pid, form->arguments));
+    return same && pid != getpid() && is_users(pid);
 }
 
 static bool listens_locally(pid_t pid)
@@ -195,18 +165,19 @@ static bool takes_requests(pid_t pid)
     return takes || listens_locally(pid);
 }
 
-void copies_warn(char *const *command)
+void copies_warn(char **command)
 {
     if (access("/proc/self", F_OK) != 0)
         return;
     for (char *const *word = command; *word; word++)
-        if (fnmatch("-?(-)@(no-remote|new-instance)", *word, FNM_EXTMATCH) == 0)
+        if (is_called(*word, "-?(-)@(no-remote|new-instance)"))
             return;
+    struct likeness likeness = likeness_of(command);
     size_t count;
     struct process *all = process_list(&count);
     for (size_t i = 0; i < count; i++) {
         pid_t pid = all[i].pid;
-        if (!process_is_copy(pid, command) || !process_shares_home(pid) ||
+        if (!process_is_copy(pid, &likeness) || !process_shares_home(pid) ||
             process_inspect(pid).protection != NOT_LOADED || !takes_requests(pid))
             continue;
         warning("an unprotected %s is already running (process %d), and may take over; quit it "

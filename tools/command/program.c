@@ -158,8 +158,7 @@ bool program_is_installed(const char *name)
     return installed;
 }
 
-/* The program that will interpret a script, seeing through env; NULL if this is no script. */
-static char *script_interpreter(const char *path)
+char *program_interpreter(const char *path)
 {
     char line[SCRIPT_LINE_MAX + 1] = "";
     struct elf_file file;
@@ -181,14 +180,6 @@ static char *script_interpreter(const char *path)
     return text_format("%s", first);
 }
 
-bool program_is_script(const char *path)
-{
-    char *interpreter = script_interpreter(path);
-    bool is_script = interpreter;
-    free(interpreter);
-    return is_script;
-}
-
 const char *program_sandbox(const char *path)
 {
     if (strcmp(path_name(path), "flatpak") == 0 || strstr(path, "/flatpak/exports/bin/"))
@@ -207,7 +198,7 @@ struct outlook program_outlook(const char *path, const struct caller *caller)
                               .certain = true};
     char *subject = text_format("it");
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
-        char *interpreter = script_interpreter(outlook.executable);
+        char *interpreter = program_interpreter(outlook.executable);
         if (!interpreter)
             break;
         free(outlook.executable);
@@ -251,13 +242,26 @@ static void warn_of_near_headings(const char *path)
     free(headings);
 }
 
-void program_remark(const char *name, const char *path, const struct outlook *outlook)
+static void remark(const char *name, const char *path, const struct outlook *outlook)
 {
     char *pools = pools_in_words(pools_expected(path, outlook->executable));
     if (pools)
         warning("in %s, %s", name, pools);
     free(pools);
     warn_of_near_headings(path);
+}
+
+void program_remark(const char *name)
+{
+    char *path = program_find(name);
+    if (!path)
+        return;
+    struct caller caller = program_caller();
+    struct outlook outlook = program_outlook(path, &caller);
+    remark(name, path, &outlook);
+    free(outlook.obstacle);
+    free(outlook.executable);
+    free(path);
 }
 
 bool program_warn(const char *name)
@@ -275,7 +279,7 @@ bool program_warn(const char *name)
         warning("%s will not be protected%s: %s", name, outlook.certain ? "" : " for other users",
                 outlook.obstacle);
     else
-        program_remark(name, path, &outlook);
+        remark(name, path, &outlook);
     free(outlook.obstacle);
     free(outlook.executable);
     free(path);

@@ -8,7 +8,9 @@
 /* Looks `name` up as execvp does. Returns a new string, or NULL. */
 char *program_find(const char *name);
 bool program_is_installed(const char *name);
-bool program_is_script(const char *path);
+
+/* The program that will interpret a script, seeing through env. A new string, or NULL. */
+char *program_interpreter(const char *path);
 
 /* The files in PATH, and where daemons are kept. Ends with NULL. */
 char **programs_installed(void);
@@ -35,7 +37,7 @@ struct outlook {
 struct outlook program_outlook(const char *path, const struct caller *caller);
 
 /* Warns of what will not be as the user expects in a program that can be protected. */
-void program_remark(const char *name, const char *path, const struct outlook *outlook);
+void program_remark(const char *name);
 
 /* Warns if `name` will not be protected. Returns false if a preload would do it harm. */
 bool program_warn(const char *name);

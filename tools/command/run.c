@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "copies.h"
 #include "debug/dangling.h"
+#include "enable/starter.h"
 #include "flags.h"
 #include "library.h"
 #include "program.h"
@@ -74,6 +75,7 @@ int command_run(char **arguments)
         child_exec(arguments);
     }
     copies_warn(arguments);
+    starter_announce(arguments[0]);
     if (reporting)
         dangling_run(arguments, library, destination, &style);
     library_preload(library);

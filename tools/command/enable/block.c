@@ -12,9 +12,11 @@ struct parts {
     char *before, *heading, *ours, *after; /* `heading` is NULL if there is no block */
 };
 
-static bool is_ours(const char *line)
+static bool is_ours(const char *line, const char *previous)
 {
-    return strstr(line, "LD_PRELOAD=") || strstr(line, "MARKUS_OPTIONS=");
+    return strstr(line, "LD_PRELOAD=") || strstr(line, "MARKUS_OPTIONS=") ||
+           text_starts_with(line, BLOCK_REASON) || text_starts_with(previous, BLOCK_REASON) ||
+           text_ends_with(line, ".desktop;\n");
 }
 
 static struct parts split(const char *text)
@@ -28,7 +30,7 @@ static struct parts split(const char *text)
             inside = true;
         } else if (inside && text_starts_with(*line, END)) {
             inside = false;
-        } else if (inside && is_ours(*line)) {
+        } else if (inside && is_ours(*line, line[-1])) {
             text_append(&parts.ours, "%s", *line);
         } else {
             inside &= has_end;
@@ -38,19 +40,43 @@ static struct parts split(const char *text)
     return parts;
 }
 
-void block_plan(const struct request *request, const char *path, const char *skeleton,
-                const char *lines, struct changes *changes)
+static char *with_block(struct parts parts, struct mark mark, const char *lines)
 {
-    const char *text = change_read(path);
-    struct parts parts = split(text ? text : skeleton);
-    struct mark mark = mark_for(&request->places, path);
     if (*parts.before && !text_ends_with(parts.before, "\n")) {
         text_append(&parts.before, "\n");
         mark.extra = true;
     }
-    char *whole = text_format("%s" BEGIN " ('markus disable' takes this out): %s\n%s" END "\n%s",
-                              parts.before, mark_write(mark), lines, parts.after);
-    *ARRAY_APPEND(changes->each, changes->count) = (struct change){.path = path, .text = whole};
+    return text_format("%s" BEGIN " ('markus disable' takes this out): %s\n%s" END "\n%s",
+                       parts.before, mark_write(mark), lines, parts.after);
+}
+
+char *block_put(const char *text, struct mark mark, const char *lines)
+{
+    return with_block(split(text), mark, lines);
+}
+
+struct change *block_plan(const struct request *request, const char *path, const char *skeleton,
+                          const char *lines, struct changes *changes)
+{
+    const char *text = change_read(path);
+    struct change *change = ARRAY_APPEND(changes->each, changes->count);
+    change->path = path;
+    change->text = block_put(text ? text : skeleton, mark_for(&request->places, path), lines);
+    return change;
+}
+
+void block_plan_first(const struct request *request, const char *path, const char *lines,
+                      struct changes *changes)
+{
+    const struct place *place = places_find(&request->places, path);
+    const char *text = place ? place->without : change_read(path);
+    text = text ? text : "";
+    int kept = text_starts_with(text, "#!") && strchr(text, '\n') ? strcspn(text, "\n") + 1 : 0;
+    struct parts parts = {.before = text_format("%.*s", kept, text),
+                          .after = text_format("%s", text + kept)};
+    struct mark mark = {.made = mark_for(&request->places, path).made};
+    *ARRAY_APPEND(changes->each, changes->count) =
+        (struct change){.path = path, .text = with_block(parts, mark, lines)};
 }
 
 /* Up to whatever follows our own part of the value. */
@@ -60,27 +86,29 @@ static char *value_after(const char *lines, const char *start, const char *ends)
     if (!value)
         return NULL;
     value += strlen(start);
-    value += *value == '"';
+    value += *value == '"' || *value == '\'';
     return text_format("%.*s", (int)strcspn(value, ends), value);
 }
 
-void block_find(struct target target, char *path, const char *skeleton, struct places *places)
+struct place *block_find(struct target target, char *path, const char *skeleton,
+                         struct places *places)
 {
     const char *text = access(path, R_OK) == 0 ? file_read(path) : NULL;
     if (!text || !strstr(text, BEGIN))
-        return;
+        return NULL;
     struct parts parts = split(change_read(path));
     if (!parts.heading)
-        return;
+        return NULL;
     struct place place = {.target = target, .path = path, .mark = mark_read(parts.heading, path)};
     if (place.mark.extra && !*parts.after && text_ends_with(parts.before, "\n"))
         parts.before[strlen(parts.before) - 1] = '\0';
     place.without = text_format("%s%s", parts.before, parts.after);
     if (place.mark.made && strcmp(place.without, skeleton) == 0)
         place.without = NULL;
-    place.needs = value_after(parts.ours, "LD_PRELOAD=", ":$\" \n");
+    place.needs = value_after(parts.ours, "LD_PRELOAD=", ":$\"' \n");
     place.options = value_after(parts.ours, "MARKUS_OPTIONS=", "$\"\n");
     if (place.options && target.kind != SESSION)
         place.options = text_replace(place.options, "%%", "%");
     *ARRAY_APPEND(places->each, places->count) = place;
+    return &places->each[places->count - 1];
 }

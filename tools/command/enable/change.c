@@ -11,7 +11,13 @@
 #include "support.h"
 #include "target.h"
 
-enum { MOST_BYTES = 1 << 20, FILE_MODE = 0644, FOLDER_MODE = 0755, MODE_BITS = 07777 };
+enum {
+    MOST_BYTES = 1 << 20,
+    FILE_MODE = 0644,
+    PROGRAM_MODE = 0755,
+    FOLDER_MODE = 0755,
+    MODE_BITS = 07777
+};
 
 char *change_read(const char *path)
 {
@@ -75,11 +81,11 @@ static void make_folders(const char *folder)
 }
 
 /* Whatever happens, the file is either the old one or the new one. */
-static void replace_file(const char *path, const char *text)
+static void replace_file(const char *path, const char *text, mode_t mode)
 {
     make_folders(parent_of(path));
     char *partial = text_format("%s/.markus-%d", parent_of(path), getpid());
-    int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    int fd = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     struct stat old;
     bool good = fd >= 0;
     if (good && stat(path, &old) == 0)
@@ -125,7 +131,12 @@ static bool make_one(const struct change *change, bool dry_run)
         return true;
     }
     if (!dry_run)
-        replace_file(file_behind(change->path), change->text);
+        replace_file(file_behind(change->path), change->text,
+                     change->is_program ? PROGRAM_MODE : FILE_MODE);
+    if (change->is_derived) {
+        printf("%s %s\n", dry_run ? "Would update" : "Updated", change->path);
+        return true;
+    }
     if (before && !change->origin)
         printf("%s %s:\n", dry_run ? "Would change" : "Changed", change->path);
     else

@@ -10,11 +10,14 @@ struct change {
     const char *text;   /* NULL to remove the file */
     const char *origin; /* the file that it is an altered copy of, or NULL */
     unsigned made;      /* as in struct mark: what to remove with the file, if empty */
+    bool is_program;    /* a new file is made executable */
+    bool is_derived;    /* its lines would tell the user nothing */
 };
 
 struct changes {
     struct change *each;
     size_t count;
+    const char *condition; /* what the protection depends on, as after "only if"; or NULL */
 };
 
 /* A file's text, or NULL if there is no such file. Fails if it could not be written back whole. */

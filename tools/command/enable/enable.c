@@ -169,19 +169,48 @@ static struct request make_request(void)
     return request;
 }
 
-static void reload_systemd(const struct order *order, enum kind kind)
+static bool is_unit(const struct target *target)
 {
-    if (order->no_reload || order->dry_run || *target_root)
-        return;
+    return target->kind == USER_UNIT || target->kind == SYSTEM_UNIT;
+}
+
+/* Returns false if that failed. */
+static bool reload_systemd(const struct order *order, enum kind kind)
+{
+    if (order->no_reload || *target_root)
+        return true;
     const char *scope = kind == USER_UNIT ? "--user" : "--system";
     int status;
     const char *said =
         child_capture_all((const char *[]){"systemctl", scope, "daemon-reload", NULL}, &status);
-    if (!said || status) {
-        said = said ? said : strerror(errno);
-        fflush(stdout);
-        warning("'systemctl %s daemon-reload' failed: %.*s", scope, (int)strcspn(said, "\n"), said);
-    }
+    if (said && !status)
+        return true;
+    said = said ? said : strerror(errno);
+    fflush(stdout);
+    warning("'systemctl %s daemon-reload' failed: %.*s", scope, (int)strcspn(said, "\n"), said);
+    return false;
+}
+
+/* The target, and the units that go with it. */
+static struct targets with_members(struct target target)
+{
+    struct targets all = {0};
+    targets_add(&all, target);
+    if (is_unit(&target))
+        unit_add_members(target, &all);
+    return all;
+}
+
+static void say_what_follows(const struct target *target)
+{
+    const char *rivals = target->kind == LAUNCHER ? launcher_rivals(target) : NULL;
+    if (target->kind == LAUNCHER)
+        puts("If it is running, quit it first: a new window may join the old process.");
+    if (rivals)
+        printf("These start the same program, and are not enabled:\n%s", rivals);
+    if (!*target_root)
+        puts("To see whether its processes are protected: markus status");
+    printf("To undo this: markus disable %s\n", target_in_arguments(target));
 }
 
 /* Makes the changes, and says when they will be felt. */
@@ -189,25 +218,40 @@ static void carry_out(const struct order *order, const struct target *target,
                       const struct changes *changes, bool enabling)
 {
     const char *name = target->kind == SESSION ? "Your session" : target->name;
+    const char *when = target->kind == SESSION ? "your next login" : "its next start";
+    const char *condition = changes->condition;
     if (!changes_make(changes, order->dry_run)) {
         printf("%s is enabled already, with these options.\n", name);
         return;
     }
     if (order->dry_run)
         return;
-    bool is_unit = target->kind == USER_UNIT || target->kind == SYSTEM_UNIT;
-    if (is_unit)
-        reload_systemd(order, target->kind);
-    printf("%s %s from %s.\n", name, enabling ? "is protected" : "runs without markus",
-           target->kind == SESSION ? "your next login" : "its next start");
-    if (is_unit && !*target_root)
+    if (is_unit(target) && !reload_systemd(order, target->kind))
+        condition = condition ? condition : "systemd reads its units again, and starts it";
+    if (enabling && condition)
+        printf("%s is enabled, but that has an effect only if %s.\n", name, condition);
+    else
+        printf("%s %s from %s.\n", name, enabling ? "is protected" : "runs without markus", when);
+    if (is_unit(target) && !*target_root)
         printf("To restart it now: systemctl %stry-restart %s\n",
                target->kind == USER_UNIT ? "--user " : "",
                text_for_shell(text_replace(name, "@.", "@*.")));
-    if (enabling && target->kind == LAUNCHER)
-        puts("If it is running, quit it first: a new window may join the old process.");
     if (enabling)
-        printf("To undo this: markus disable %s\n", target_in_arguments(target));
+        say_what_follows(target);
+}
+
+static struct changes plan_or_fail(struct target target, const struct request *request)
+{
+    struct changes changes = {0};
+    struct targets all = with_members(target);
+    for (const struct target *each = all.each; each < all.each + all.count; each++) {
+        const char *obstacle = (is_unit(each)            ? unit_plan
+                                : each->kind == LAUNCHER ? launcher_plan
+                                                         : session_plan)(each, request, &changes);
+        if (obstacle)
+            fail("cannot protect %s: %s", each->name, obstacle);
+    }
+    return changes;
 }
 
 int command_enable(char **arguments)
@@ -227,15 +271,16 @@ int command_enable(char **arguments)
             fail("a %s is each user's own: leave out sudo, or add --user if root's is meant",
                  kind_in_words(targets.each[i].kind));
 
+    /* A refusal comes before the first change. Each plan then builds on the changes before it. */
+    request.places = scope_places(order.scope);
+    request.is_trial = true;
+    for (size_t i = 0; i < targets.count; i++)
+        plan_or_fail(targets.each[i], &request);
+    request.is_trial = false;
     for (size_t i = 0; i < targets.count; i++) {
-        const struct target *target = &targets.each[i];
-        struct changes changes = {0};
         request.places = scope_places(order.scope);
-        if (target->kind == SESSION)
-            session_plan(&request, &changes);
-        else
-            (target->kind == LAUNCHER ? launcher_plan : unit_plan)(target, &request, &changes);
-        carry_out(&order, target, &changes, true);
+        struct changes changes = plan_or_fail(targets.each[i], &request);
+        carry_out(&order, &targets.each[i], &changes, true);
     }
     return 0;
 }
@@ -269,19 +314,28 @@ static bool find_enabled(const struct order *order, const struct targets *enable
     return false;
 }
 
-static void disable(const struct order *order, const struct target *target,
-                    const struct places *places)
+static void disable(const struct order *order, const struct target *target)
 {
+    struct places places = scope_places(order->scope);
+    struct targets all = with_members(*target);
     struct changes changes = {0};
     const char *kept = NULL;
-    for (const struct place *place = places->each; place < places->each + places->count; place++) {
-        if (place->target.kind != target->kind || strcmp(place->target.name, target->name) != 0)
+    /* Aids come last among the places, and must go before the folder that they share. */
+    for (size_t i = places.count; i-- > 0;) {
+        const struct place *place = &places.each[i];
+        if (!targets_have(&all, &place->target))
             continue;
-        *ARRAY_APPEND(changes.each, changes.count) =
-            (struct change){place->path, place->without, NULL, place->mark.made};
-        if (place->mark.made && place->without)
+        *ARRAY_APPEND(changes.each, changes.count) = (struct change){
+            .path = place->path,
+            .text = place->without,
+            .made = place->mark.made,
+            .is_derived = place->is_aid,
+        };
+        if (place->mark.made && place->without && !place->is_aid)
             kept = place->path;
     }
+    if (!changes.count) /* it went with its umbrella */
+        return;
     carry_out(order, target, &changes, false);
     if (kept)
         printf("%s stays, because it has edits of your own.\n", kept);
@@ -304,6 +358,6 @@ int command_disable(char **arguments)
         if (!find_enabled(&order, &enabled, order.names[i], &chosen))
             printf("%s is not enabled.\n", order.names[i]);
     for (size_t i = 0; i < chosen.count; i++)
-        disable(&order, &chosen.each[i], &places);
+        disable(&order, &chosen.each[i]);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* markus status: lists what `markus enable` has protected. */
+/* markus status: lists what is enabled, and looks whether it is protected. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -6,26 +6,88 @@
 #include "commands.h"
 #include "format/config_file.h"
 #include "json.h"
+#include "kinds.h"
+#include "library.h"
+#include "running.h"
 #include "scope.h"
 #include "support.h"
+
+enum { STATUS_ATTENTION = 1, STATUS_UNKNOWN = 2, MOST_NAMED = 5 };
+
+/* One thing that is enabled. */
+struct entry {
+    struct target target;
+    struct places places;
+    const char *options, *problem;
+    struct running running;
+};
 
 static void print_help(void)
 {
     puts("Usage: markus status [OPTION...]\n"
-         "List the launchers, services and session that 'markus enable' has protected.\n"
-         "For what is running now, see 'markus check --all'.\n\n" SCOPE_FLAGS_HELP
+         "List the launchers, services and session that 'markus enable' has been given, and\n"
+         "say whether their running processes are protected.\n\n" SCOPE_FLAGS_HELP
          "  --json       write JSON\n\n"
-         "The exit status is 0, or 1 if one needs attention, or 2 on an error.");
+         "The exit status is 0, or 1 if one needs attention or has an unprotected process,\n"
+         "or 2 if a process cannot be inspected, or on an error.");
 }
 
-static const char *problem_of(const struct place *place)
+static const char *problem_of_file(const struct place *place)
 {
+    if (place->is_aid)
+        return NULL;
     if (!place->needs)
         return "it no longer names markus; enable it again, or disable it";
     if (access(text_format("%s%s", target_root, place->needs), F_OK) != 0)
         return text_format("%s%s is missing; enable it again, or disable it", target_root,
                            place->needs);
     return place->problem;
+}
+
+static const char *problem_of_next_start(const struct entry *entry, const struct places *all)
+{
+    for (size_t i = 0; i < entry->places.count; i++)
+        if (problem_of_file(&entry->places.each[i]))
+            return problem_of_file(&entry->places.each[i]);
+    enum kind kind = entry->target.kind;
+    struct request request = {
+        .library = kind == LAUNCHER ? library_find(NULL) : entry->places.each->needs,
+        .options = text_format("%s", entry->options),
+        .places = *all,
+    };
+    return (kind == LAUNCHER  ? launcher_problem
+            : kind == SESSION ? session_problem
+                              : unit_problem)(&entry->target, &request);
+}
+
+static const char *problem_of_processes(const struct entry *entry)
+{
+    const struct running *running = &entry->running;
+    if (!running->unprotected_count)
+        return NULL;
+    char *text = text_format("not protected:");
+    for (size_t i = 0; i < running->unprotected_count && i < MOST_NAMED; i++)
+        text_append(&text, "%s %s (%d)", i ? "," : "", running->unprotected[i].name,
+                    running->unprotected[i].pid);
+    if (running->unprotected_count > MOST_NAMED)
+        text_append(&text, " and %zu more", running->unprotected_count - MOST_NAMED);
+    text_append(&text, "; %s, and if that does not help, see 'markus check %d'",
+                entry->target.kind == SESSION ? "log in again" : "restart it",
+                running->unprotected->pid);
+    return text;
+}
+
+static struct entry examine(struct target target, const struct places *all)
+{
+    struct entry entry = {.target = target, .running = running_survey(&target)};
+    for (size_t i = 0; i < all->count; i++)
+        if (targets_equal(&all->each[i].target, &target))
+            *ARRAY_APPEND(entry.places.each, entry.places.count) = all->each[i];
+    entry.options =
+        entry.places.count && entry.places.each->options ? entry.places.each->options : "";
+    entry.problem = problem_of_next_start(&entry, all);
+    entry.problem = entry.problem ? entry.problem : problem_of_processes(&entry);
+    return entry;
 }
 
 /* Those that exist. Ends with NULL. */
@@ -43,55 +105,64 @@ static const char **configuration_files(void)
     return paths;
 }
 
-/* A session has several files. */
-static bool continues(const struct places *places, size_t index)
+static void print_entry(const struct entry *entry)
 {
-    return index && index < places->count && places->each[index].target.kind == SESSION &&
-           places->each[index - 1].target.kind == SESSION;
+    const struct running *running = &entry->running;
+    char *line = text_format("%s", kind_in_words(entry->target.kind));
+    if (entry->target.kind != SESSION)
+        text_append(&line, " %s", entry->target.name);
+    if (*entry->options)
+        text_append(&line, ", with %s", entry->options);
+    puts(text_make_printable(line));
+    for (size_t i = 0; i < entry->places.count; i++)
+        printf("  %s\n", text_make_printable(text_format("%s", entry->places.each[i].path)));
+    if (running->count)
+        printf("  running processes: %zu, of which %zu protected\n", running->count,
+               running->count - running->unprotected_count - running->closed_count);
+    else if (!*target_root)
+        puts("  no running process was found");
+    if (running->closed_count)
+        printf("  cannot inspect %zu of them; try as root\n", running->closed_count);
+    if (entry->problem)
+        printf("  needs attention: %s\n", text_make_printable(text_format("%s", entry->problem)));
 }
 
-static void print_text(const struct places *places)
+static void print_text(const struct entry *entries, size_t count)
 {
-    if (!places->count)
+    if (!count)
         puts("Nothing is enabled; see 'markus enable --help'.");
-    for (size_t i = 0; i < places->count; i++) {
-        const struct place *place = &places->each[i];
-        if (!continues(places, i)) {
-            char *line = text_format("%s", kind_in_words(place->target.kind));
-            if (place->target.kind != SESSION)
-                text_append(&line, " %s", place->target.name);
-            if (place->options)
-                text_append(&line, ", with %s", place->options);
-            puts(text_make_printable(line));
-        }
-        printf("  %s\n", text_make_printable(text_format("%s", place->path)));
-        if (problem_of(place))
-            printf("  needs attention: %s\n", problem_of(place));
-    }
+    for (size_t i = 0; i < count; i++)
+        print_entry(&entries[i]);
     for (const char **path = configuration_files(); *path; path++)
         printf("Options also come from %s\n", *path);
 }
 
-static void print_json(const struct places *places)
+static void write_entry(struct json *json, const struct entry *entry)
+{
+    json_open(json, NULL, '{');
+    json_text(json, "kind", text_replace(kind_in_words(entry->target.kind), " ", "_"));
+    json_text(json, "name", entry->target.name);
+    json_text(json, "options", entry->options);
+    json_open(json, "files", '[');
+    for (size_t i = 0; i < entry->places.count; i++)
+        json_text(json, NULL, entry->places.each[i].path);
+    json_close(json, ']');
+    json_text(json, "problem", entry->problem);
+    json_number(json, "running", entry->running.count);
+    json_number(json, "cannot_inspect", entry->running.closed_count);
+    json_open(json, "unprotected", '[');
+    for (size_t i = 0; i < entry->running.unprotected_count; i++)
+        json_number(json, NULL, (uint64_t)entry->running.unprotected[i].pid);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void print_json(const struct entry *entries, size_t count)
 {
     struct json json = json_begin(stdout);
     json_open(&json, "enabled", '[');
-    for (size_t i = 0; i < places->count;) {
-        const struct place *place = &places->each[i];
-        const char *problem = NULL;
-        json_open(&json, NULL, '{');
-        json_text(&json, "kind", text_replace(kind_in_words(place->target.kind), " ", "_"));
-        json_text(&json, "name", place->target.name);
-        json_text(&json, "options", place->options ? place->options : "");
-        json_open(&json, "files", '[');
-        do {
-            json_text(&json, NULL, places->each[i].path);
-            problem = problem ? problem : problem_of(&places->each[i]);
-        } while (continues(places, ++i));
-        json_close(&json, ']');
-        json_text(&json, "problem", problem);
-        json_close(&json, '}');
-    }
+    for (size_t i = 0; i < count; i++)
+        write_entry(&json, &entries[i]);
     json_close(&json, ']');
     json_open(&json, "configuration", '[');
     for (const char **path = configuration_files(); *path; path++)
@@ -111,9 +182,19 @@ int command_status(char **arguments)
             flag_fallback(*arguments, "markus status", print_help);
     }
     struct places places = scope_places(scope);
-    (json ? print_json : print_text)(&places);
+    struct targets targets = {0};
     for (size_t i = 0; i < places.count; i++)
-        if (problem_of(&places.each[i]))
-            return 1;
-    return 0;
+        targets_add(&targets, places.each[i].target);
+    struct entry *entries = NULL;
+    size_t count = 0;
+    int status = 0;
+    for (size_t i = 0; i < targets.count; i++) {
+        struct entry entry = *ARRAY_APPEND(entries, count) = examine(targets.each[i], &places);
+        if (entry.problem)
+            status = STATUS_ATTENTION;
+        else if (entry.running.closed_count && !status)
+            status = STATUS_UNKNOWN;
+    }
+    (json ? print_json : print_text)(entries, count);
+    return status;
 }

@@ -48,6 +48,21 @@ char *folder_of_data(void)
     return folder ? folder : text_format("%s/.local/share", folder_of_home());
 }
 
+char **folders_of_launchers(void)
+{
+    const char *chosen = getenv("XDG_DATA_DIRS");
+    char *list = text_format("%s", chosen && *chosen ? chosen : "/usr/local/share:/usr/share");
+    char **folders = NULL;
+    size_t count = 0;
+    *ARRAY_APPEND(folders, count) = text_format("%s/applications", folder_of_data());
+    for (char *folder; (folder = strsep(&list, ":"));) {
+        folder = text_format("%s%sapplications", folder, text_ends_with(folder, "/") ? "" : "/");
+        if (folder[0] == '/' && strcmp(folder, folders[0]) != 0)
+            *ARRAY_APPEND(folders, count) = folder;
+    }
+    return array_extend(folders, count, sizeof *folders);
+}
+
 char **folder_list(const char *folder, const char *pattern)
 {
     static char *none[] = {NULL};
@@ -58,12 +73,23 @@ char **folder_list(const char *folder, const char *pattern)
     return glob(text_format("%s/%s", literal, pattern), 0, NULL, &found) ? none : found.gl_pathv;
 }
 
-void targets_add(struct targets *targets, struct target target)
+bool targets_equal(const struct target *one, const struct target *other)
+{
+    return one->kind == other->kind && strcmp(one->name, other->name) == 0;
+}
+
+bool targets_have(const struct targets *targets, const struct target *target)
 {
     for (size_t i = 0; i < targets->count; i++)
-        if (targets->each[i].kind == target.kind && !strcmp(targets->each[i].name, target.name))
-            return;
-    *ARRAY_APPEND(targets->each, targets->count) = target;
+        if (targets_equal(&targets->each[i], target))
+            return true;
+    return false;
+}
+
+void targets_add(struct targets *targets, struct target target)
+{
+    if (!targets_have(targets, &target))
+        *ARRAY_APPEND(targets->each, targets->count) = target;
 }
 
 const char *kind_in_words(enum kind kind)

@@ -35,6 +35,7 @@ struct place {
     char *needs;   /* the command or library that it names, or NULL */
     char *options; /* as in MARKUS_OPTIONS, or NULL */
     const char *problem;
+    bool is_aid; /* it only serves the target's other files, and need not name markus */
 };
 
 struct places {
@@ -46,6 +47,7 @@ struct places {
 struct request {
     char *command, *library, *options;
     struct places places; /* as they are now */
+    bool is_trial;        /* a plan gives no warnings */
 };
 
 /* Put before the system's folders. */
@@ -55,11 +57,17 @@ char *folder_of_home(void);
 char *folder_of_configuration(void);
 char *folder_of_data(void);
 
+/* The user's own, and then the packages', in the order of the search. Ends with NULL. */
+char **folders_of_launchers(void);
+
 /* The paths that match `pattern` inside `folder`, which is taken literally. Ends with NULL. */
 char **folder_list(const char *folder, const char *pattern);
 
 /* Adds a target, unless one of that kind and name is there. */
 void targets_add(struct targets *targets, struct target target);
+
+bool targets_have(const struct targets *targets, const struct target *target);
+bool targets_equal(const struct target *one, const struct target *other);
 
 /* Such as "system unit". */
 const char *kind_in_words(enum kind kind);

@@ -1,90 +1,38 @@
-/* systemd's services, which get a drop-in: see systemd.unit(5) and systemd.exec(5). */
-#include <limits.h>
-#include <stdlib.h>
+/* systemd's services, which get a drop-in. */
+#include <pwd.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "block.h"
+#include "confinement.h"
 #include "kinds.h"
-#include "program.h"
+#include "reach.h"
+#include "service.h"
 #include "support.h"
+#include "wrappers.h"
 
-/* Drop-ins apply in the order of their names, and ours must follow the user's override.conf. */
-#define DROP_IN "zz-markus.conf"
 #define SKELETON "[Service]\n"
-#define SUFFIX ".service"
+#define UNKNOWN_ID ((unsigned)-2)
 
-/* What the unit sets without us, still in systemd's own escapes. */
-struct service {
-    char *preload, *options, *program;
-    char *overriding_file; /* an EnvironmentFile that sets LD_PRELOAD */
-};
-
-/* Where units are, the first winning. Drop-ins go in the very first. Ends with NULL. */
-static char **search_path(enum kind kind)
+static char *drop_in_of(const struct target *target)
 {
-    static const char *const parents[] = {"/etc", "/run", "/usr/local/lib", "/usr/lib", "/lib"};
-    static const char *const generated[] = {"generator.early", "generator", "generator.late"};
-    const char *runtime = kind == USER_UNIT ? getenv("XDG_RUNTIME_DIR") : "/run";
-    char **folders = NULL;
-    size_t count = 0;
-    if (kind == USER_UNIT) {
-        *ARRAY_APPEND(folders, count) = text_format("%s/systemd/user", folder_of_configuration());
-        *ARRAY_APPEND(folders, count) = text_format("%s/systemd/user", folder_of_data());
-    }
-    for (size_t i = 0; i < COUNT_OF(parents); i++)
-        *ARRAY_APPEND(folders, count) = text_format("%s%s/systemd/%s", target_root, parents[i],
-                                                    kind == USER_UNIT ? "user" : "system");
-    for (size_t i = 0; runtime && i < COUNT_OF(generated); i++)
-        *ARRAY_APPEND(folders, count) =
-            text_format("%s%s/systemd/%s", target_root, runtime, generated[i]);
-    return array_extend(folders, count, sizeof *folders);
-}
-
-/* For "getty@tty1.service", "getty@.service"; NULL for a name that is no instance. */
-static char *template_of(const char *name)
-{
-    const char *at = strchr(name, '@');
-    return at && strcmp(at + 1, SUFFIX) != 0 ? text_format("%.*s@" SUFFIX, (int)(at - name), name)
-                                             : NULL;
-}
-
-void units_list(enum kind kind, const char *typed, struct targets *targets)
-{
-    char *instance = text_format("%s%s", typed, text_ends_with(typed, SUFFIX) ? "" : SUFFIX);
-    const char *template = strchr(typed, '/') ? NULL : template_of(instance);
-    for (char **folder = search_path(kind); *folder; folder++)
-        for (char **path = folder_list(*folder, "*" SUFFIX); *path; path++) {
-            targets_add(targets, (struct target){kind, text_format("%s", path_name(*path)), *path});
-            if (template && strcmp(template, path_name(*path)) == 0)
-                targets_add(targets, (struct target){kind, instance, *path});
-        }
-}
-
-struct target unit_resolve(struct target target)
-{
-    char link[PATH_MAX] = "";
-    if (!target.source || readlink(target.source, link, sizeof link - 1) < 0)
-        return target;
-    if (strcmp(link, "/dev/null") == 0)
-        fail("%s is masked, so it never runs", target.name);
-    if (link[0] == '/')
-        target.source = text_format("%s%s", target_root, link);
-    if (text_ends_with(link, SUFFIX) && !strchr(target.name, '@') && !strchr(link, '@'))
-        target.name = text_format("%s", path_name(link));
-    return target;
+    return text_format("%s/%s.d/" SERVICE_DROP_IN, units_search_path(target->kind)[0],
+                       target->name);
 }
 
 void units_find_places(enum kind kind, struct places *places)
 {
-    const char *folder = search_path(kind)[0];
-    for (char **path = folder_list(folder, "*" SUFFIX ".d/" DROP_IN); *path; path++) {
+    const char *folder = units_search_path(kind)[0];
+    for (char **path = folder_list(folder, "*" SERVICE_SUFFIX ".d/" SERVICE_DROP_IN); *path;
+         path++) {
         const char *name = *path + strlen(folder) + 1;
-        int length = (int)(strlen(name) - strlen(".d/" DROP_IN));
+        int length = (int)(strlen(name) - strlen(".d/" SERVICE_DROP_IN));
         block_find((struct target){kind, text_format("%.*s", length, name), NULL}, *path, SKELETON,
                    places);
     }
+    if (kind == SYSTEM_UNIT)
+        clusters_find_places(places);
 }
 
 /* The next of a list of words, without its quotes, and fit to stand between double ones. */
@@ -102,119 +50,172 @@ static char *next_word(const char **at)
     return word;
 }
 
-static void read_environment(const char *words, struct service *service)
+/* What the unit gives a variable, still in systemd's own escapes; or NULL. */
+static const char *own_value(const struct service *service, const char *variable)
 {
-    if (!*words)
-        service->preload = service->options = NULL;
-    for (char *word, *value; (word = next_word(&words));) {
-        if ((value = line_value(word, "LD_PRELOAD")))
-            service->preload = value;
-        if ((value = line_value(word, "MARKUS_OPTIONS")))
-            service->options = value;
+    struct service selected = service_select(service, "Environment");
+    const char *value = NULL;
+    for (size_t i = 0; i < selected.count; i++)
+        for (const char *words = selected.settings[i].value, *word; (word = next_word(&words));)
+            value = line_value(word, variable) ? line_value(word, variable) : value;
+    return value;
+}
+
+/* An EnvironmentFile wins over any drop-in. */
+static const char *file_obstacle(const struct service *service, const char *variable,
+                                 const char *needed)
+{
+    struct service files = service_select(service, "EnvironmentFile");
+    const char *obstacle = NULL;
+    for (size_t i = 0; i < files.count; i++) {
+        const char *name = files.settings[i].value + (*files.settings[i].value == '-');
+        char *pattern = text_replace(name + (*name == '/'), "%i", "*");
+        bool at_home = text_starts_with(name, "%h/");
+        for (char **path = at_home ? folder_list(folder_of_home(), pattern + strlen("%h/"))
+                                   : folder_list(target_root, pattern);
+             *path; path++)
+            for (char **line = lines_of(file_read(*path)); *line; line++)
+                if (line_value(*line, variable))
+                    obstacle = strstr(*line, needed)
+                                   ? NULL
+                                   : text_format("its EnvironmentFile= wins over any drop-in; add "
+                                                 "%s to the %s in %s",
+                                                 needed, variable, *path);
     }
+    return obstacle;
 }
 
-static void read_environment_file(const char *value, struct service *service)
+static const char *environment_obstacle(const struct service *service,
+                                        const struct request *request)
 {
-    char *path = text_format("%s%s", target_root, value + (*value == '-'));
-    for (char **line = lines_of(*value ? file_read(path) : NULL); *line; line++)
-        if (line_value(*line, "LD_PRELOAD") && !strstr(*line, "libmarkus"))
-            service->overriding_file = path;
-}
-
-static void read_unit_file(const char *path, struct service *service)
-{
-    const char *text = file_read(path);
-    text = text_replace(text_replace(text ? text : "", "\r\n", "\n"), "\\\n", " ");
-    for (char **line = lines_of(text), *value; *line; line++) {
-        if ((value = line_value(*line, "Environment"))) {
-            read_environment(value, service);
-        } else if ((value = line_value(*line, "EnvironmentFile"))) {
-            read_environment_file(value, service);
-        } else if ((value = line_value(*line, "ExecStart"))) {
-            const char *words = value + strspn(value, "@-:+!");
-            service->program = next_word(&words);
-        }
+    for (size_t i = 0; i < service->count; i++) {
+        const struct setting *setting = &service->settings[i];
+        if (text_ends_with(setting->file, ".conf") &&
+            strcmp(path_name(setting->file), SERVICE_DROP_IN) > 0 &&
+            is_called(setting->key, "?(Unset)Environment") &&
+            (strstr(setting->value, "LD_PRELOAD") ||
+             (!*setting->value && strcmp(setting->key, "Environment") == 0)))
+            return text_format("%s= in %s comes after our drop-in; give that file an earlier name",
+                               setting->key, setting->file);
     }
+    const char *obstacle = file_obstacle(service, "LD_PRELOAD", request->library);
+    return obstacle || !*request->options
+               ? obstacle
+               : file_obstacle(service, "MARKUS_OPTIONS", request->options);
 }
 
-struct drop_ins {
-    char **paths;
-    size_t count;
-};
-
-static void add_drop_ins(struct drop_ins *found, const char *folder, const char *unit)
+static struct caller caller_of(const struct target *target, const struct service *service)
 {
-    for (char **path = folder_list(text_format("%s/%s.d", folder, unit), "*.conf"); *path; path++) {
-        bool hidden = strcmp(path_name(*path), DROP_IN) == 0;
-        for (size_t i = 0; i < found->count; i++)
-            hidden |= strcmp(path_name(*path), path_name(found->paths[i])) == 0;
-        if (!hidden)
-            *ARRAY_APPEND(found->paths, found->count) = *path;
+    struct caller caller = program_caller();
+    const char *name = service_value(service, "User");
+    if (target->kind == SYSTEM_UNIT) {
+        const struct passwd *user = name ? getpwnam(name) : NULL;
+        bool is_root = name ? strcmp(name, "0") == 0 : !service_is_on(service, "DynamicUser");
+        caller.user = user ? user->pw_uid : is_root ? 0 : UNKNOWN_ID;
+        caller.group = user ? user->pw_gid : caller.user;
     }
+    caller.may_change_ids = !service_is_on(service, "NoNewPrivileges");
+    const char *own_root = service_value(service, "RootDirectory");
+    caller.root = text_format("%s%s", target_root, own_root ? own_root : "");
+    return caller;
 }
 
-static int by_name(const void *a, const void *b)
+/* Returns what keeps the library out, or else NULL, with the settings that let it in added to
+ * *lines. */
+static const char *examine(const struct target *target, const struct service *service,
+                           const struct request *request, char **lines)
 {
-    return strcmp(path_name(*(char *const *)a), path_name(*(char *const *)b));
-}
-
-static struct service read_service(const struct target *target)
-{
-    struct drop_ins drop_ins = {0};
-    for (char **folder = search_path(target->kind); *folder; folder++) {
-        add_drop_ins(&drop_ins, *folder, target->name);
-        if (template_of(target->name))
-            add_drop_ins(&drop_ins, *folder, template_of(target->name));
-        add_drop_ins(&drop_ins, *folder, "service");
+    if (service_is_umbrella(service)) {
+        struct targets members = {0};
+        unit_add_members(*target, &members);
+        return members.count ? NULL
+                             : "it runs no program, and no service says that it is part of it; "
+                               "enable the one that runs the program";
     }
-    if (drop_ins.count)
-        qsort(drop_ins.paths, drop_ins.count, sizeof *drop_ins.paths, by_name);
-    struct service service = {0};
-    read_unit_file(target->source, &service);
-    for (size_t i = 0; i < drop_ins.count; i++)
-        read_unit_file(drop_ins.paths[i], &service);
-    return service;
+    const char *options = own_value(service, "MARKUS_OPTIONS");
+    const char *profile = service_value(service, "AppArmorProfile");
+    struct start start = {
+        .command = service_command(service),
+        .caller = caller_of(target, service),
+        .is_system = target->kind == SYSTEM_UNIT,
+        .library = request->library,
+        .options = text_format("%s,%s", options ? options : "", request->options),
+        .profile = profile ? profile + (*profile == '-') : NULL,
+    };
+    const char *obstacle = environment_obstacle(service, request);
+    obstacle = obstacle ? obstacle : reach_obstacle(&start);
+    return obstacle ? obstacle : confinement_admit(service, &start, lines);
 }
 
-static void warn_of_obstacles(const struct target *target, const struct service *service,
-                              const char *library)
+static void remark(const struct target *target, const struct service *service, const char *library,
+                   struct changes *changes)
 {
-    static const char *const private_folders[] = {"/home/", "/root/", "/tmp/", "/var/tmp/"};
-    if (service->overriding_file)
-        warning("%s will not be protected until you add %s to the LD_PRELOAD in %s", target->name,
-                library, service->overriding_file);
-    if (service->program && !*target_root)
-        program_warn(service->program);
-    if (*target_root && access(text_format("%s%s", target_root, library), F_OK) != 0)
-        warning("%s lacks %s; install markus there too", target_root, library);
-    if (target->kind != SYSTEM_UNIT || *target_root)
-        return;
     struct stat status;
-    if (stat(library, &status) == 0 && status.st_uid != 0)
+    if (stat(text_format("%s%s", target_root, library), &status) != 0)
+        changes->condition =
+            text_format("markus is installed in %s too, which lacks %s", target_root, library);
+    else if (target->kind == SYSTEM_UNIT && !*target_root && status.st_uid != 0)
         warning("%s does not belong to root, so its owner can run code in %s", library,
                 target->name);
-    for (size_t i = 0; i < COUNT_OF(private_folders); i++)
-        if (text_starts_with(library, private_folders[i]))
-            warning("many services cannot see %s, and would run unprotected; install markus in "
-                    "/usr or /usr/local",
-                    private_folders[i]);
+    if (service_value(service, "SELinuxContext"))
+        changes->condition = text_format("its SELinuxContext= may load %s", library);
+    if (service_value(service, "SmackProcessLabel"))
+        changes->condition = text_format("its SmackProcessLabel= may load %s", library);
+    if (*service_command(service) && !*target_root)
+        program_remark(*service_command(service));
 }
 
-void unit_plan(const struct target *target, const struct request *request, struct changes *changes)
+const char *unit_plan(const struct target *target, const struct request *request,
+                      struct changes *changes)
 {
-    struct service service = read_service(target);
-    warn_of_obstacles(target, &service, request->library);
+    struct service service = service_read(target);
+    const char *preload = own_value(&service, "LD_PRELOAD");
+    const char *options = own_value(&service, "MARKUS_OPTIONS");
 
     /* Our assignments replace the unit's own, so they repeat them. */
     char *lines = text_format("Environment=\"LD_PRELOAD=%s", request->library);
-    if (service.preload && *service.preload)
-        text_append(&lines, ":%s", service.preload);
+    if (preload && *preload)
+        text_append(&lines, ":%s", preload);
     if (*request->options)
-        text_append(&lines, "\"\nEnvironment=\"MARKUS_OPTIONS=%s%s%s",
-                    service.options ? service.options : "", service.options ? "," : "",
-                    text_replace(request->options, "%", "%%"));
+        text_append(&lines, "\"\nEnvironment=\"MARKUS_OPTIONS=%s%s%s", options ? options : "",
+                    options ? "," : "", text_replace(request->options, "%", "%%"));
     text_append(&lines, "\"\n");
-    char *path = text_format("%s/%s.d/" DROP_IN, search_path(target->kind)[0], target->name);
-    block_plan(request, path, SKELETON, lines, changes);
+    const char *obstacle = examine(target, &service, request, &lines);
+    if (obstacle)
+        return obstacle;
+    if (!request->is_trial)
+        remark(target, &service, request->library, changes);
+    block_plan(request, drop_in_of(target), SKELETON, lines, changes);
+    for (char **path = cluster_files(target, &service); *path; path++)
+        cluster_plan(*path, request, changes);
+    return NULL;
+}
+
+const char *unit_problem(const struct target *listed, const struct request *request)
+{
+    struct target target = unit_locate(*listed);
+    if (!target.source)
+        return NULL;
+    struct service service = service_read(&target);
+    char *lines = NULL;
+    /* The options that are listed include the unit's own. */
+    struct request plain = {.library = request->library, .options = text_format("%s", "")};
+    const char *obstacle = examine(&target, &service, &plain, &lines);
+    const char *written = file_read(drop_in_of(&target));
+    if (obstacle)
+        return obstacle;
+    for (char **line = lines_of(lines); *line; line++)
+        if (**line != '#' && !(written && strstr(written, *line)))
+            return text_format("its %.*s= is in the way; enable it again", (int)strcspn(*line, "="),
+                               *line);
+    for (char **path = cluster_files(&target, &service); *path; path++)
+        if (!places_find(&request->places, *path))
+            return text_format("%s does not name markus; enable it again", *path);
+    struct targets members = {0};
+    unit_add_members(target, &members);
+    for (size_t i = 0; i < members.count; i++)
+        if (!places_find(&request->places, drop_in_of(&members.each[i])))
+            return text_format("its daemons run in %s, which is not enabled; enable it again",
+                               members.each[i].name);
+    return NULL;
 }

@@ -1,0 +1,172 @@
+#include "running.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "configuration.h"
+#include "copies.h"
+#include "kinds.h"
+#include "support.h"
+
+struct search {
+    const struct target *target;
+    struct likeness likeness; /* of a launcher's program */
+    char **command;           /* a unit's */
+    pid_t named;              /* by a unit's PIDFile */
+};
+
+/* The process's place among systemd's control groups, or "". */
+static char *group_of(pid_t pid)
+{
+    char *text = file_read(text_format("/proc/%d/cgroup", pid));
+    for (char *line; (line = strsep(&text, "\n"));)
+        if ((strstr(line, ":name=systemd:/") || text_starts_with(line, "0::/")) &&
+            !text_ends_with(line, ":/"))
+            return strchr(line, '/');
+    return text_format("%s", "");
+}
+
+/* The unit of the system's manager, or of this user's, that holds the process; or NULL. */
+static char *unit_of(pid_t pid, enum kind kind)
+{
+    char *group = group_of(pid);
+    if (kind == USER_UNIT) {
+        const char *manager = text_format("/user@%u.service/", getuid());
+        group = strstr(group, manager) ? strstr(group, manager) + strlen(manager) : NULL;
+    }
+    for (char *part; (part = strsep(&group, "/"));)
+        if (*part && !text_ends_with(part, ".slice"))
+            return part;
+    return NULL;
+}
+
+static bool has_command(pid_t pid, char **command)
+{
+    char **words = process_words(pid, "cmdline");
+    size_t same = 0;
+    while (words[same] && command[same] && strcmp(words[same], command[same]) == 0)
+        same++;
+    bool has = same && !words[same] && !command[same];
+    free(words);
+    return has;
+}
+
+static bool is_in_unit(pid_t pid, const struct target *target)
+{
+    const char *unit = unit_of(pid, target->kind), *template = unit ? unit_template(unit) : NULL;
+    return unit && (!strcmp(unit, target->name) || (template && !strcmp(template, target->name)));
+}
+
+/* As when an init script or an operator has started the daemon, and not systemd. */
+static bool is_stray(const struct search *search, pid_t pid)
+{
+    const char *unit = unit_of(pid, search->target->kind);
+    return !(unit && text_ends_with(unit, SERVICE_SUFFIX)) &&
+           (pid == search->named || has_command(pid, search->command)) &&
+           (search->target->kind == SYSTEM_UNIT || process_shares_home(pid));
+}
+
+/* What sets the session's environment is already running when it does so. */
+static bool opens_session(const struct process *process)
+{
+    char **words = process_words(process->pid, "cmdline");
+    bool is_login_shell = *words && (**words == '-' || (is_interpreter(*words) && words[1] &&
+                                                        is_called(words[1], "-l|--login")));
+    free(words);
+    return is_login_shell || is_called(process->name, "gdm-*-ses*") ||
+           text_ends_with(group_of(process->pid), "/init.scope");
+}
+
+static bool belongs(const struct search *search, const struct process *process)
+{
+    if (search->target->kind == LAUNCHER)
+        return process_is_copy(process->pid, &search->likeness);
+    if (search->target->kind == SESSION)
+        return process_shares_home(process->pid) && !opens_session(process);
+    return is_in_unit(process->pid, search->target) || is_stray(search, process->pid);
+}
+
+/* A control group and a session already hold the descendants that count. */
+static bool descends(const struct search *search, const struct process *process)
+{
+    struct process ancestor = *process;
+    while (search->target->kind != SESSION && ancestor.parent > 1 &&
+           process_read(ancestor.parent, &ancestor))
+        if (search->target->kind == LAUNCHER ? belongs(search, &ancestor)
+                                             : is_stray(search, ancestor.pid))
+            return true;
+    return false;
+}
+
+static bool is_spared(pid_t pid, const struct target *target)
+{
+    char **words = process_words(pid, "cmdline"), file[PATH_MAX] = "";
+    const char *root = target->kind == SYSTEM_UNIT ? "" : NULL, *options = NULL;
+    char **environment = process_words(pid, "environ");
+    for (char **setting = environment; *setting && !options; setting++)
+        options = line_value(*setting, "MARKUS_OPTIONS");
+    bool spared = (*words && configuration_excludes(*words, root, options)) ||
+                  (readlink(text_format("/proc/%d/exe", pid), file, sizeof file - 1) > 0 &&
+                   configuration_excludes(file, root, options));
+    free(environment);
+    free(words);
+    return spared;
+}
+
+static struct search search_for(const struct target *target)
+{
+    struct search search = {.target = target};
+    if (target->kind == LAUNCHER) {
+        search.likeness = likeness_of(launcher_command(target));
+    } else if (target->kind != SESSION) {
+        struct target unit = unit_locate(*target);
+        struct service service = service_read(&unit);
+        const char *file = service_value(&service, "PIDFile");
+        const char *text = file ? file_read(file) : NULL;
+        search.command = service_command(&service);
+        search.named = text ? (pid_t)strtol(text, NULL, 10) : 0;
+    }
+    return search;
+}
+
+static bool counts(const struct search *search, const struct process *process)
+{
+    /* This command stands for whatever else the same login shell would start. */
+    if (process->pid == getpid())
+        return search->target->kind == SESSION && process_shares_home(process->parent);
+    return belongs(search, process) || descends(search, process);
+}
+
+/* The user may exclude helpers, but not the very program that is enabled. */
+static bool may_be_spared(const struct search *search, const struct process *process)
+{
+    struct process parent;
+    return search->target->kind == SESSION ||
+           (process_read(process->parent, &parent) && counts(search, &parent));
+}
+
+struct running running_survey(const struct target *target)
+{
+    struct running running = {0};
+    if (*target_root)
+        return running;
+    struct search search = search_for(target);
+    size_t count;
+    struct process *all = process_list(&count);
+    for (const struct process *process = all; process < all + count; process++) {
+        enum protection protection =
+            counts(&search, process) ? process_inspect(process->pid).protection : NO_MEMORY_MAP;
+        if (protection == NO_MEMORY_MAP ||
+            (protection != PROTECTED && may_be_spared(&search, process) &&
+             is_spared(process->pid, target)))
+            continue;
+        running.count++;
+        running.closed_count += protection == CANNOT_INSPECT;
+        if (protection != PROTECTED && protection != CANNOT_INSPECT)
+            *ARRAY_APPEND(running.unprotected, running.unprotected_count) = *process;
+    }
+    free(all);
+    return running;
+}
