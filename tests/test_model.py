@@ -56,8 +56,10 @@ def test_pointers_in_freed_blocks(mode, record_property):
 
 @native
 def test_freed_blocks_that_are_not_read_are_caught():
-    declaration = "void quarantine_take_struck(range_set *blocks, bool stopped)"
-    unread = Wrap("heap/quarantine.h", declaration, "real(blocks, stopped); blocks->count = 0;")
+    declaration = "void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *sieve)"
+    unread = Wrap(
+        "heap/quarantine.h", declaration, "real(blocks, stopped, sieve); blocks->count = 0;"
+    )
     settings = {"operations": 100 * QUICK, "freed_carriers": 1}
     options = CARRIERS["options"]
     result = run_model(INLINE, options, settings=settings, library=build_variant(unread))

@@ -24,6 +24,7 @@ def few_pages(name, options="", **keywords):
         "armed_missing_pages",
         "armed_missing_pages_of_the_heap",
         "armed_missing_pages_with_only_the_pagemap_file",
+        "watched_pages_of_held_blocks",
     ],
 )
 def test_few_pages(name):

@@ -9,8 +9,8 @@ HOLDERS = cases("stale")
 QUICK = {"CASE_CHURN_DIVISOR": 8}
 UNFOLLOWED = Wrap(
     "heap/quarantine.h",
-    "void quarantine_take_struck(range_set *blocks, bool stopped)",
-    "real(blocks, false); blocks->count = 0;",
+    "void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *sieve)",
+    "real(blocks, false, sieve); blocks->count = 0;",
 )
 
 

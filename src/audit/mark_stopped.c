@@ -27,7 +27,15 @@ static const char *read_roots(struct audit *audit, const struct roots *roots, ra
     if (!faults_borrow())
         return "faults cannot be caught";
     LOCAL_RANGES(ignored);
-    struct scan scan = {true, 1, NULL, observer.wrap_kernel, &no_spans, &ignored, NULL, 0};
+    struct scan scan = {.stopped = true,
+                        .threads = 1,
+                        .wrap_kernel = observer.wrap_kernel,
+                        .spans = &no_spans,
+                        .unread = &ignored};
+
+    /* Dropping a page could wait for a stopped thread to hear of it. */
+    if (written_faults_are_served())
+        scan.keep_written = roots_keep_written;
     bool complete = scan_ranges(&scan, &roots->always);
 
     /* A concurrent audit's stop may have too little to read to be worth waking anybody. */

@@ -222,6 +222,21 @@ const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity
     return failure;
 }
 
+static void sift(void *pages)
+{
+    struct memory memory = {0};
+    LOCAL_RANGES(written);
+    listing_open(&memory);
+    written.failed |= written_pages(&memory, pages, &written) != NULL;
+    listing_close(&memory);
+    ranges_intersect(pages, &written);
+}
+
+void roots_keep_written(range_set *pages)
+{
+    unseen_run(sift, pages);
+}
+
 uint64_t roots_resume(struct roots *roots, const range_set *unread)
 {
     if (!roots->memory.listed)

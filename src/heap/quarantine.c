@@ -248,20 +248,22 @@ struct shadow quarantine_shadow(void)
 }
 
 /* Reading would fault every page in. Locked pages cannot be dropped, and exist anyway. */
-static void empty_bare(void)
+static void empty_bare(page_sieve *keep_written)
 {
     ranges_normalise(&struck_bare);
+    if (keep_written && struck_bare.count)
+        keep_written(&struck_bare);
     for_each (range, &struck_bare)
-        if (!pages_discard(range->start, range->end - range->start))
+        if (keep_written || !pages_discard(range->start, range->end - range->start))
             vector_push(&struck, *range);
     struck.failed |= struck_bare.failed;
     vector_clear(&struck_bare);
 }
 
-void quarantine_take_struck(range_set *blocks, bool stopped)
+void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *keep_written)
 {
     if (stopped)
-        empty_bare();
+        empty_bare(keep_written);
     range_set emptied = *blocks;
     vector_clear(&emptied);
     *blocks = struck;

@@ -27,8 +27,9 @@ size_t quarantine_strike_within(const range_set *ranges);
 /* A program that still points to a freed block may have stored a pointer in it, so a block that is
  * struck off must be scanned in its turn. This moves those that have not been into `blocks`. Those
  * without pages are emptied instead, in a call made while the program is `stopped`, which every
- * audit needs. No marker may be running. */
-void quarantine_take_struck(range_set *blocks, bool stopped);
+ * audit needs; with `keep_written`, what that leaves of them is scanned. No marker may be running.
+ */
+void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *keep_written);
 
 /* Adds the large candidates that need no scan: no pointer to them has been found so far, or they
  * have no pages. */

@@ -12,6 +12,9 @@ struct range {
 
 typedef VECTOR(struct range) range_set;
 
+/* Leaves only some of a set's pages in it, or makes it fail. */
+typedef void page_sieve(range_set *set);
+
 /* Why an audit fails when a set has. */
 INTERNAL const char ranges_out_of_memory[];
 

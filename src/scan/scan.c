@@ -285,9 +285,9 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
     bool complete = read_all(scan, ranges, false);
 
     LOCAL_RANGES(reached);
-    for (quarantine_take_struck(&reached, scan->stopped);
+    for (quarantine_take_struck(&reached, scan->stopped, scan->keep_written);
          complete && reached.count && !reached.failed;
-         quarantine_take_struck(&reached, scan->stopped))
+         quarantine_take_struck(&reached, scan->stopped, scan->keep_written))
         complete = read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
     return complete && !reached.failed;

@@ -22,6 +22,10 @@ struct scan {
     range_set *pointer_free; /* if not NULL, gains what held no pointer into the heap */
 
     unsigned helpers; /* how many of the program's parked threads may join in */
+
+    /* If not NULL, held blocks that have lost their pages are read where this finds new ones,
+     * instead of being emptied again. */
+    page_sieve *keep_written;
 };
 
 /* Also follows the freed blocks that it reaches. Returns false if it ran out of

@@ -27,6 +27,11 @@ void written_note_userfaultfd(void)
     store_relaxed(&faults_are_served, true);
 }
 
+bool written_faults_are_served(void)
+{
+    return load_relaxed(&faults_are_served);
+}
+
 /* Returns the bytes about which the kernel would not say, all of which count as written. */
 static size_t ask_about(int pagemap, enum page_query query, const range_set *asked,
                         range_set *found)

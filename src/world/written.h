@@ -19,5 +19,6 @@ void written_drop_missing(range_set *ranges);
 /* The program serves faults itself, so reading a page that does not exist could wait for ever.
  * Locks: none. */
 void written_note_userfaultfd(void);
+bool written_faults_are_served(void);
 
 #endif

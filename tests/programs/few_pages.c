@@ -4,6 +4,7 @@
 #include "kernel_features.h"
 #include "victims.h"
 #include <dlfcn.h>
+#include <malloc.h>
 
 static char *reserve(size_t size)
 {
@@ -105,4 +106,33 @@ CASE(missing_pages_of_an_added_root)
     need(!register_faults(open_userfaultfd(0), start, MIB, UFFDIO_REGISTER_MODE_MISSING));
     must(add_root && add_root(start, MIB) == 0);
     free_and_expect_no_reuse();
+}
+
+static void *hear_of_removals(void *faults)
+{
+    for (struct uffd_msg message; read((int)(intptr_t)faults, &message, sizeof message) > 0;)
+        if (message.event == UFFD_EVENT_PAGEFAULT)
+            ioctl(
+                (int)(intptr_t)faults, UFFDIO_ZEROPAGE,
+                &(struct uffdio_zeropage){.range = {message.arg.pagefault.address & -PAGE, PAGE}});
+    return NULL;
+}
+
+/* Whoever drops one of these pages waits for a thread of the program's, which a stop holds up. */
+CASE(watched_pages_of_held_blocks)
+{
+    enum { SIZE = 16000 };
+    static char *volatile blocks[200];
+    int faults = open_userfaultfd(UFFD_FEATURE_EVENT_REMOVE);
+    start(hear_of_removals, (void *)(intptr_t)faults);
+    for (size_t i = 0; i < COUNT(blocks); i++) {
+        blocks[i] = filled(SIZE, 1);
+        char *page = blocks[i] - (uintptr_t)blocks[i] % PAGE;
+        must(
+            !register_faults(faults, page, (SIZE / PAGE + 1) * PAGE, UFFDIO_REGISTER_MODE_MISSING));
+    }
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i]);
+    malloc_trim(0);
+    churn(64 * MIB);
 }

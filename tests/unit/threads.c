@@ -123,7 +123,7 @@ static void strike_together(void)
     shadow = quarantine_shadow();
     on_every_thread(strike_the_even);
     LOCAL_RANGES(queued);
-    quarantine_take_struck(&queued, false);
+    quarantine_take_struck(&queued, false, NULL);
     expect(ranges_bytes(&queued) == struck_bytes);
     expect(quarantine_end(true).held_bytes == struck_bytes);
     lock_release(&lock);
