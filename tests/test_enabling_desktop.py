@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from building import needs
+from building import needs, tool
 from support import Process, run
 from test_command import NOBODY, needs_root, plain, started
 
@@ -90,9 +90,10 @@ def test_a_launcher_that_would_not_be_protected_is_refused(desktop, command, mor
 
 def test_markus_goes_behind_an_env_that_clears(desktop):
     desktop.launcher("app", "env -i -u A B=1 scribbler")
+    by_bus = desktop.write("share/dbus-1/services/app.service", "")
     said = desktop.markus("enable app").check().stdout
     assert f"Exec=env -i -u A B=1 {desktop.command} run -- scribbler" in said
-    assert f"not enabled:\n  markus enable {desktop.packaged.name}\n" in said
+    assert f"not enabled:\n  markus enable {desktop.packaged.name}\n  {by_bus}" in said
 
 
 @pytest.mark.parametrize(
@@ -117,6 +118,15 @@ def test_a_profile_that_starts_the_desktop_gets_our_lines_first(desktop):
     assert desktop.run("sh", "-c", ". ~/.profile") == f"{desktop.library}\n"
     desktop.markus("disable --session").check()
     assert desktop.snapshot() == before
+
+
+def test_a_sanitizer_still_finds_its_bug_in_a_session(desktop):
+    program = desktop.folder / "checked"
+    source = desktop.write("checked.c", "int main() { return ((char *)__builtin_malloc(1))[8]; }")
+    tool("gcc", "-w", "-fsanitize=address", source, "-o", program)
+    desktop.markus("enable --session").check()
+    result = run(["sh", "-c", f". ~/.profile; {program}"], library=None, env=desktop.env)
+    assert "heap-buffer-overflow" in result.stderr
 
 
 def test_a_shell_that_is_not_covered_is_named(desktop):
@@ -216,4 +226,4 @@ def test_status_gives_no_all_clear_for_what_it_cannot_inspect(installed):
         run([installed, "enable", "app.desktop"], **keywords).check()
         with started([program, "wait"], **keywords):
             result = run([installed, "status", "--user"], **keywords)
-    assert result.status == 2 and "cannot inspect 1 of them" in result.stdout
+    assert result.status == 2 and "cannot inspect all its processes" in result.stdout

@@ -29,12 +29,13 @@ def enable(desktop, settings):
 def test_an_umbrella_reaches_its_daemons(desktop):
     desktop.unit("store", UMBRELLA)
     desktop.unit("store@", SERVICE)
+    desktop.unit("store-client@", SERVICE)
     desktop.unit("store@main", SERVICE + "NoExecPaths=/\n")
     desktop.unit("clerk", "[Unit]\nPartOf=other.service store.service\n" + SERVICE)
     before = desktop.snapshot()
     desktop.markus("enable --root=root store").check()
     names = {each["name"].removesuffix(".service") for each in desktop.status("--root=root")}
-    assert names == {"store", "store@", "store@main", "clerk"}
+    assert names == {"store", "store@", "store@main", "store-client@", "clerk"}
     own = desktop.drop_in.parent.with_name("store@main.service.d") / desktop.drop_in.name
     assert "ExecPaths=" in own.read_text()
 
@@ -44,6 +45,12 @@ def test_an_umbrella_reaches_its_daemons(desktop):
     later.unlink()
     desktop.markus("disable --root=root store").check()
     assert desktop.snapshot() == before
+
+
+def test_other_units_of_the_same_program_are_named(desktop):
+    desktop.unit("warehouse@", SERVICE)
+    said = desktop.markus("enable --root=root warehouse").check().stdout
+    assert f"not enabled:\n  markus enable --root={desktop.root} warehouse@.service\n" in said
 
 
 def test_postgresql_gets_the_preload_through_its_clusters_file(desktop):

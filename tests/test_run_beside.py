@@ -24,10 +24,16 @@ pytestmark = native
 def test_what_a_preload_would_harm_runs_without(tmp_path, compiler, cause):
     program = tmp_path / "program"
     tool(*compiler, TESTS / "command/environment.c", "-o", program)
-    for env in [{}, {"LD_PRELOAD": LIBRARY}]:
-        result = markus("run", program, env=env).check()
+    wrapper = ["sh", "-c", f"cd /; exec nice {program}"]
+    for env, argv in [({}, [program]), ({"LD_PRELOAD": LIBRARY}, [program]), ({}, wrapper)]:
+        result = markus("run", *argv, env=env).check()
         assert "will not be protected" in result.stderr and cause in result.stderr
         assert "LD_PRELOAD" not in result.stdout and "PATH=" in result.stdout
+
+
+def test_warns_of_a_wrapper_that_drops_the_preload():
+    assert "clears or replaces LD_PRELOAD" in markus("run", "env", "-i", "true").check().stderr
+    assert markus("run", "env", "-u", "A", "B=1", "true").check().stderr == ""
 
 
 def test_the_children_of_a_static_program_stay_protected():

@@ -11,6 +11,7 @@
 #include "library.h"
 #include "program.h"
 #include "support.h"
+#include "wrappers.h"
 
 /* As for env(1): a status that programs seldom use themselves. */
 enum { STATUS_RUN_FAILED = 125 };
@@ -28,6 +29,26 @@ static void print_help(void)
     flags_print_help();
     puts("\nThe exit status is that of PROGRAM; or 125 if markus failed, 126 if PROGRAM\n"
          "cannot be run, and 127 if it was not found.");
+}
+
+/* Like program_warn, for what the program will start if it is a plain wrapper. */
+static bool warn_of_wrapped(char **command)
+{
+    struct caller caller = program_caller();
+    for (int depth = 0; depth < WRAPPERS_MOST; depth++) {
+        struct wrapping wrapping = wrapper_open(command, program_find(*command));
+        if (wrapping.drops_preload)
+            warning("what %s starts will not be protected: it clears or replaces LD_PRELOAD",
+                    *command);
+        const char *path = wrapping.command ? program_find(*wrapping.command) : NULL;
+        if (!path || wrapping.drops_preload)
+            break;
+        command = wrapping.command;
+        struct outlook outlook = program_outlook(path, &caller);
+        if (outlook.obstacle && outlook.certain)
+            return program_warn(*command);
+    }
+    return true;
 }
 
 int command_run(char **arguments)
@@ -68,7 +89,7 @@ int command_run(char **arguments)
                                        : "");
 
     char *library = library_find(chosen);
-    if (!program_warn(arguments[0])) {
+    if (!program_warn(arguments[0]) || !warn_of_wrapped(arguments)) {
         if (reporting)
             fail("--report-dangling needs a program that can be protected");
         library_unload();

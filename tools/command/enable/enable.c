@@ -203,7 +203,9 @@ static struct targets with_members(struct target target)
 
 static void say_what_follows(const struct target *target)
 {
-    const char *rivals = target->kind == LAUNCHER ? launcher_rivals(target) : NULL;
+    const char *rivals = target->kind == LAUNCHER ? launcher_rivals(target)
+                         : is_unit(target)        ? unit_rivals(target)
+                                                  : NULL;
     if (target->kind == LAUNCHER)
         puts("If it is running, quit it first: a new window may join the old process.");
     if (rivals)

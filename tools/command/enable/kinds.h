@@ -17,8 +17,9 @@ const char *launcher_problem(const struct target *target, const struct request *
 /* The program that it starts, with its fixed arguments. Ends with NULL. */
 char **launcher_command(const struct target *target);
 
-/* Lines that name the other ways in which the desktop starts the same program; or NULL. */
+/* Lines that name what else starts the same program, and is not enabled; or NULL. */
 char *launcher_rivals(const struct target *target);
+char *unit_rivals(const struct target *target);
 
 void units_find_places(enum kind kind, struct places *places);
 const char *unit_plan(const struct target *target, const struct request *request,

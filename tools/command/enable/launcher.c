@@ -3,6 +3,7 @@
  * some menu editors drop comments. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "file_types.h"
 #include "kinds.h"
@@ -222,6 +223,12 @@ char *launcher_rivals(const struct target *target)
         if (file && strcmp(file, program) == 0 && !strstr(text, "/markus" RUN))
             text_append(&lines, i < in_menu ? "  markus enable %s\n" : "  %s (use --session)\n",
                         text_make_printable(target_in_arguments(&others.each[i])));
+    }
+    for (char **folder = folders_of_launchers(); *folder; folder++) {
+        char *path = text_format("%.*sdbus-1/services/%s.service",
+                                 (int)(path_name(*folder) - *folder), *folder, target_stem(target));
+        if (access(path, F_OK) == 0)
+            text_append(&lines, "  %s (use --session)\n", text_make_printable(path));
     }
     return lines;
 }

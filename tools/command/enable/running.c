@@ -168,5 +168,8 @@ struct running running_survey(const struct target *target)
             *ARRAY_APPEND(running.unprotected, running.unprotected_count) = *process;
     }
     free(all);
+    /* Mounted with hidepid, /proc does not even list other users' processes. */
+    running.is_partial =
+        running.closed_count || (target->kind == SYSTEM_UNIT && access("/proc/1", F_OK) != 0);
     return running;
 }

@@ -8,6 +8,7 @@
 struct running {
     size_t count;
     size_t closed_count; /* of those, how many this user cannot inspect */
+    bool is_partial;     /* there may be unprotected ones that are not listed */
     struct process *unprotected;
     size_t unprotected_count;
 };

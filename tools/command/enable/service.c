@@ -208,7 +208,10 @@ static bool is_member(const struct target *unit, const struct target *whole, boo
     struct service service = service_read(unit);
     return words_have(service_words(&service, "PartOf"), whole->name) ||
            words_have(service_words(&service, "BindsTo"), whole->name) ||
-           strcmp(unit->name, text_format("%s@" SERVICE_SUFFIX, target_stem(whole))) == 0;
+           strcmp(unit->name, text_format("%s@" SERVICE_SUFFIX, target_stem(whole))) == 0 ||
+           /* Such as openvpn-server@. */
+           (text_starts_with(unit->name, text_format("%s-", target_stem(whole))) &&
+            text_ends_with(unit->name, "@" SERVICE_SUFFIX));
 }
 
 void unit_add_members(struct target target, struct targets *members)

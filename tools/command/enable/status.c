@@ -121,8 +121,8 @@ static void print_entry(const struct entry *entry)
                running->count - running->unprotected_count - running->closed_count);
     else if (!*target_root)
         puts("  no running process was found");
-    if (running->closed_count)
-        printf("  cannot inspect %zu of them; try as root\n", running->closed_count);
+    if (running->is_partial)
+        puts("  cannot inspect all its processes; try as root");
     if (entry->problem)
         printf("  needs attention: %s\n", text_make_printable(text_format("%s", entry->problem)));
 }
@@ -149,7 +149,7 @@ static void write_entry(struct json *json, const struct entry *entry)
     json_close(json, ']');
     json_text(json, "problem", entry->problem);
     json_number(json, "running", entry->running.count);
-    json_number(json, "cannot_inspect", entry->running.closed_count);
+    json_bool(json, "inspected", !entry->running.is_partial);
     json_open(json, "unprotected", '[');
     for (size_t i = 0; i < entry->running.unprotected_count; i++)
         json_number(json, NULL, (uint64_t)entry->running.unprotected[i].pid);
@@ -192,7 +192,7 @@ int command_status(char **arguments)
         struct entry entry = *ARRAY_APPEND(entries, count) = examine(targets.each[i], &places);
         if (entry.problem)
             status = STATUS_ATTENTION;
-        else if (entry.running.closed_count && !status)
+        else if (entry.running.is_partial && !status)
             status = STATUS_UNKNOWN;
     }
     (json ? print_json : print_text)(entries, count);

@@ -191,6 +191,28 @@ const char *unit_plan(const struct target *target, const struct request *request
     return NULL;
 }
 
+char *unit_rivals(const struct target *target)
+{
+    struct service service = service_read(target);
+    const char *program = *service_command(&service);
+    if (service_is_umbrella(&service) || is_interpreter(program))
+        return NULL;
+    struct targets all = {0};
+    units_list(target->kind, "", &all);
+    char *lines = NULL;
+    for (const struct target *other = all.each; other < all.each + all.count; other++) {
+        struct stat status;
+        if (lstat(other->source, &status) != 0 || S_ISLNK(status.st_mode))
+            continue;
+        service = service_read(other);
+        const char *its = *service_command(&service);
+        if (its && strcmp(its, program) == 0 && access(drop_in_of(other), F_OK) != 0)
+            text_append(&lines, "  markus enable %s\n",
+                        text_make_printable(target_in_arguments(other)));
+    }
+    return lines;
+}
+
 const char *unit_problem(const struct target *listed, const struct request *request)
 {
     struct target target = unit_locate(*listed);
