@@ -22,10 +22,10 @@ def test_file_types_keep_their_launchers_and_their_order(desktop, has_own):
         return [desktop.run("gio", "mime", kind) for kind in TYPES]
 
     for name in "abc":
-        desktop.launcher(name, "cat %f", f"MimeType={';'.join(TYPES)};\n")
+        desktop.launcher(name, "scribbler %f", f"MimeType={';'.join(TYPES)};\n")
     desktop.run("update-desktop-database", desktop.packaged.parent)
     if has_own:
-        own = desktop.launcher("own", "cat %f", "MimeType=image/png;\n")
+        own = desktop.launcher("own", "scribbler %f", "MimeType=image/png;\n")
         own.rename(desktop.write(desktop.copy.with_stem("own"), ""))
         desktop.run("update-desktop-database", desktop.copy.parent)
     before, files = handlers(), desktop.snapshot()

@@ -97,6 +97,30 @@ static bool is_named_after(pid_t pid, const char *path)
     return named;
 }
 
+/* `running` is empty if the process's file is closed to us. A script may also hand over to a
+ * program of its own name, from a folder that it works out. */
+static bool runs_form(pid_t pid, const char *running, const struct form *form)
+{
+    if (runs_file(running, form->file))
+        return !form->arguments || has_arguments(pid, form->arguments);
+    if ((*running && !form->is_script) || !is_named_after(pid, form->path))
+        return false;
+    if (!is_interpreter(running))
+        return true;
+    char **words = process_words(pid, "cmdline");
+    bool named = false;
+    for (char **word = words; *word && !named; word++) {
+        char *path = text_format("/proc/%d/%s/%s", pid,
+                                 text_starts_with(*word, "/") ? "root" : "cwd", *word);
+        char *real = realpath(path, NULL);
+        named = real && strcmp(real, form->file) == 0;
+        free(real);
+        free(path);
+    }
+    free(words);
+    return named;
+}
+
 struct likeness likeness_of(char **command)
 {
     struct likeness likeness = {0};
@@ -120,13 +144,12 @@ struct likeness likeness_of(char **command)
 bool process_is_copy(pid_t pid, const struct likeness *likeness)
 {
     char *link = text_format("/proc/%d/exe", pid), running[PATH_MAX] = "";
-    bool is_open = readlink(link, running, sizeof running - 1) > 0, same = false;
+    if (readlink(link, running, sizeof running - 1) < 0)
+        *running = '\0';
     free(link);
-    for (const struct form *form = likeness->forms; form < likeness->forms + likeness->count;
-         form++)
-        same |= (runs_file(running, form->file) ||
-                 ((form->is_script || !is_open) && is_named_after(pid, form->path))) &&
-                (!form->arguments || has_arguments(pid, form->arguments));
+    bool same = false;
+    for (size_t i = 0; i < likeness->count; i++)
+        same |= runs_form(pid, running, &likeness->forms[i]);
     return same && pid != getpid() && is_users(pid);
 }
 

@@ -149,13 +149,20 @@ void launchers_find_places(struct places *places)
     starters_find_places(places);
 }
 
+static bool starts_main_group(const char *line)
+{
+    return text_starts_with(line + strspn(line, " \t\xef\xbb\xbf"), MAIN_GROUP);
+}
+
 /* The value of a key in the main group, or NULL. */
 static char *entry_value(const char *text, const char *key)
 {
-    char **lines = lines_of(text ? strstr(text, MAIN_GROUP) : NULL);
-    for (char **line = lines + (*lines != NULL); *line && **line != '['; line++)
-        if (line_value(*line, key))
+    bool inside = false;
+    for (char **line = lines_of(text); *line; line++) {
+        inside = starts_main_group(*line) || (inside && **line != '[');
+        if (inside && line_value(*line, key))
             return line_value(*line, key);
+    }
     return NULL;
 }
 
@@ -269,7 +276,7 @@ const char *launcher_plan(const struct target *target, const struct request *req
         if (line_value(*line, "DBusActivatable"))
             *line = text_replace(*line, "true", "false");
         text_append(&changed, "%s", *line);
-        if (text_starts_with(*line + strspn(*line, " \t\xef\xbb\xbf"), MAIN_GROUP))
+        if (starts_main_group(*line))
             text_append(&changed, MARK_KEY "=%s\n", mark_write(mark));
     }
     change.text = changed;

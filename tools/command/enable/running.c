@@ -10,6 +10,8 @@
 #include "kinds.h"
 #include "support.h"
 
+enum { START_US = 100 * 1000 };
+
 struct search {
     const struct target *target;
     struct likeness likeness; /* of a launcher's program */
@@ -46,7 +48,7 @@ static bool has_command(pid_t pid, char **command)
 {
     char **words = process_words(pid, "cmdline");
     size_t same = 0;
-    while (words[same] && command[same] && strcmp(words[same], command[same]) == 0)
+    while (command && words[same] && command[same] && strcmp(words[same], command[same]) == 0)
         same++;
     bool has = same && !words[same] && !command[same];
     free(words);
@@ -147,6 +149,18 @@ static bool may_be_spared(const struct search *search, const struct process *pro
            (process_read(process->parent, &parent) && counts(search, &parent));
 }
 
+/* A process that has only just started has yet to load the library, so the first one that seems
+ * unprotected is given a moment. All were listed before it. */
+static enum protection protection_of(pid_t pid, bool *waited)
+{
+    enum protection protection = process_inspect(pid).protection;
+    if (*waited || (protection != NOT_LOADED && protection != NOT_SERVING))
+        return protection;
+    *waited = true;
+    usleep(START_US);
+    return process_inspect(pid).protection;
+}
+
 struct running running_survey(const struct target *target)
 {
     struct running running = {0};
@@ -154,10 +168,11 @@ struct running running_survey(const struct target *target)
         return running;
     struct search search = search_for(target);
     size_t count;
+    bool waited = false;
     struct process *all = process_list(&count);
     for (const struct process *process = all; process < all + count; process++) {
         enum protection protection =
-            counts(&search, process) ? process_inspect(process->pid).protection : NO_MEMORY_MAP;
+            counts(&search, process) ? protection_of(process->pid, &waited) : NO_MEMORY_MAP;
         if (protection == NO_MEMORY_MAP ||
             (protection != PROTECTED && may_be_spared(&search, process) &&
              is_spared(process->pid, target)))

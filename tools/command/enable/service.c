@@ -194,9 +194,8 @@ char **service_command(const struct service *service)
 
 bool service_is_umbrella(const struct service *service)
 {
-    const char *program = *service_command(service), *type = service_value(service, "Type");
-    return !program || (is_called(program, "true") && ((type && strcmp(type, "oneshot") == 0) ||
-                                                       service_is_on(service, "RemainAfterExit")));
+    const char *program = *service_command(service);
+    return !program || is_called(program, "true");
 }
 
 static bool is_member(const struct target *unit, const struct target *whole, bool is_umbrella)

@@ -124,7 +124,8 @@ bool starter_is_missing(const struct target *target, const char *program)
 
 void starter_announce(const char *program)
 {
-    if (!getenv("HOME") || *getenv("HOME") != '/')
+    const char *home = getenv("HOME");
+    if (!home || *home != '/')
         return;
     for (char **path = folder_list(folder_of_data(), ALL); *path; path++) {
         const char *known = program_of(*path);

@@ -46,12 +46,15 @@ static const char *problem_of_file(const struct place *place)
 
 static const char *problem_of_next_start(const struct entry *entry, const struct places *all)
 {
-    for (size_t i = 0; i < entry->places.count; i++)
+    char *needs = NULL;
+    for (size_t i = 0; i < entry->places.count; i++) {
         if (problem_of_file(&entry->places.each[i]))
             return problem_of_file(&entry->places.each[i]);
+        needs = needs ? needs : entry->places.each[i].needs;
+    }
     enum kind kind = entry->target.kind;
     struct request request = {
-        .library = kind == LAUNCHER ? library_find(NULL) : entry->places.each->needs,
+        .library = kind == LAUNCHER ? library_find(NULL) : needs,
         .options = text_format("%s", entry->options),
         .places = *all,
     };

@@ -128,9 +128,14 @@ static const char *examine(const struct target *target, const struct service *se
     if (service_is_umbrella(service)) {
         struct targets members = {0};
         unit_add_members(*target, &members);
-        return members.count ? NULL
-                             : "it runs no program, and no service says that it is part of it; "
-                               "enable the one that runs the program";
+        /* Only such a unit can stand for daemons that we have not found. */
+        const char *type = service_value(service, "Type");
+        bool lasts = !*service_command(service) || service_is_on(service, "RemainAfterExit") ||
+                     (type && strcmp(type, "oneshot") == 0);
+        return members.count || !lasts
+                   ? NULL
+                   : "it runs no program, and no service says that it is part of it; "
+                     "enable the one that runs the program";
     }
     const char *options = own_value(service, "MARKUS_OPTIONS");
     const char *profile = service_value(service, "AppArmorProfile");
