@@ -1,8 +1,10 @@
 #include "diagnose/debug_heap.h"
 
+#include "base/stats.h"
 #include "base/sys.h"
 #include "diagnose/images.h"
 #include "diagnose/laps.h"
+#include "diagnose/remains.h"
 #include "diagnose/unwind.h"
 
 #include <string.h>
@@ -18,6 +20,11 @@ enum { ADVICE_POPULATE_READ = 22 }; /* newer than some supported headers */
 
 /* In a new process, glibc writes to its streams and tables before we can give it its own arenas. */
 enum { GLIBC_PRIVATE_FROM_BYTES = 128 };
+
+/* The kernel copies a private page only when it is written, but we must copy every shared one. So
+ * after the start and after each fork, this many small blocks get private pages, within a limit. */
+enum { UNSHARED_AFTER_FORK = 8192, MOST_UNSHARED_BYTES = 128 * MIB };
+static size_t unshared_wanted = UNSHARED_AFTER_FORK, unshared_live;
 
 struct slots {
     uint64_t taken[SLOT_WORDS];
@@ -135,29 +142,46 @@ static uintptr_t take_private(struct request request, struct lap **lap)
     return start;
 }
 
+static bool should_share(struct request request, size_t need, const void *caller)
+{
+    if (need > MOST_SLOT_BYTES)
+        return false;
+    if (unshared_wanted && unshared_live * page_bytes < MOST_UNSHARED_BYTES) {
+        unshared_wanted--;
+        return false;
+    }
+    return request.size < GLIBC_PRIVATE_FROM_BYTES || !image_is_glibc((uintptr_t)caller);
+}
+
+void debug_heap_note_fork(void)
+{
+    unshared_wanted = UNSHARED_AFTER_FORK;
+}
+
 void *debug_heap_allocate(struct request request, const void *caller, uint32_t site)
 {
     size_t need = max_size(max_size(request.size, request.alignment), GRANULE_BYTES);
     if (need > regions[REGION_LARGE].capacity)
         return NULL;
-    bool shared = need <= MOST_SLOT_BYTES &&
-                  (request.size < GLIBC_PRIVATE_FROM_BYTES || !image_is_glibc((uintptr_t)caller));
+    bool shared = should_share(request, need, caller);
     struct lap *lap = NULL;
     uintptr_t start = shared ? take_shared(floor_log2(2 * need - 1) - GRANULE_SHIFT, &lap) : 0;
     if (!start && !(start = take_private(request, &lap)))
         return NULL;
     lap->blocks++;
+    unshared_live += lap->arena == PRIVATE && request.size <= MOST_SLOT_BYTES;
+    stat_add(bytes_live, request.size);
     *page_of(start) =
         (struct page){site, 0, request.size, start & (page_bytes - 1), PAGE_LIVE, false};
     return (void *)start;
 }
 
-/* The word that has the bit of a block's slot. */
-static uint64_t *slot_word(const struct lap *lap, uintptr_t start, uint64_t *bit)
+static void vacate_slot(const struct lap *lap, uintptr_t start)
 {
     size_t slot = (start & (page_bytes - 1)) / slot_bytes(lap->arena);
-    *bit = (uint64_t)1 << slot % 64;
-    return &slots_of(lap->arena, (start - lap->start) / page_bytes)->taken[slot / 64];
+    slots_of(lap->arena, (start - lap->start) / page_bytes)->taken[slot / 64] &=
+        ~((uint64_t)1 << slot % 64);
+    sources[lap->arena].live--;
 }
 
 bool debug_heap_free(const void *address, uint32_t site)
@@ -169,12 +193,17 @@ bool debug_heap_free(const void *address, uint32_t site)
         return false;
     page->freed = site;
     page->state = PAGE_FREED;
-    lap_close(lap, align_down(start, page_bytes), pages_for(page->size) * page_bytes);
-    if (lap->arena != PRIVATE) {
-        uint64_t bit, *word = slot_word(lap, start, &bit);
-        *word &= ~bit;
-        sources[lap->arena].live--;
-    }
+    size_t size = page->size;
+    if (size <= MOST_SLOT_BYTES)
+        remains_keep(start, size);
+    lap_close(lap, align_down(start, page_bytes), pages_for(size) * page_bytes);
+    if (lap->arena != PRIVATE)
+        vacate_slot(lap, start);
+    else
+        unshared_live -= size <= MOST_SLOT_BYTES;
+    stat_add(bytes_live, -size);
+    stat_add(bytes_freed, size);
+    stat_add(bytes_released, size);
     lap_leave(lap);
     return true;
 }
@@ -212,7 +241,6 @@ struct placed debug_heap_around(uintptr_t address, struct site_note *sites)
 bool debug_heap_pardon(uintptr_t address)
 {
     struct placed block = debug_heap_around(address, NULL);
-    const struct lap *lap = lap_around(address);
     if (!block.start)
         return pages_renew(align_down(address, page_bytes), page_bytes);
     char byte;
@@ -220,11 +248,7 @@ bool debug_heap_pardon(uintptr_t address)
         return true;
     if (!pages_renew(block.around.start, block.around.size))
         return false;
-    if (lap->arena == PRIVATE)
-        return true;
-    uint64_t bit, *word = slot_word(lap, block.start, &bit);
-    if (!(*word & bit))
-        lap_read_arena(lap, block.start, (void *)block.start, block.size);
+    remains_restore(block.start);
     return true;
 }
 

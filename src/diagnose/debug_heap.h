@@ -13,6 +13,9 @@ void *debug_heap_allocate(struct request request, const void *caller, uint32_t s
 /* Returns false if no live block starts there. */
 bool debug_heap_free(const void *address, uint32_t site);
 
+/* The process has just forked, or been forked, and may well do so again. */
+void debug_heap_note_fork(void);
+
 /* Whether the address is of this heap, and whether its history has gone. Locks: none needed. */
 bool debug_heap_has(uintptr_t address);
 bool debug_heap_has_forgotten(uintptr_t address);
@@ -20,8 +23,8 @@ bool debug_heap_has_forgotten(uintptr_t address);
 /* The block in whose pages an address lies. `sites` may be NULL. Locks: none needed. */
 struct placed debug_heap_around(uintptr_t address, struct site_note *sites);
 
-/* Lets the program use the freed block around an address. It holds what it did if that is still
- * there, and otherwise zeros. Locks: LOCK_STEP. */
+/* Lets the program use the freed block around an address. It holds what it did if remains.h
+ * has that, and otherwise zeros. Locks: LOCK_STEP. */
 bool debug_heap_pardon(uintptr_t address);
 
 /* Stops when `visit` returns false. Locks: LOCK_STEP. */

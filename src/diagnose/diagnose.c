@@ -68,6 +68,7 @@ void diagnose_after_fork(bool in_child)
     if (!checks.debug || (!in_child && !lock_held(LOCK_STEP)))
         return;
     laps_after_fork(in_child);
+    debug_heap_note_fork();
     arenas_owner = sys_getpid();
 }
 

@@ -200,16 +200,6 @@ void lap_close(struct lap *lap, uintptr_t start, size_t size)
         page_of(start)->closed = page_of(start + size - 1)->closed = true;
 }
 
-bool lap_read_arena(const struct lap *lap, uintptr_t address, void *copy, size_t size)
-{
-    uintptr_t start = view(arenas[lap->arena].handle, lap->pages, 0);
-    if (!start)
-        return false;
-    memcpy(copy, (const void *)(start + address - lap->start), size);
-    sys(munmap, start, lap->pages * page_bytes);
-    return true;
-}
-
 struct lap *lap_around(uintptr_t address)
 {
     size_t low = 0;

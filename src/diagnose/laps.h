@@ -40,9 +40,6 @@ void lap_leave(struct lap *lap);
 /* Makes the pages of a freed block fault. */
 void lap_close(struct lap *lap, uintptr_t start, size_t size);
 
-/* Copies bytes from the memory behind a shared lap, closed or not. */
-bool lap_read_arena(const struct lap *lap, uintptr_t address, void *copy, size_t size);
-
 struct lap *lap_around(uintptr_t address);
 struct lap *lap_after(const struct lap *lap); /* the first, for NULL */
 struct page *page_of(uintptr_t address);

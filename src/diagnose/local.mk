@@ -9,4 +9,4 @@ libcommon_la_SOURCES += %D%/crash.c %D%/delivery.c %D%/detection.c %D%/fault_rep
 
 # The options debug, dangling_file and revoke.
 libcommon_la_SOURCES += %D%/dangling.c %D%/debug_heap.c %D%/holders.c %D%/laps.c %D%/pointers.c \
-	%D%/transfers.c
+	%D%/remains.c %D%/transfers.c
