@@ -122,6 +122,58 @@ def test_report_in_a_damaged_process(installed, where):
     assert f"#0 free_twice ({place('freed twice')})" in result.stderr
 
 
+@pytest.mark.parametrize("bug", ["double_free", "use"])
+@pytest.mark.parametrize("command", ["run", "debug"])
+def test_other_threads_do_not_run_on_after_a_fatal_bug(installed, command, bug):
+    result = markus(installed, command, reported(), "bug_beside_threads", bug)
+    assert "  summary: " in result.stderr and result.stdout == ""
+
+
+def test_handler_of_the_abort_can_wait_for_another_thread(installed):
+    result = markus(installed, "run", reported(), "double_free_with_last_words")
+    assert (result.status, result.stdout) == (signal.SIGABRT, "ran on\n")
+
+
+def test_report_is_whole_after_the_program_has_written_a_title(installed):
+    result = markus(installed, "run", reported(), "double_free_under_a_title", "it's a\nword")
+    assert f"(reported), running {reported()}\n" in result.stderr
+    assert "  arguments: double_free_under_a_title 'it'\\''s a?word'\n" in result.stderr
+    assert place("freed twice") in result.stderr
+
+
+def test_arguments_past_the_limit_are_marked(installed):
+    for rest in [["x"] * 100, ["x", "y" * 5000]]:
+        argv = ["--report-format=json", reported(), "double_free", *rest]
+        (finding,) = findings_in(markus(installed, "run", *argv).stderr)
+        *shown, last = finding["arguments"]
+        assert last == "..." and shown == ["double_free", *rest][: max(len(shown), 2)]
+
+
+def test_threads_are_named_and_their_stacks_are_known(installed):
+    result = markus(installed, "debug", "--json", reported(), "use_among_named_threads")
+    (finding,) = json.loads(result.stderr)["findings"]
+    assert finding["thread_name"] == 'bus "worker"'
+    assert finding["freed_thread_name"] == finding["allocated_thread_name"] == "maker"
+    stacks = {each["thread_name"] for each in finding["holders"] if each["kind"] == "stack"}
+    assert stacks >= {"spinner", "sleeper"}
+    text = markus(installed, "debug", reported(), "use_among_named_threads").stderr
+    assert re.search(r"^  freed by thread \d+ \(maker\) at$", text, re.M)
+    assert re.search(r"^    the stack of thread \d+ \(spinner\)$", text, re.M)
+
+
+def test_stacks_are_right_after_a_plugin_has_taken_the_place_of_another(installed, tmp_path):
+    for name, room in {"one.so": 256, "two.so": 1024}.items():
+        built = compile_program("programs/passing_plugin.c", "-shared", "-fPIC", f"-DROOM={room}")
+        shutil.copy(built, tmp_path / name)
+    argv = [reported(), "double_free_after_plugins", "./one.so:./two.so:./one.so:./two.so"]
+    result = markus(installed, "run", "--stacks", "--report-format=json", *argv, cwd=tmp_path)
+    (finding,) = findings_in(result.stderr)
+    for key, plugin in {"stack": "two.so", "freed": "one.so", "allocated": "one.so"}.items():
+        inner, outer = finding[key][:2]
+        assert (inner["function"], inner["module"]) == ("work", str(tmp_path / plugin))
+        assert places([outer]) == [place("plugin called")]
+
+
 @pytest.mark.parametrize("where", ["in_sandbox", "without_descriptors"])
 def test_report_without_the_helper_gives_offsets(where):
     result = run([reported(), f"double_free_{where}"])

@@ -1,6 +1,7 @@
 """markus debug, and what it shares with --report-dangling for the sake of CI."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -53,6 +54,7 @@ def test_text(installed):
         *(f"use {size}" for size in (0, 2048, 2049, 100_000, 50_000_000)),
         *(f"use_on_old_kernel {size}" for size in (40, 100_000)),
         "use_after_much_churn",
+        "use_of_shared_block",
         "use_after_realloc",
         "use_with_own_handler",
         "use_on_thread",
@@ -90,9 +92,10 @@ def test_double_free(installed):
     ],
     ids=["threads", "shell", "python"],
 )
-def test_correct_program_is_left_alone(installed, argv, status, tmp_path):
-    result = markus(installed, "debug", *argv(), env={"TMPDIR": tmp_path})
-    assert (result.status, result.stderr, list(tmp_path.iterdir())) == (status, "", [])
+def test_correct_program_is_left_alone(installed, argv, status):
+    result = markus(installed, "debug", *argv())
+    assert result.status == status
+    assert re.fullmatch(r"markus: checked [2-9] processes, and found no bugs\n", result.stderr)
 
 
 def test_bug_in_a_descendant_sets_the_status(installed, tmp_path):
@@ -112,32 +115,10 @@ def test_keep_going(installed):
     ]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "use-after-free:total_revisions",
-        "\ufeff# known\r\n\r\n  Use After Free : ^total_*()$  # since long\r\n",
-        "double_free:main\r*:total_revisions\r",
-    ],
-    ids=["plain", "windows", "any"],
-)
-def test_suppressed_bug_is_passed_over(installed, tmp_path, text):
-    (tmp_path / "known").write_bytes(text.encode())
-    flags = ["--suppressions", "known", editor()]
-    result = markus(installed, "debug", *flags, "read", cwd=tmp_path).check()
-    assert result.stderr == "" and result.stdout.endswith("total 14\ndone\n")
-    status, report = debug(installed, *flags, "read_and_write", cwd=tmp_path)
-    assert (status, [each["access"] for each in report["findings"]]) == (1, ["write"])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("\nleak:main", "known:2: unknown kind 'leak'"), ("main", "known:1: expected KIND:PATTERN")],
-)
-def test_bad_suppressions_are_refused(installed, tmp_path, text, cause):
-    (tmp_path / "known").write_text(text)
-    result = markus(installed, "debug", "--suppressions=known", "true", cwd=tmp_path)
-    assert result.status == 125 and cause in result.stderr
+@pytest.mark.parametrize("case", ["use 40", "use_of_shared_block", "use_after_much_churn"])
+def test_block_that_is_used_again_holds_what_it_did(installed, case):
+    result = markus(installed, "debug", "--keep-going", reported(), *case.split())
+    assert (result.status, result.stdout) == (1, "read 1\n")
 
 
 def test_report_comes_while_the_program_runs_and_a_signal_leaves_its_stack(installed):

@@ -1,5 +1,6 @@
 """What a release offered still works, and what its users stored still opens."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -63,6 +64,26 @@ def test_stored_dangling_record_opens_whole(release):
     ]
     assert sum(group["blocks"] for group in process["groups"]) == len(sizes) > 0
     assert sum(group["bytes"] for group in process["groups"]) == sum(sizes)
+
+
+@RELEASES
+def test_stored_records_of_bugs_open_whole(release):
+    """errors.json is what that release made of them. Names depend on the files that are here."""
+
+    def essence(value):
+        if isinstance(value, dict):
+            named = {"function", "file", "line"}
+            return {key: essence(each) for key, each in value.items() if key not in named}
+        if isinstance(value, list):  # Names can bring a frame several levels.
+            return [each for each, _ in itertools.groupby(map(essence, value))]
+        return value
+
+    result = run([COMMAND, "report", "--json", release / "errors.raw"], library=None).check()
+    before = [json.loads(line) for line in (release / "errors.json").read_text().splitlines()]
+    after = [json.loads(line) for line in result.stdout.splitlines()]
+    assert result.stderr == "" and len(before) == 3
+    for old, new in zip(before, after, strict=True):
+        assert essence(old) == essence({key: new[key] for key in old})
 
 
 @RELEASES

@@ -106,6 +106,42 @@ def test_a_forked_child_has_statistics_of_its_own(installed, tmp_path):
     assert found.pop(process.pid) > 0 and list(found.values()) == [0]
 
 
+def test_several_processes_get_a_total(installed):
+    with protected(installed, obedient()) as process:
+        order(process)
+        order(process, signal.SIGUSR2, answers=2)
+        argv = ["stats", "--children", process.pid]
+        report = json.loads(markus(*argv, "--json", command=installed).check().stdout)
+        text = markus(*argv, command=installed).stdout
+        assert "total" not in markus("stats", process.pid, command=installed).stdout
+    total = report["total"]
+    assert total["processes"] == 2 and total["bytes_live"] > 62 * MIB
+    for key in "bytes_live", "bytes_quarantined", "bytes_resident":
+        assert total[key] == sum(each[key] for each in report["processes"])
+    assert re.search(r"^the total of 2 processes\n.*\n  live +6\d\.\d MiB$", text, re.M), text
+
+
+def test_watch_takes_in_new_processes_of_the_name(installed, tmp_path):
+    program = shutil.copy(obedient(), tmp_path / f"w{os.getpid()}")
+    argv = [installed, "stats", "--watch=0.05", program.name]
+    with protected(installed, program) as process, Process(argv, library=None) as watcher:
+        await_lines(watcher, 2)
+        order(process, signal.SIGUSR2, answers=2)
+        await_lines(watcher, watcher.output("stdout").count("\n") + 8)
+        assert re.search(r"^  total .* 2 processes$", watcher.output("stdout"), re.M)
+
+
+def test_stats_are_true_of_the_debugging_heap(installed):
+    with protected(installed, "--debug", obedient()) as process:
+        order(process)
+        [found] = stats(installed, process.pid)
+    assert 31 * MIB < found["bytes_live"] < 34 * MIB and found["bytes_quarantined"] < MIB
+    assert 63 * MIB < found["bytes_freed"] < 66 * MIB
+    assert found["bytes_live"] < found["bytes_resident"] < 120 * MIB
+    said = markus("run", "--debug", "--stats", obedient(), "once", command=installed).stderr
+    assert re.search(r"^  live +32\.0 MiB$", said, re.M), said
+
+
 def test_stats_find_the_archive_in_a_stripped_program(installed):
     program = obedient("-s", BUILD / "libmarkus.a")
     with protected(installed, program) as process:
@@ -131,6 +167,7 @@ def test_watch_goes_on_until_the_process_ends(installed, form):
     else:
         assert lines[0].split()[:4] == ["PID", "RESIDENT", "LIVE", "QUARANTINE"]
         rows = [line.split() for line in lines if "PID" not in line]
+        assert {row[-1] for row in rows} == {"obedient"}
         assert rows[-1][4] == "MiB" and int(rows[0][9]) == 0 < sum(int(row[9]) for row in rows)
 
 

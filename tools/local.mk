@@ -38,4 +38,6 @@ markus_SOURCES += %D%/command/debug/dangling.c %D%/command/debug/debug.c \
 	%D%/command/debug/fields.c %D%/command/debug/findings.c %D%/command/debug/groups.c \
 	%D%/command/debug/record.c %D%/command/debug/report.c %D%/command/debug/section.c \
 	%D%/command/debug/style.c %D%/command/debug/suppressions.c %D%/command/debug/symbols.c \
-	src/format/finding.c src/format/finding_print.c src/format/writer.c
+	%D%/command/debug/keeper.c %D%/command/debug/pattern.c %D%/command/debug/survivors.c \
+	%D%/command/debug/verdict.c \
+	src/format/finding.c src/format/finding_print.c src/format/ledger.c src/format/writer.c

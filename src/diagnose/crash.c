@@ -104,7 +104,7 @@ enum verdict crash_record(const siginfo_t *info, const ucontext_t *context)
     if (option(dangling_file) && lock_any_held() && !is_fault(info) && number != SIGABRT &&
         postpone(number))
         return SIGNAL_OVER;
-    if (option(error_file) && !detection_is_fatal_here() && number != SIGPIPE) {
+    if (detection_keeps_records() && !detection_is_fatal_here() && number != SIGPIPE) {
         struct bug bug = {BUG_UNKNOWN, .context = context};
         if (is_fault(info))
             detection_report(bug, "ended by SIG%s, at address %#zx", sigabbrev_np(number),
@@ -113,6 +113,6 @@ enum verdict crash_record(const siginfo_t *info, const ucontext_t *context)
             detection_report(bug, "ended by SIG%s", sigabbrev_np(number));
     }
     if (option(dangling_file))
-        dangling_record(arch_context_sp(context) - RED_ZONE_BYTES);
+        dangling_record(arch_context_sp(context) - BELOW_SP_BYTES);
     return SIGNAL_KILLS;
 }

@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "base/sys.h"
+#include "diagnose/closed.h"
+#include "diagnose/identity.h"
 #include "diagnose/images.h"
 #include "diagnose/sites.h"
 #include "harden/checks.h"
@@ -153,7 +155,7 @@ static void put_site(uint32_t number)
     if (!site->depth)
         put(" -");
     for (size_t i = 0; i < site->depth; i++)
-        put("%c%" PRIx64, i ? ',' : ' ', site->frames[i]);
+        put("%c%" PRIx64, i ? ',' : ' ', closed_relocate(site->frames[i], site->era));
 }
 
 static void put_block(struct placed block, const struct holder *holder)
@@ -194,11 +196,14 @@ static long write_file(void)
     out.fd = output_open(option_text(OPT_dangling_file), O_TRUNC);
     if (out.fd < 0)
         return out.fd;
-    const char *name = program_invocation_short_name;
+    const char *name = identity_name();
     out.error = 0;
     put(DANGLING_MAGIC " %d\nprocess %d %.*s\n", DANGLING_VERSION, process_id(),
         (int)min_size(strcspn(name, "\n"), NAME_MAX), name);
     images_each_mapping(take_mapping, &(uintptr_t){0});
+    struct finding_module closed;
+    for (size_t next = 0; closed_next(&next, &closed);)
+        put("module %" PRIx64 " %" PRIx64 " 0 %s\n", closed.start, closed.end, closed.path);
     put_blocks();
     put("end\n");
     flush();

@@ -3,23 +3,29 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "base/sys.h"
+#include "diagnose/closed.h"
 #include "diagnose/debug_heap.h"
 #include "diagnose/delivery.h"
+#include "diagnose/halt.h"
 #include "diagnose/helper.h"
 #include "diagnose/history.h"
 #include "diagnose/holders.h"
+#include "diagnose/identity.h"
 #include "diagnose/images.h"
+#include "diagnose/supervisor.h"
 #include "diagnose/unwind.h"
 #include "os/sandbox.h"
+#include "world/handlers.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 
 /* A report is over within the first, and a fatal one ends the process within the second after it.
  */
-#define REPORT_PATIENCE_NS (2 * HELPER_PATIENCE_NS)
+#define REPORT_PATIENCE_NS (2 * HELPER_PATIENCE_NS + SUPERVISOR_PATIENCE_NS)
 #define DEATH_PATIENCE_NS (2 * NS_PER_S)
 
 enum { MOST_REMEMBERED = 1024, MOST_REPEATS_SHOWN = 100 };
@@ -29,7 +35,7 @@ enum { MOST_REMEMBERED = 1024, MOST_REPEATS_SHOWN = 100 };
 struct desk {
     _Alignas(16) char stack[256 * KIB];
     struct finding finding;
-    char message[REPORT_BYTES], name[256], paths[64 * KIB], record[128 * KIB], text[MIB];
+    char message[REPORT_BYTES], paths[64 * KIB], record[128 * KIB], text[MIB], answer[MIB];
     size_t paths_used, repeats, remembered;
     struct memory {
         uint64_t fingerprint;
@@ -42,8 +48,10 @@ struct job {
     struct frame frame;
     const char *format;
     va_list *values;
-    bool said, suppressed;
+    bool said, suppressed, announced, halted;
 };
+
+void *detection_own_handler;
 
 static struct desk *desk;
 
@@ -93,15 +101,29 @@ bool detection_is_fatal_here(void)
     return fatal_here;
 }
 
+bool detection_keeps_records(void)
+{
+    return option(error_file) || supervisor_ledger();
+}
+
+static bool find_module(uintptr_t address, struct finding_module *module)
+{
+    for (size_t next = 0; closed_next(&next, module);)
+        if (address >= module->start && address < module->end)
+            return true;
+    struct image image;
+    if (!image_around(address, &image))
+        return false;
+    *module = (struct finding_module){image.start, image.end, image.bias,
+                                      *image.name ? image.name : (char *)getauxval(AT_EXECFN)};
+    return true;
+}
+
 static void add_module_around(uintptr_t address)
 {
     struct finding *finding = &desk->finding;
-    struct image module;
-    if (finding->module_count < FINDING_MODULES && !finding_module(finding, address) &&
-        image_around(address, &module))
-        finding->modules[finding->module_count++] =
-            (struct finding_module){module.start, module.end, module.bias,
-                                    *module.name ? module.name : (char *)getauxval(AT_EXECFN)};
+    if (finding->module_count < FINDING_MODULES && !finding_module(finding, address))
+        finding->module_count += find_module(address, &finding->modules[finding->module_count]);
 }
 
 static void add_modules_of(const struct trace *trace)
@@ -132,7 +154,7 @@ static const char *path_around(uintptr_t address)
 static void complete(const struct job *job)
 {
     struct finding *finding = &desk->finding;
-    if (debug_heap_has(finding->block) && finding->freed.depth)
+    if (job->halted && debug_heap_has(finding->block) && finding->freed.depth)
         holders_find(finding, job->frame, (struct range){(uintptr_t)desk, (uintptr_t)(desk + 1)});
     add_module_around(getauxval(AT_PHDR));
     add_module_around((uintptr_t)complete);
@@ -146,8 +168,7 @@ static void complete(const struct job *job)
     desk->paths_used = 0;
     if (!sandbox_is_brokered())
         images_each_mapping(take_path, NULL);
-    snprintf(desk->name, sizeof desk->name, "%s", program_invocation_short_name);
-    finding->name = desk->name;
+    identity_describe(finding);
     finding->program = path_around(getauxval(AT_PHDR));
     finding->time = clock_ns(CLOCK_REALTIME) / NS_PER_S;
 }
@@ -175,6 +196,25 @@ static struct memory *recall(uint64_t fingerprint)
     return NULL;
 }
 
+/* Returns whether the command has dealt with it. What the process writes to its own standard error
+ * is what a test runner shows beside the test. */
+static bool ask_supervisor(struct job *job, const struct writer *record)
+{
+    struct writer report = {.text = desk->answer, .size = sizeof desk->answer};
+    enum answer answer = supervisor_ask(record, &report);
+    job->suppressed = answer == ANSWER_SUPPRESSED;
+    if (report.used)
+        deliver_to_stderr(report.text);
+    return answer != ANSWER_NONE;
+}
+
+static bool ask_helper(struct job *job, const struct writer *record, struct writer *text)
+{
+    bool named = helper_ask(path_around((uintptr_t)complete), record, text);
+    job->suppressed = named && !text->used;
+    return named;
+}
+
 static void publish(struct job *job)
 {
     const struct finding *finding = &desk->finding;
@@ -182,14 +222,21 @@ static void publish(struct job *job)
     struct writer text = {.text = desk->text, .size = sizeof desk->text};
     finding_write_record(&record, finding);
     bool recorded = deliver_record(&record);
-    bool wanted = !recorded || option(report_file) || option(report_journal);
-    if (finding->notice)
+    if (finding->notice) {
+        supervisor_tell(&record);
         return;
+    }
 
-    bool named = ((wanted && option(report_names)) || option(suppress_file)) &&
-                 helper_ask(path_around((uintptr_t)complete), &record, &text);
-    job->suppressed = named && !text.used;
-    if (job->suppressed || !wanted)
+    bool named = option(suppress_file) && ask_helper(job, &record, &text);
+    if (job->announced && job->suppressed)
+        supervisor_withdraw();
+    else if (job->announced)
+        recorded |= ask_supervisor(job, &record);
+    if (job->suppressed || (recorded && !option(report_file) && !option(report_journal)))
+        return;
+    if (!option(suppress_file) && option(report_names))
+        named = ask_helper(job, &record, &text);
+    if (job->suppressed)
         return;
     bool json = option(report_format) == REPORT_JSON;
     if (!named)
@@ -200,15 +247,43 @@ static void publish(struct job *job)
         deliver_to_stderr(json ? text.text : text.text + strcspn(text.text, "\n") + 1);
 }
 
+static void announce(struct job *job)
+{
+    job->announced = job->bug.gravity != BUG_UNKNOWN && supervisor_ledger();
+    if (job->announced)
+        supervisor_announce();
+}
+
+static bool goes_on(const struct job *job)
+{
+    return job->bug.gravity == BUG_HANDLED ||
+           (job->bug.gravity == BUG_SURVIVABLE &&
+            (job->suppressed || option(on_error) == ON_ERROR_CONTINUE));
+}
+
+/* For a bug that may be fatal, and to see the other threads' stacks. One of them might be stopped
+ * with the loader's lock, so the report must not need that. */
+static bool wants_halt(const struct job *job)
+{
+    return job->bug.gravity != BUG_UNKNOWN && (!goes_on(job) || debug_heap_has(job->bug.address)) &&
+           (images_need_no_lock() || __libc_single_threaded);
+}
+
+/* Whether more is to run before the end, which may wait for the other threads. */
+static bool has_last_words(const struct job *job)
+{
+    struct kernel_action action = {0};
+    if (!job->bug.context)
+        sys_signal_action(SIGABRT, NULL, &action);
+    return option(dangling_file) ||
+           (action.handler && handlers_unwrap(action.handler) != detection_own_handler);
+}
+
 static void work_at_desk(void *context)
 {
     struct job *job = context;
     struct finding *finding = &desk->finding;
     vsnprintf(desk->message, sizeof desk->message, job->format, *job->values);
-    bool at_once = !option(error_file) && !option(suppress_file);
-    if (at_once && desk->repeats < MOST_REPEATS_SHOWN)
-        say_first_line(job);
-
     *finding = (struct finding){.message = desk->message,
                                 .access = job->bug.access,
                                 .pid = (uint64_t)sys_getpid(),
@@ -226,11 +301,13 @@ static void work_at_desk(void *context)
     const struct memory *memory = recall(fingerprint);
     if (memory) {
         job->suppressed = memory->suppressed;
-        if (!job->suppressed && desk->repeats++ < MOST_REPEATS_SHOWN && !option(error_file))
+        if (!job->suppressed && desk->repeats++ < MOST_REPEATS_SHOWN && !detection_keeps_records())
             say_first_line(job);
         return;
     }
-    if (at_once)
+    announce(job);
+    job->halted = wants_halt(job) && halt_begin();
+    if (!detection_keeps_records() && !option(suppress_file))
         say_first_line(job);
     complete(job);
     publish(job);
@@ -258,15 +335,17 @@ static NOINLINE bool report_list(struct bug bug, const char *format, va_list *va
     report_take_stderr();
     uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
     bool seated = await_turn(true);
-    if (seated && set_up_desk())
+    if (seated && set_up_desk()) {
         arch_call_on_stack(work_at_desk, &job, desk->stack + sizeof desk->stack);
-    else if (bug.gravity != BUG_UNKNOWN)
+    } else if (bug.gravity != BUG_UNKNOWN) {
+        announce(&job);
         report_values(format, *values);
+    }
 
-    bool goes_on =
-        bug.gravity == BUG_HANDLED || (bug.gravity == BUG_SURVIVABLE &&
-                                       (job.suppressed || option(on_error) == ON_ERROR_CONTINUE));
-    if (!goes_on) {
+    bool survived = goes_on(&job);
+    if (job.halted && (survived || has_last_words(&job)))
+        halt_end();
+    if (!survived) {
         fatal_here = true;
         store_relaxed(&dying_since_ns, now_ns());
         store_release(&dying_process, sys_getpid());
@@ -275,16 +354,16 @@ static NOINLINE bool report_list(struct bug bug, const char *format, va_list *va
         store_release(&occupant, 0);
     sys_signal_mask(SIG_SETMASK, mask);
     errno = saved_errno;
-    return goes_on;
+    return survived;
 }
 
 bool detection_report(struct bug bug, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    bool goes_on = report_list(bug, format, &values);
+    bool survived = report_list(bug, format, &values);
     va_end(values);
-    return goes_on;
+    return survived;
 }
 
 static void explain(const void *address, const void *caller, const char *format, va_list *values)

@@ -11,7 +11,7 @@ enum gravity {
     BUG_FATAL,      /* the program cannot go on */
     BUG_SURVIVABLE, /* it can, if on_error or a suppression says so */
     BUG_HANDLED,    /* the program's own signal handler decides */
-    BUG_UNKNOWN,    /* a signal is ending it, which only error_file is told */
+    BUG_UNKNOWN,    /* a signal is ending it, which only the records are told */
 };
 
 struct bug {
@@ -22,11 +22,18 @@ struct bug {
     const char *access;
 };
 
+/* The handler that stands in for the default action of signals, once there is one. */
+INTERNAL void *detection_own_handler;
+
 /* Takes over report_bug. */
 void detection_init(void);
 
-/* Returns whether the program is to go on. If not, the caller ends it. */
+/* Returns whether the program is to go on. If not, the caller ends it, by the signal of
+ * `context` or by abort, and the other threads may stay stopped until then. */
 COLD PRINTF_LIKE(2) bool detection_report(struct bug bug, const char *format, ...);
+
+/* Whether bugs go to error_file or to `markus debug`, and not straight to standard error. */
+bool detection_keeps_records(void);
 
 /* Whether this thread has reported a bug that ends the program. */
 bool detection_is_fatal_here(void);

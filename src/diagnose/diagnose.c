@@ -12,13 +12,16 @@
 #include "diagnose/helper.h"
 #include "diagnose/images.h"
 #include "diagnose/laps.h"
+#include "diagnose/launches.h"
 #include "diagnose/pointers.h"
 #include "diagnose/sites.h"
+#include "diagnose/supervisor.h"
 #include "diagnose/transfers.h"
 #include "heap/quarantine.h"
 #include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/process.h"
+#include "os/protections.h"
 #include "os/work.h"
 
 /* The process whose arenas the debugging heap is using. */
@@ -27,21 +30,35 @@ static pid_t arenas_owner;
 void diagnose_start_heap(void)
 {
     detection_init();
+    supervisor_connect();
     checked_start_heap();
     if (checks.debug) {
         laps_init();
         transfers_inspect();
         arenas_owner = process_id();
+        fault_report_start(); /* the constructors of other libraries run before ours */
     }
     if (checks.serialised)
         pointers_observe();
 }
 
-void diagnose_construct(void)
+void diagnose_construct(bool serving)
 {
     images_init();
     helper_init();
+    supervisor_connect(); /* the first malloc may have come before there was an environment */
     fault_report_start();
+    launches_arrive(!serving                         ? LAUNCH_OWN_MALLOC
+                    : checks.debug || protects(tags) ? LAUNCH_VACANT
+                                                     : LAUNCH_DEBUG_OFF);
+}
+
+void diagnose_construct_excluded(void)
+{
+    if (!option(exclude)) /* the program's own copy of the library speaks for it */
+        return;
+    supervisor_connect();
+    launches_arrive(LAUNCH_EXCLUDED);
 }
 
 void diagnose_at_exit(const void *caller)
@@ -65,6 +82,8 @@ void diagnose_before_fork(void)
 
 void diagnose_after_fork(bool in_child)
 {
+    if (in_child)
+        launches_count_fork();
     if (!checks.debug || (!in_child && !lock_held(LOCK_STEP)))
         return;
     laps_after_fork(in_child);
@@ -80,7 +99,7 @@ struct visit {
 /* With revoke, an audit must not stop a thread that is computing with the addresses of slots. */
 static void enter(struct visit *visit, const void *caller)
 {
-    visit->site.thread = visit->site.depth = 0;
+    memset(&visit->site, 0, offsetof(struct site, frames));
     if (checks.sites && caller)
         site_capture(&visit->site, caller);
     visit->locked = !lock_any_held() && !own_thread_is_caller();

@@ -6,7 +6,11 @@
 #include "harden/checked.h"
 
 void diagnose_start_heap(void);
-void diagnose_construct(void); /* for when malloc and the loader may be called */
+
+/* One of these, when malloc and the loader may be called. */
+void diagnose_construct(bool serving);
+void diagnose_construct_excluded(void);
+
 void diagnose_at_exit(const void *caller);
 
 /* Around a fork. The first is only for one that holds LOCK_STEP. */

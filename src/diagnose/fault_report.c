@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "base/sys.h"
 #include "diagnose/crash.h"
+#include "diagnose/detection.h"
+#include "diagnose/unwind.h"
 #include "harden/checks.h"
 #include "os/mte.h"
 #include "os/process.h"
@@ -52,7 +54,10 @@ static void on_signal(int number, siginfo_t *info, void *context)
         return;
     /* The signal comes again on return, and then leaves the core dump that it would have left. */
     sys_signal_action(number, &(struct kernel_action){0}, NULL);
-    if (!faulted || info->si_code == SI_KERNEL)
+    /* The other threads stay stopped after a fatal report, even if the page has come back. */
+    char byte;
+    if (!faulted || info->si_code == SI_KERNEL ||
+        (detection_is_fatal_here() && unwind_peek((uintptr_t)info->si_addr, &byte, 1)))
         sys(tgkill, sys_getpid(), sys_gettid(), number);
 }
 
@@ -86,9 +91,9 @@ void fault_report_start(void)
     in_front =
         option(report_faults) == DEFENCE_ON || option(revoke) || checks.debug || fault_explainer;
     explaining = in_front || option(report_faults) == DEFENCE_AUTO;
-    uint64_t wanted = option(dangling_file) || option(error_file) ? DEADLY_SIGNALS
-                      : explaining                                ? SIGNAL_BIT(SIGSEGV)
-                                                                  : 0;
+    uint64_t wanted = option(dangling_file) || detection_keeps_records() ? DEADLY_SIGNALS
+                      : explaining                                       ? SIGNAL_BIT(SIGSEGV)
+                                                                         : 0;
     /* The first process of a namespace is spared the signals that it does not handle. */
     if (sys_getpid() == 1)
         wanted &= SIGNAL_BIT(SIGSEGV);
@@ -96,6 +101,7 @@ void fault_report_start(void)
         if (wanted & SIGNAL_BIT(number))
             install_ours(number);
     watched = wanted;
+    detection_own_handler = on_signal;
     if (checks.debug)
         sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV));
 }

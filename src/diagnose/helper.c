@@ -17,7 +17,8 @@
 
 enum { STACK_BYTES = 8 * KIB, FIRST_SPARE_FD = 3, MOST_INHERITED_FDS = 1024 };
 
-static const char *search_path;
+/* A copy, since a server may write its title over the environment. */
+static char search_path[PATH_MAX];
 
 /* The two processes that we start run in our memory, until the second has become the command. */
 struct launch {
@@ -28,7 +29,9 @@ struct launch {
 
 void helper_init(void)
 {
-    search_path = secure_getenv("PATH");
+    const char *path = secure_getenv("PATH");
+    path = path ? path : "/usr/bin:/bin";
+    memcpy(search_path, path, strnlen(path, sizeof search_path - 1));
 }
 
 static bool is_privileged(void)
@@ -147,8 +150,8 @@ bool helper_ask(const char *library_path, const struct writer *record, struct wr
 {
     if (!sandbox_allows_extras() || is_privileged())
         return false;
-    char path[PATH_MAX], suppressions[OPTION_TEXT_BYTES + 32];
-    snprintf(path, sizeof path, "PATH=%s", search_path ? search_path : "/usr/bin:/bin");
+    char path[sizeof "PATH=" + PATH_MAX], suppressions[OPTION_TEXT_BYTES + 32];
+    snprintf(path, sizeof path, "PATH=%s", search_path);
     snprintf(suppressions, sizeof suppressions, "--suppressions=%s",
              option_text(OPT_suppress_file));
     struct launch launch = {

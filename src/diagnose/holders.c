@@ -1,17 +1,14 @@
 #include "diagnose/holders.h"
 
-#include "base/lock.h"
 #include "base/sys.h"
 #include "diagnose/debug_heap.h"
 #include "diagnose/images.h"
 #include "diagnose/sites.h"
 #include "diagnose/unwind.h"
 #include "os/maps_parser.h"
-#include "os/work.h"
 #include "scan/kernel.h"
+#include "world/stop.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define PATIENCE_NS (3 * NS_PER_S)
@@ -127,28 +124,11 @@ static void read_mapping(const struct mapping *mapping, void *context)
         if (sp >= mapping->start && sp < mapping->end) {
             search->place =
                 (struct finding_holder){HOLDER_STACK, .trace.thread = search->threads[i].id};
-            start = align_down(max_size(sp - RED_ZONE_BYTES, mapping->start), sizeof sp);
+            start = align_down(max_size(sp - BELOW_SP_BYTES, mapping->start), sizeof sp);
             break;
         }
     }
     read_range(search, start, mapping->end);
-}
-
-/* The kernel shows the stack pointer of a thread that is blocked, as the last number but one. */
-static bool note_thread(pid_t thread, void *context)
-{
-    struct search *search = context;
-    char path[64], text[256];
-    uint32_t id = (uint32_t)thread;
-    snprintf(path, sizeof path, "/proc/self/task/%u/syscall", id);
-    if (id == search->threads[0].id || search->thread_count == MOST_THREADS ||
-        sys_read_file(path, text, sizeof text) <= 0 || !strchr(text, ' '))
-        return true;
-    *strrchr(text, ' ') = '\0';
-    const char *number = strrchr(text, ' ');
-    search->threads[search->thread_count].id = id;
-    search->threads[search->thread_count++].sp = number ? strtoul(number, NULL, 16) : 0;
-    return true;
 }
 
 static void note_threads(struct search *search)
@@ -156,13 +136,17 @@ static void note_threads(struct search *search)
     search->threads[0].id = search->finding->here.thread;
     search->threads[0].sp = search->frame.sp;
     search->thread_count = 1;
-    sys_each_thread(note_thread, search);
+    struct thread_view view;
+    for_each_thread (thread) {
+        if (search->thread_count < MOST_THREADS && stop_view(thread, &view)) {
+            search->threads[search->thread_count].id = (uint32_t)thread->id;
+            search->threads[search->thread_count++].sp = view.stack_pointer;
+        }
+    }
 }
 
 void holders_find(struct finding *finding, struct frame frame, struct range ours)
 {
-    if (lock_any_held() || !work_hold(PATIENCE_NS))
-        return;
     struct search search = {finding,
                             frame,
                             ours,
@@ -173,7 +157,6 @@ void holders_find(struct finding *finding, struct frame frame, struct range ours
     debug_heap_each_live(read_block, &search);
     search.deadline_ns = now_ns() + PATIENCE_NS;
     images_each_mapping(read_mapping, &search);
-    work_resume();
     finding->searched = search.memory >= 0 || finding->holder_total;
     if (search.memory >= 0)
         sys(close, search.memory);

@@ -7,7 +7,7 @@
 #include "os/ranges.h"
 
 /* Fills in the holders of the finding's block. The calling thread's stack begins at `frame`, and
- * `ours` is left out. Gives up after a few seconds. */
+ * `ours` is left out. Gives up after a few seconds. Call it during a halt. */
 void holders_find(struct finding *finding, struct frame frame, struct range ours);
 
 #endif

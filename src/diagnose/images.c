@@ -23,10 +23,8 @@ void images_init(void)
     find_object = module_address_of(modules_find_definer(modules_first(), name), name);
 }
 
-/* The module's start is the address that is sought, until it is found. */
-static int take_if_around(struct dl_phdr_info *info, size_t size, void *result)
+struct image image_of(const struct dl_phdr_info *info)
 {
-    (void)size;
     struct image module = {UINTPTR_MAX, 0, info->dlpi_addr, info->dlpi_name, NULL};
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++) {
@@ -38,6 +36,14 @@ static int take_if_around(struct dl_phdr_info *info, size_t size, void *result)
             module.end = max_size(module.end, start + part->p_memsz);
         }
     }
+    return module;
+}
+
+/* The module's start is the address that is sought, until it is found. */
+static int take_if_around(struct dl_phdr_info *info, size_t size, void *result)
+{
+    (void)size;
+    struct image module = image_of(info);
     uintptr_t sought = ((struct image *)result)->start;
     if (sought < module.start || sought >= module.end)
         return 0;
@@ -56,6 +62,11 @@ bool image_around(uintptr_t address, struct image *module)
     *module =
         (struct image){found.start, found.end, found.map->l_addr, found.map->l_name, found.frames};
     return true;
+}
+
+bool images_need_no_lock(void)
+{
+    return find_object;
 }
 
 static bool is_in(const struct image *module, uintptr_t address)

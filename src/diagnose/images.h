@@ -15,7 +15,11 @@ struct image {
 /* Call once the loader may be used. */
 void images_init(void);
 
+struct dl_phdr_info;
+struct image image_of(const struct dl_phdr_info *info);
+
 bool image_around(uintptr_t address, struct image *module);
+bool images_need_no_lock(void);
 
 /* Whether code belongs to glibc or its loader, and whether to the shared libmarkus. */
 bool image_is_glibc(uintptr_t address);

@@ -1,11 +1,15 @@
 libcommon_la_SOURCES += %D%/diagnose.c
 
 # Stacks.
-libcommon_la_SOURCES += %D%/frame_rule.c %D%/images.c %D%/samples.c %D%/sites.c %D%/unwind.c
+libcommon_la_SOURCES += %D%/closed.c %D%/frame_rule.c %D%/images.c %D%/samples.c %D%/sites.c \
+	%D%/unwind.c
 
 # Reports of bugs.
 libcommon_la_SOURCES += %D%/crash.c %D%/delivery.c %D%/detection.c %D%/fault_report.c \
-	%D%/helper.c %D%/hindsight.c %D%/history.c
+	%D%/halt.c %D%/helper.c %D%/hindsight.c %D%/history.c %D%/identity.c
+
+# A run of markus debug.
+libcommon_la_SOURCES += %D%/launches.c %D%/supervisor.c
 
 # The options debug, dangling_file and revoke.
 libcommon_la_SOURCES += %D%/dangling.c %D%/debug_heap.c %D%/holders.c %D%/laps.c %D%/pointers.c \

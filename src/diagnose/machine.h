@@ -11,7 +11,7 @@ struct frame {
 
 #if defined(__x86_64__)
 
-enum { DWARF_FP = 6, DWARF_SP = 7, RED_ZONE_BYTES = 128 };
+enum { DWARF_FP = 6, DWARF_SP = 7, BELOW_SP_BYTES = 128 };
 
 /* The code to which a signal handler returns, and where the context lies above its stack pointer.
  */
@@ -35,7 +35,7 @@ enum { READS_ARE_KNOWN = true };
 
 #else
 
-enum { DWARF_FP = 29, DWARF_SP = 31, RED_ZONE_BYTES = 0 };
+enum { DWARF_FP = 29, DWARF_SP = 31, BELOW_SP_BYTES = 0 };
 
 #define SIGNAL_RETURN_CODE "\x68\x11\x80\xd2\x01\0\0\xd4"
 enum { SIGNAL_CONTEXT_AT = sizeof(siginfo_t) };

@@ -2,6 +2,8 @@
 
 #include "base/lock.h"
 #include "base/sys.h"
+#include "diagnose/closed.h"
+#include "diagnose/identity.h"
 #include "diagnose/images.h"
 #include "diagnose/unwind.h"
 #include "os/layout.h"
@@ -39,6 +41,8 @@ void site_capture(struct site *site, const void *caller)
     uint32_t most = load_relaxed(&used) < PLENTY_BYTES ? DANGLING_FRAMES_MAX : FRAMES_WHEN_PLENTY;
     site->depth = unwind_list(frame, site->frames, most);
     site->thread = thread_id();
+    site->thread_name[0] = '\0';
+    site->era = closed_era();
 }
 
 uintptr_t site_program_stack(const void *caller)
@@ -64,12 +68,13 @@ uint32_t site_number(const struct site *site)
     if (!lock_held(LOCK_AUDIT) || at / sizeof(uint64_t) >= INT32_MAX ||
         !region_grow(REGION_STACK_TRACES, at + sizeof(struct entry)))
         return 0;
-    uint64_t hash = unwind_hash(site->thread, site->frames, site->depth);
+    uint64_t hash = unwind_hash(site->era << 32 | site->thread, site->frames, site->depth);
     uint32_t *bucket =
         (uint32_t *)regions[REGION_STACK_TRACES].start + (hash >> (64 - BUCKET_BITS));
     for (uint32_t number = *bucket; number; number = entry_numbered(number)->next) {
         const struct entry *entry = entry_numbered(number);
-        if (entry->hash == (uint32_t)hash && !memcmp(&entry->site, site, bytes))
+        if (entry->hash == (uint32_t)hash &&
+            !memcmp(&entry->site.thread, &site->thread, bytes - offsetof(struct site, thread)))
             return number;
     }
     uint32_t number = (uint32_t)(at / sizeof(uint64_t));
@@ -77,6 +82,7 @@ uint32_t site_number(const struct site *site)
     entry->next = *bucket;
     entry->hash = (uint32_t)hash;
     memcpy(&entry->site, site, bytes);
+    identity_name_this_thread(entry->site.thread_name);
     store_release(&used, at + offsetof(struct entry, site) + bytes);
     return *bucket = number;
 }
@@ -92,5 +98,7 @@ void site_to_trace(const struct site *site, struct trace *trace)
 {
     trace->thread = site->thread;
     trace->depth = (uint32_t)min_size(site->depth, DANGLING_FRAMES_MAX);
-    memcpy(trace->frames, site->frames, trace->depth * sizeof *site->frames);
+    memcpy(trace->thread_name, site->thread_name, THREAD_NAME_BYTES);
+    for (size_t i = 0; i < trace->depth; i++)
+        trace->frames[i] = closed_relocate(site->frames[i], site->era);
 }

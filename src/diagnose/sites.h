@@ -6,7 +6,9 @@
 #include "format/finding.h"
 
 struct site {
+    char thread_name[THREAD_NAME_BYTES]; /* may be empty, and makes no other site of it */
     uint32_t thread, depth;
+    uint64_t era; /* see closed.h */
     uint64_t frames[DANGLING_FRAMES_MAX];
 };
 

@@ -7,6 +7,7 @@
 
 #include <linux/futex.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { MOST_PAGES_BRIDGED = 32, RULE_BITS = 14, MOST_OWN_FRAMES = 32 };
 
@@ -19,6 +20,7 @@ static THREAD_LOCAL uintptr_t readable_start, readable_end;
 struct kept_rule {
     _Atomic uint64_t rule, rule_xor_pc;
 };
+#define RULES_BYTES (sizeof(struct kept_rule) << RULE_BITS)
 
 static bool page_is_readable(uintptr_t page)
 {
@@ -100,9 +102,8 @@ static NOINLINE struct rule find_rule(uintptr_t pc, struct kept_rule *kept)
 
 ALWAYS_INLINE struct rule rule_for(uintptr_t pc)
 {
-    const size_t bytes = sizeof(struct kept_rule) << RULE_BITS;
     const struct region *region = &regions[REGION_FRAME_RULES];
-    if (unlikely(!load_acquire(&region->mapped)) && !region_grow(REGION_FRAME_RULES, bytes))
+    if (unlikely(!load_acquire(&region->mapped)) && !region_grow(REGION_FRAME_RULES, RULES_BYTES))
         return find_rule(pc, NULL);
     struct kept_rule *kept =
         (struct kept_rule *)region->start + (pc * GOLDEN_RATIO >> (64 - RULE_BITS));
@@ -112,6 +113,13 @@ ALWAYS_INLINE struct rule rule_for(uintptr_t pc)
     struct rule rule;
     memcpy(&rule, &bits, sizeof rule);
     return rule;
+}
+
+void unwind_forget_rules(void)
+{
+    const struct region *region = &regions[REGION_FRAME_RULES];
+    if (load_acquire(&region->mapped) && sys(madvise, region->start, RULES_BYTES, MADV_DONTNEED))
+        memset((void *)region->start, 0, RULES_BYTES); /* the pages are locked */
 }
 
 static COLD bool step_over_signal(struct frame *frame)

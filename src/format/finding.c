@@ -61,6 +61,8 @@ static void put_trace(struct writer *out, const char *before, const struct trace
     for (size_t i = 0; i < trace->depth; i++)
         writer_put(out, "%c%" PRIx64, i ? ',' : ' ', trace->frames[i]);
     writer_put(out, "\n");
+    if (*trace->thread_name)
+        put_line(out, "named", trace->thread_name);
 }
 
 void finding_write_record(struct writer *out, const struct finding *finding)
@@ -68,6 +70,8 @@ void finding_write_record(struct writer *out, const struct finding *finding)
     writer_put(out, FINDING_MAGIC " %d\nprocess %" PRIu64, FINDING_VERSION, finding->pid);
     put_line(out, "", finding->name);
     put_line(out, "program", finding->program);
+    for (size_t i = 0; i < finding->argument_count; i++)
+        put_line(out, "argument", finding->arguments[i]);
     writer_put(out, "time %" PRIu64 "\n%s", finding->time, finding->notice ? "notice\n" : "");
     put_line(out, "message", finding->message);
     if (finding->access)

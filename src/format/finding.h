@@ -7,6 +7,7 @@
  *   markus-finding VERSION
  *   process PID NAME
  *   program PATH
+ *   argument TEXT                           one for each, after the program's name
  *   time SECONDS                            since 1970
  *   message TEXT                            the first line of the report
  *   notice                                  if it is a signal, and not known to be a bug
@@ -16,6 +17,7 @@
  *   stack here|freed|allocated THREAD FRAMES
  *   holders TOTAL                           if pointers to the block were looked for
  *   holder KIND AT IN IN_SIZE THREAD FRAMES for the first few
+ *   named NAME                              the thread of the stack or holder just before
  *   end
  */
 #ifndef MARKUS_FORMAT_FINDING_H
@@ -30,11 +32,13 @@
 #define FINDING_VERSION 1
 
 enum { TRACE_FRAMES = 64, FINDING_HOLDERS = 8, FINDING_MODULES = 64, FINDING_KIND_BYTES = 48 };
+enum { FINDING_ARGUMENTS = 64, THREAD_NAME_BYTES = 16 };
 
 /* Return addresses, innermost first. An interrupted instruction is given as its address plus one,
  * so that the byte before always belongs to the place that is meant. */
 struct trace {
     uint32_t thread, depth;
+    char thread_name[THREAD_NAME_BYTES]; /* empty if unknown */
     uint64_t frames[TRACE_FRAMES];
 };
 
@@ -58,7 +62,8 @@ struct finding {
     uint64_t block, size;
     struct trace here, freed, allocated;
     uint64_t holder_total;
-    size_t holder_count, module_count;
+    size_t holder_count, module_count, argument_count;
+    const char *arguments[FINDING_ARGUMENTS];
     struct finding_holder holders[FINDING_HOLDERS];
     struct finding_module modules[FINDING_MODULES];
 };

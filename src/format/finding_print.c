@@ -73,12 +73,21 @@ static void text_trace(const struct printer *printer, const struct trace *trace,
     }
 }
 
+static void text_thread(const struct printer *printer, const struct trace *trace)
+{
+    const char *name = trace->thread == printer->finding->pid ? "main" : trace->thread_name;
+    writer_put(printer->out, "thread %" PRIu32 "%s", trace->thread, *name ? " (" : "");
+    writer_put_plain(printer->out, name);
+    writer_put(printer->out, "%s", *name ? ")" : "");
+}
+
 static void text_event(const struct printer *printer, const char *verb, const struct trace *trace)
 {
     if (!trace->depth)
         return;
-    writer_put(printer->out, "  %s by thread %" PRIu32 "%s at\n", verb, trace->thread,
-               trace->thread == printer->finding->pid ? " (main)" : "");
+    writer_put(printer->out, "  %s by ", verb);
+    text_thread(printer, trace);
+    writer_put(printer->out, " at\n");
     text_trace(printer, trace, 4);
 }
 
@@ -92,8 +101,9 @@ static void text_holder(const struct printer *printer, const struct finding_hold
         writer_put(out, "    offset %" PRIu64 " of a heap block of %" PRIu64 " bytes, allocated at",
                    holder->at - holder->block, holder->size);
     } else if (holder->kind == HOLDER_STACK) {
-        writer_put(out, "    the stack of thread %" PRIu32 "%s", holder->trace.thread,
-                   holder->trace.depth ? ", in the frame of" : "");
+        writer_put(out, "    the stack of ");
+        text_thread(printer, &holder->trace);
+        writer_put(out, "%s", holder->trace.depth ? ", in the frame of" : "");
     } else if (variable) {
         writer_put(out, "    the global ");
         writer_put_plain(out, variable);
@@ -117,6 +127,28 @@ static void text_holders(const struct printer *printer)
     if (finding->holder_total > finding->holder_count)
         writer_put(printer->out, "    and %" PRIu64 " more\n",
                    finding->holder_total - finding->holder_count);
+}
+
+/* As a shell would take it. */
+static void text_word(struct writer *out, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+    const char *quote = *word && !word[strspn(word, plain)] ? "" : "'";
+    writer_put(out, " %s", quote);
+    for (; *word; word++)
+        writer_put_plain(out, *word == '\'' ? "'\\''" : (char[]){*word, '\0'});
+    writer_put(out, "%s", quote);
+}
+
+static void text_arguments(struct writer *out, const struct finding *finding)
+{
+    if (!finding->argument_count)
+        return;
+    writer_put(out, "  arguments:");
+    for (size_t i = 0; i < finding->argument_count; i++)
+        text_word(out, finding->arguments[i]);
+    writer_put(out, "\n");
 }
 
 /* Points at the innermost place that the programmer wrote. */
@@ -163,6 +195,7 @@ void finding_write_text(struct writer *out, const struct finding *finding,
                    "  this block's history was not recorded; stacks=1 records every block's\n");
     if (finding->searched)
         text_holders(&printer);
+    text_arguments(out, finding);
     text_summary(&printer, kind);
 }
 
@@ -187,11 +220,21 @@ static void json_frames(const struct printer *printer, const char *key, const st
     writer_put(out, "]");
 }
 
+static void json_thread(struct writer *out, const char *event, const struct trace *trace)
+{
+    const char *link = *event ? "_" : "";
+    writer_put(out, ",\"%s%sthread\":%" PRIu32, event, link, trace->thread);
+    if (*trace->thread_name) {
+        writer_put(out, ",\"%s%sthread_name\":", event, link);
+        writer_put_json(out, trace->thread_name);
+    }
+}
+
 static void json_event(const struct printer *printer, const char *key, const struct trace *trace)
 {
     if (!trace->depth)
         return;
-    writer_put(printer->out, ",\"%s_thread\":%" PRIu32, key, trace->thread);
+    json_thread(printer->out, key, trace);
     json_frames(printer, key, trace);
 }
 
@@ -206,7 +249,7 @@ static void json_holder(const struct printer *printer, const struct finding_hold
                    holder->size);
         json_frames(printer, "allocated", &holder->trace);
     } else if (holder->kind == HOLDER_STACK) {
-        writer_put(out, ",\"thread\":%" PRIu32, holder->trace.thread);
+        json_thread(out, "", &holder->trace);
         json_frames(printer, "frame", &holder->trace);
     } else if (module) {
         uint64_t offset = 0;
@@ -228,8 +271,11 @@ void finding_write_json(struct writer *out, const struct finding *finding,
     json_text(out, ",\"message\":", finding->message);
     json_text(out, ",\"name\":", finding->name);
     json_text(out, ",\"program\":", finding->program);
-    writer_put(out, ",\"pid\":%" PRIu64 ",\"thread\":%" PRIu32 ",\"time\":%" PRIu64, finding->pid,
-               finding->here.thread, finding->time);
+    writer_put(out, ",\"arguments\":[");
+    for (size_t i = 0; i < finding->argument_count; i++)
+        json_text(out, i ? "," : "", finding->arguments[i]);
+    writer_put(out, "],\"pid\":%" PRIu64 ",\"time\":%" PRIu64, finding->pid, finding->time);
+    json_thread(out, "", &finding->here);
     if (finding->access)
         json_text(out, ",\"access\":", finding->access);
     if (finding->block)

@@ -68,6 +68,14 @@ void summary_read_memory(struct summary *summary, const char *status)
 {
     summary->resident_bytes = bytes_after(status, "\nVmRSS:");
     summary->peak_bytes = bytes_after(status, "\nVmHWM:");
+    summary->shared_bytes = bytes_after(status, "\nRssShmem:");
+}
+
+void summary_count_views_once(struct summary *summary, const char *rollup)
+{
+    uint64_t unshared = summary->resident_bytes - summary->shared_bytes;
+    summary->resident_bytes = *rollup ? unshared + bytes_after(rollup, "\nPss_Shmem:") : 0;
+    summary->peak_bytes = 0;
 }
 
 static void write_memory(const struct summary *summary, struct writer *out)
@@ -76,6 +84,9 @@ static void write_memory(const struct summary *summary, struct writer *out)
     if (summary->peak_bytes)
         writer_put(out, "  memory      %s at its peak, %s resident now\n",
                    amount_of_bytes(summary->peak_bytes).text,
+                   amount_of_bytes(summary->resident_bytes).text);
+    else if (summary->resident_bytes)
+        writer_put(out, "  memory      %s resident now\n",
                    amount_of_bytes(summary->resident_bytes).text);
     writer_put(out, "  live        %s\n", amount_of_bytes(stats->bytes_live).text);
     writer_put(out, "  quarantine  %s", amount_of_bytes(stats->bytes_quarantined).text);
@@ -94,7 +105,9 @@ static void write_time(const struct summary *summary, struct writer *out)
 {
     const struct markus_stats *stats = &summary->stats;
     if (!stats->audits && !stats->abandoned_audits) {
-        writer_put(out, "  audits      none was needed\n");
+        writer_put(out, "  audits      %s\n",
+                   summary->debugging ? "none, as the debugging heap uses no address twice"
+                                      : "none was needed");
         return;
     }
     writer_put(out, "  audits      %" PRIu64 ", in %s (%s of the time)", stats->audits,

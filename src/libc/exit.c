@@ -6,7 +6,9 @@
 #include "base/stats.h"
 #include "base/sys.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/identity.h"
 #include "format/summary.h"
+#include "harden/checks.h"
 #include "heap/heap.h"
 #include "os/facts.h"
 #include "os/next.h"
@@ -38,13 +40,14 @@ static pid_t main_process; /* 0 if every process counts as that */
 void gather_stats(struct markus_stats *stats)
 {
     stats_copy(stats);
-    heap_describe(stats);
+    if (!checks.debug) /* that heap keeps the counters itself */
+        heap_describe(stats);
 }
 
 /* With anything that JSON would need escaped, or that might not be UTF-8, as '?'. */
 static void copy_program_name(char name[static NAME_BYTES])
 {
-    snprintf(name, NAME_BYTES, "%s", program_invocation_short_name);
+    snprintf(name, NAME_BYTES, "%s", identity_name());
     for (; *name; name++)
         if (*name < ' ' || *name > '~' || *name == '"' || *name == '\\')
             *name = '?';
@@ -69,6 +72,10 @@ static NOINLINE void print_for_people(const char *name)
     if (!sandbox_is_brokered())
         sys_read_file("/proc/self/status", text, sizeof text);
     summary_read_memory(&summary, text);
+    if ((summary.debugging = checks.debug) && *text) {
+        sys_read_file("/proc/self/smaps_rollup", text, sizeof text);
+        summary_count_views_once(&summary, text);
+    }
     int length = snprintf(text, sizeof text, "markus: %s (pid %d) ran %s for %s\n", name,
                           sys_getpid(), role == ROLE_SERVING ? "protected" : "unprotected",
                           amount_of_time(summary.elapsed_us).text);

@@ -32,11 +32,13 @@ __attribute__((constructor(101))) static void construct(void)
             role = ROLE_SERVING;
             layout_show_beacon(true);
         }
-        diagnose_construct();
+        diagnose_construct(role == ROLE_SERVING);
         exit_prepare_reports();
         allow_own_threads();
     } else if (sanitizer.present) {
         options_reset(); /* for markus_get_option */
+    } else {
+        diagnose_construct_excluded();
     }
     errno = saved_errno;
 }

@@ -3,6 +3,7 @@
 #include "kernel_features.h"
 #include "table.h"
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -124,6 +125,104 @@ CASE(double_free_beside_exit)
         usleep(100);
 }
 
+/* Writes as soon as the report has begun, whether it was busy or asleep until then. */
+static void *act_on_first_line(void *sleepy)
+{
+    while (lseek(STDERR_FILENO, 0, SEEK_CUR) == 0)
+        if (sleepy)
+            usleep(100);
+    dprintf(STDOUT_FILENO, "ran on\n");
+    return NULL;
+}
+
+static pthread_t awaited_on_abort;
+
+static void on_abort(int signal_number)
+{
+    join(awaited_on_abort);
+    _exit(signal_number);
+}
+
+CASE(bug_beside_threads)
+{
+    start(act_on_first_line, NULL);
+    start(act_on_first_line, "sleepy");
+    nap(10);
+    if (strcmp(case_argument, "use") != 0)
+        free_twice();
+    make_stale(4 * MIB);
+    use_stale();
+}
+
+CASE(double_free_with_last_words)
+{
+    awaited_on_abort = start(act_on_first_line, NULL);
+    signal(SIGABRT, on_abort);
+    free_twice();
+}
+
+/* As a server does, to make room for its title. */
+CASE(double_free_under_a_title)
+{
+    for (char **entry = environ; *entry; entry++) {
+        char *old = *entry;
+        *entry = strdup(old);
+        memset(old, 0, strlen(old));
+    }
+    memset(program_invocation_name, 'x',
+           (size_t)(strchr(case_argument, '\0') - program_invocation_name));
+    free_twice();
+}
+
+static void *make_stale_as(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    make_stale(40);
+    return NULL;
+}
+
+static atomic_int holding;
+
+static void *hold_stale_as(void *name)
+{
+    char *volatile copy = stale;
+    pthread_setname_np(pthread_self(), name);
+    for (holding++; copy;)
+        if (!strcmp(name, "sleeper"))
+            pause();
+    return NULL;
+}
+
+static void *use_stale_as(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    use_stale();
+    return NULL;
+}
+
+CASE(use_among_named_threads)
+{
+    join(start(make_stale_as, "maker"));
+    start(hold_stale_as, "spinner");
+    start(hold_stale_as, "sleeper");
+    await(holding == 2, nap(1));
+    join(start(use_stale_as, "bus \"worker\""));
+}
+
+/* Has each plugin of a list, separated by colons, free a block. The last also frees the first's. */
+CASE(double_free_after_plugins)
+{
+    char *first = NULL;
+    for (char *list = strdup(case_argument), *path; (path = strsep(&list, ":"));) {
+        void *plugin = dlopen(path, RTLD_NOW);
+        must(plugin);
+        char *(*work)(char *) = (char *(*)(char *))dlsym(plugin, "work");
+        char *block = work(list ? NULL : first); /* plugin called */
+        first = first ? first : block;
+        must(!dlclose(plugin));
+    }
+}
+
 static void on_child(int signal_number)
 {
     fail("signal %d", signal_number);
@@ -150,8 +249,11 @@ CASE(double_free_of_many)
     size_t count = COUNT(blocks) / (number() > 1000 ? 50 : 1);
     for (int i = 0; i < 4200; i++)
         free(opaque(malloc(40000)));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (i % (count / 20) == 0) /* samples are at least a millisecond apart */
+            nap(2);
         blocks[i] = malloc(number()); /* many allocated */
+    }
     for (size_t i = 0; i < count; i++) {
         free(blocks[i]);         /* many freed */
         free(opaque(blocks[i])); /* many freed again */
@@ -179,6 +281,16 @@ CASE(use_after_much_churn)
     make_stale(40);
     for (int i = 0; i < 30000; i++)
         free(filled(40, 2));
+    use_stale();
+}
+
+/* The first blocks of a process have pages to themselves. */
+CASE(use_of_shared_block)
+{
+    for (int i = 0; i < 10000; i++)
+        free(filled(40, 2));
+    make_stale(40);
+    free(filled(40, 2));
     use_stale();
 }
 
@@ -279,6 +391,8 @@ CASE(correct_threads_and_children)
 {
     pthread_t thread;
     int status;
+    for (int i = 0; i < 10000; i++) /* so that the next block is in shared memory */
+        free(filled(40, 2));
     char *own = filled(40, 5);
     must(!pthread_create(&thread, NULL, fill_and_check, (void *)1));
     for (int i = 0; i < 3; i++) {

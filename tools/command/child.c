@@ -31,6 +31,12 @@ void child_exec(char **arguments)
     fail("cannot run %s: %s", arguments[0], strerror(errno));
 }
 
+bool child_could_not_start(int status)
+{
+    return status == W_EXITCODE(STATUS_CANNOT_EXECUTE, 0) ||
+           status == W_EXITCODE(STATUS_NOT_FOUND, 0);
+}
+
 char *child_make_directory(void)
 {
     /* The name must survive MARKUS_OPTIONS, a change of directory, and glob. */
@@ -52,14 +58,33 @@ static bool should_forward(const siginfo_t *received, pid_t child)
     return received->si_pid != child;
 }
 
-int child_supervise(char **arguments)
+/* Returns whether to go on waiting. */
+static bool look_after(struct supervision *supervision)
 {
-    return child_supervise_and(arguments, NULL, NULL);
+    int status;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (ended == supervision->child && !supervision->ended_ns) {
+            supervision->status = status;
+            supervision->ended_ns = monotonic_ns();
+        }
+    }
+    return (supervision->attend && supervision->attend(supervision)) || !supervision->ended_ns;
 }
 
-int child_supervise_and(char **arguments, void (*attend)(pid_t child, void *), void *context)
+static void take_signal(struct supervision *supervision, const siginfo_t *received)
 {
-    static const struct timespec interval = {.tv_nsec = 200 * 1000 * 1000};
+    int number = received->si_signo;
+    if (!supervision->ended_ns && should_forward(received, supervision->child))
+        kill(supervision->child, number);
+    if (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT) {
+        supervision->interruption = number;
+        supervision->interrupted_ns = monotonic_ns();
+    }
+}
+
+static void supervise(char **arguments, struct supervision *supervision)
+{
+    static const struct timespec interval = {.tv_nsec = 20 * 1000 * 1000};
     sigset_t awaited;
     sigset_t inherited_mask;
     sigfillset(&awaited);
@@ -81,25 +106,33 @@ int child_supervise_and(char **arguments, void (*attend)(pid_t child, void *), v
             raise(SIGKILL);
         signal(SIGCHLD, inherited_action);
         sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+        if (supervision->prepare)
+            supervision->prepare(supervision);
         child_exec(arguments);
     }
 
-    int status;
-    while (waitpid(child, &status, WNOHANG) != child) {
-        siginfo_t received;
-        int number = sigtimedwait(&awaited, &received, attend ? &interval : NULL);
-        if (number > 0 && should_forward(&received, child))
-            kill(child, number);
-        if (number < 0 && attend)
-            attend(child, context);
-    }
-    if (attend)
-        attend(child, context);
+    supervision->child = child;
+    for (siginfo_t received; look_after(supervision);)
+        if (sigtimedwait(&awaited, &received, supervision->attend ? &interval : NULL) > 0)
+            take_signal(supervision, &received);
     /* What is still pending was meant for the child. */
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
-    return status;
+}
+
+int child_supervise(char **arguments)
+{
+    struct supervision supervision = {0};
+    supervise(arguments, &supervision);
+    return supervision.status;
+}
+
+void child_supervise_all(char **arguments, struct supervision *supervision)
+{
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+        fail("cannot follow the descendants of %s: %s", arguments[0], strerror(errno));
+    supervise(arguments, supervision);
 }
 
 void child_imitate(int status)

@@ -2,10 +2,13 @@
 #ifndef MARKUS_COMMAND_CHILD_H
 #define MARKUS_COMMAND_CHILD_H
 
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Becomes the program, or exits as a shell would: 127 if it is missing, and otherwise 126. */
 _Noreturn void child_exec(char **arguments);
+bool child_could_not_start(int status); /* from wait */
 
 /* Makes a private directory for the files that a child's library writes. */
 char *child_make_directory(void);
@@ -14,8 +17,20 @@ char *child_make_directory(void);
  * wait status. */
 int child_supervise(char **arguments);
 
-/* The same, calling `attend` several times a second, and once at the end. */
-int child_supervise_and(char **arguments, void (*attend)(pid_t child, void *), void *context);
+/* For child_supervise_all, which fills in all but the first two. */
+struct supervision {
+    void (*prepare)(struct supervision *); /* in the child, just before the exec */
+    /* Called many times a second. Once the program has ended, returns whether to go on waiting. */
+    bool (*attend)(struct supervision *);
+    pid_t child;
+    int status;
+    uint64_t ended_ns;       /* 0 while the program runs */
+    int interruption;        /* the last signal that asked this process to end, */
+    uint64_t interrupted_ns; /* and when */
+};
+
+/* The same, and descendants that outlive their parents become children of this process. */
+void child_supervise_all(char **arguments, struct supervision *supervision);
 
 /* Ends this process in the way that a wait status describes. */
 _Noreturn void child_imitate(int status);

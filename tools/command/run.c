@@ -85,7 +85,7 @@ int command_run(char **arguments)
     if (style_flag && !reporting)
         fail("%s needs --report-dangling%s", style_flag,
              style.json                ? "; for statistics as JSON, use --stats-file"
-             : style.suppressions_path ? "; for the reports of bugs, use --suppress-file"
+             : style.suppressions.path ? "; for the reports of bugs, use --suppress-file"
                                        : "");
 
     char *library = library_find(chosen);

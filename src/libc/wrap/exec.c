@@ -1,48 +1,58 @@
 /* exec keeps a pending signal and resets its handler, so one of ours on its way would kill the new
  * program. No stop may begin meanwhile. glibc's own calls bypass execve, hence every form
  * is here. */
+#include "diagnose/launches.h"
 #include "os/next.h"
 #include "process/exclusion.h"
 
 #include <alloca.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <unistd.h>
 
+/* Declares `launch`. An exec that returns has failed. */
+#define BEGIN_EXEC(directory, path, environment)                   \
+    __attribute__((cleanup(launch_failed))) struct launch launch = \
+        LAUNCH(LAUNCH_IN_PLACE, directory, path, environment);     \
+    EXCLUDE(EXCLUDE_STEPS)
+
 EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(execve)(path, argv, envp);
+    BEGIN_EXEC(AT_FDCWD, path, envp);
+    return NEXT(execve)(path, argv, launch.environment);
 }
 
 EXPORT int execveat(int directory, const char *path, char *const argv[], char *const envp[],
                     int flags)
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(execveat)(directory, path, argv, envp, flags);
+    BEGIN_EXEC(directory, path, envp);
+    return NEXT(execveat)(directory, path, argv, launch.environment, flags);
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[])
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(fexecve)(fd, argv, envp);
+    BEGIN_EXEC(fd, "", envp);
+    return NEXT(fexecve)(fd, argv, launch.environment);
 }
 
 EXPORT int execv(const char *path, char *const argv[])
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(execv)(path, argv);
+    BEGIN_EXEC(AT_FDCWD, path, environ);
+    return launch.environment == environ ? NEXT(execv)(path, argv)
+                                         : NEXT(execve)(path, argv, launch.environment);
 }
 
 EXPORT int execvp(const char *file, char *const argv[])
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(execvp)(file, argv);
+    BEGIN_EXEC(AT_FDCWD, file, environ);
+    return launch.environment == environ ? NEXT(execvp)(file, argv)
+                                         : NEXT(execvpe)(file, argv, launch.environment);
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[])
 {
-    EXCLUDE(EXCLUDE_STEPS);
-    return NEXT(execvpe)(file, argv, envp);
+    BEGIN_EXEC(AT_FDCWD, file, envp);
+    return NEXT(execvpe)(file, argv, launch.environment);
 }
 
 enum listed_form { PLAIN, SEARCHING, WITH_ENVIRONMENT };

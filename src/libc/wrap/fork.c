@@ -3,6 +3,7 @@
 #include "audit/handover.h"
 #include "base/sys.h"
 #include "diagnose/diagnose.h"
+#include "diagnose/launches.h"
 #include "os/aliases.h"
 #include "os/next.h"
 #include "process/startup.h"
@@ -106,6 +107,7 @@ EXPORT int __register_atfork(void (*before)(void), void (*parent)(void), void (*
 /* Since glibc 2.41, fork takes one more lock after the handlers, under which popen allocates. */
 EXPORT FILE *popen(const char *command, const char *mode)
 {
+    launches_mend_environ();
     _IO_list_lock();
     FILE *stream = NEXT(popen)(command, mode);
     _IO_list_unlock();

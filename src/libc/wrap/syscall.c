@@ -1,5 +1,6 @@
 /* syscall() reaches the kernel without the other wrappers, so it gets the same care here. */
 #include "base/sys.h"
+#include "diagnose/launches.h"
 #include "libc/wrap/confinement.h"
 #include "libc/wrap/fork.h"
 #include "libc/wrap/mappings.h"
@@ -10,6 +11,7 @@
 #include "process/exclusion.h"
 #include "process/startup.h"
 
+#include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -30,8 +32,18 @@ ALWAYS_INLINE long pass_on(long number, const long *a)
 
 static long make_alone(long number, const long *a)
 {
-    EXCLUDE(number == SYS_execve || number == SYS_execveat ? EXCLUDE_STEPS : EXCLUDE_THREADS);
+    EXCLUDE(EXCLUDE_THREADS);
     return pass_on(number, a);
+}
+
+static long make_exec(int directory, const long *a, int flags, long number)
+{
+    __attribute__((cleanup(launch_failed))) struct launch launch =
+        LAUNCH(LAUNCH_IN_PLACE, directory, (const char *)a[0], (char **)a[2]);
+    EXCLUDE(EXCLUDE_STEPS);
+    return number == SYS_execve
+               ? NEXT(syscall)(number, a[0], a[1], launch.environment)
+               : NEXT(syscall)(number, directory, a[0], a[1], launch.environment, flags);
 }
 
 static long make_copy(long number, const long *a, bool shares_memory)
@@ -107,9 +119,11 @@ static NOINLINE long dispatch(long number, long *a)
     case SYS_setresuid:
     case SYS_setresgid:
     case SYS_setgroups:
-    case SYS_execve:
-    case SYS_execveat:
         return make_alone(number, a);
+    case SYS_execve:
+        return make_exec(AT_FDCWD, a, 0, number);
+    case SYS_execveat:
+        return make_exec((int)a[0], a + 1, (int)a[4], number);
     case SYS_rt_sigprocmask:
         return change_signal_mask(a);
     case SYS_rt_sigaction:

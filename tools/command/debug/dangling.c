@@ -106,6 +106,7 @@ static size_t write_json(FILE *out, const struct record *records, size_t count,
         section_close(&section);
     }
     json_close(&json, ']');
+    suppressions_json_unused(&json, &style->suppressions, FOR_DANGLING, found);
     json_end(&json);
     if (fclose(buffer) != 0)
         fail("out of memory");
@@ -127,6 +128,7 @@ static size_t write_text(FILE *out, const struct record *records, size_t count,
         found += section.group_count;
         section_close(&section);
     }
+    suppressions_write_unused(out, &style->suppressions, FOR_DANGLING, found);
     if (clean)
         fprintf(out, "markus: no dangling pointers in %zu%s process%s\n", clean,
                 clean < count ? " other" : "", clean == 1 ? "" : "es");
@@ -176,7 +178,8 @@ void dangling_run(char **program, const char *library, const char *destination,
     report_leave_environment();
     char *pattern = text_format("%s/*.raw", directory);
     glob_t records = {0};
-    if (glob(pattern, 0, NULL, &records) != 0)
+    bool recorded = glob(pattern, 0, NULL, &records) == 0;
+    if (!recorded)
         warning("%s left no record of dangling pointers: %s", program[0],
                 WIFSIGNALED(status) ? "a signal killed it" : "markus did not serve its malloc");
     size_t found = 0;
@@ -192,5 +195,8 @@ void dangling_run(char **program, const char *library, const char *destination,
     free(pattern);
     free(record_name);
     free(directory);
+    /* With --error-exitcode this is a test, which a run that saw nothing has not passed. */
+    if (!status && !recorded && style->error_status)
+        status = W_EXITCODE(failure_status, 0);
     report_exit(style, found, status);
 }

@@ -1,27 +1,38 @@
 /* markus debug: runs a program on the debugging heap, and reports what it finds as it goes. */
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "child.h"
 #include "commands.h"
-#include "findings.h"
 #include "flags.h"
 #include "library.h"
 #include "program.h"
 #include "support.h"
+#include "verdict.h"
 
 enum { STATUS_FOUND = 1, STATUS_DEBUG_FAILED = 125 };
 
-/* Every process appends its records to one file. */
-struct watch {
+#define SECOND_NS 1000000000ULL
+
+/* How long survivors get before they are mentioned, or after the command has been told to end. */
+#define GRACE_NS SECOND_NS
+
+/* A signal that the program outlives by this much was not meant to end the run. */
+#define SHUTDOWN_NS (10 * SECOND_NS)
+
+struct run {
+    struct supervision supervision;
+    char **program;
+    const char *destination;
+    long wait_s; /* for survivors; negative for no limit */
+    bool strict, quiet;
+    struct report_style style;
+    struct keeper keeper;
     struct findings findings;
-    char *path;
-    FILE *records;
-    long offset;
 };
 
 static void print_help(void)
@@ -34,113 +45,141 @@ static void print_help(void)
          "      go on after a use after free or a bad free, and report each place once\n"
          "  --output=FILE\n"
          "      write the report here, instead of on standard error\n"
+         "  --wait=SECONDS\n"
+         "      wait only so long for processes that outlive PROGRAM (default: no limit)\n"
+         "  --strict\n"
+         "      fail if any process was not checked, or not to its end\n"
          "  --library=FILE\n"
          "      preload this libmarkus, instead of the command's own\n" REPORT_FLAGS_HELP(
              "1") "\nThe library's options, which 'markus options' lists, can be given too.\n"
-                  "If nothing is found, the exit status is as for 'markus run'.");
+                  "If nothing is found, the exit status is as for 'markus run', or 125 if no\n"
+                  "process could be checked.");
 }
 
-static void catch_up(pid_t program, void *context)
+static void list_program(struct supervision *supervision)
 {
-    struct watch *watch = context;
-    char *text = NULL;
-    size_t capacity = 0;
-    watch->findings.main_pid = (uint64_t)program;
+    const struct run *run = (struct run *)supervision;
+    ledger_add_launch(run->keeper.ledger, run->program[0], getpid(), LAUNCH_UNHEARD);
+}
+
+static bool was_interrupted(const struct supervision *supervision)
+{
+    return supervision->interruption &&
+           supervision->interrupted_ns + SHUTDOWN_NS > supervision->ended_ns;
+}
+
+static void mention_survivors(struct run *run)
+{
+    size_t count;
+    struct process *survivors = survivors_list(&count);
+    for (size_t i = 0; i < count; i++)
+        fprintf(stderr, "markus: waiting for process %d (%s), which has outlived %s; see --wait\n",
+                survivors[i].pid, text_make_printable(survivors[i].name), run->program[0]);
+    free(survivors);
+    run->quiet = true;
+}
+
+static bool attend(struct supervision *supervision)
+{
+    struct run *run = (struct run *)supervision;
+    run->findings.main_pid = (uint64_t)supervision->child;
     report_leave_environment();
-    if (fseek(watch->records, watch->offset, SEEK_SET) == 0 &&
-        getdelim(&text, &capacity, '\0', watch->records) > 0)
-        watch->offset += (long)findings_report(&watch->findings, text, watch->path);
-    free(text);
+    keeper_answer(&run->keeper, &run->findings);
+    if (!supervision->ended_ns || !survivors_exist())
+        return false;
+    uint64_t waited_ns = monotonic_ns() - supervision->ended_ns;
+    if ((run->wait_s >= 0 && waited_ns >= (uint64_t)run->wait_s * SECOND_NS) ||
+        (waited_ns > GRACE_NS && was_interrupted(supervision)))
+        return false;
+    if (waited_ns > GRACE_NS && !run->quiet)
+        mention_survivors(run);
+    return true;
 }
 
-static void export_options(const char *records, const struct report_style *style)
+static _Noreturn void conclude(const struct run *run, const struct verdict *verdict)
 {
-    flags_export("debug", "1");
-    flags_export("error_file", records);
-    if (!style->suppressions_path)
-        return;
-    char *path = realpath(style->suppressions_path, NULL);
-    if (!path)
-        fail("cannot use %s: it must be a file", style->suppressions_path);
-    flags_export("suppress_file", path);
-    free(path);
-    /* The library starts us to consult it, which a container's filter evidently allows. */
-    if (prctl(PR_GET_SECCOMP) > 0)
-        flags_export("syscalls", "all");
-}
-
-static void write_json(FILE *out, const char *findings, int status)
-{
-    fprintf(out, "{\"format\":%d,\"%s\":%d,\"findings\":[\n%s]}\n", FINDING_VERSION,
-            WIFEXITED(status) ? "status" : "signal",
-            WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), findings);
-}
-
-static void write_ending(FILE *out, const struct findings *findings, const char *program,
-                         int status)
-{
-    if (!findings->shown && WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
-        fprintf(out, "markus: %s ended by signal %d (%s)%s\n", program, WTERMSIG(status),
-                strsignal(WTERMSIG(status)), findings->suppressed ? ", at a suppressed bug" : "");
-}
-
-static _Noreturn void debug(char **program, const char *library, const char *destination,
-                            const struct report_style *style)
-{
-    FILE *out = report_open(destination);
-    char *directory = child_make_directory(), *collected = NULL;
-    size_t size;
-    struct watch watch = {
-        .findings = {.out = style->json ? open_memstream(&collected, &size) : out,
-                     .style = style,
-                     .separator = ","},
-        .path = text_format("%s/errors", directory),
-    };
-    if (!watch.findings.out || !(watch.records = fopen(watch.path, "w+e")))
-        fail("cannot write %s: %s", watch.path, strerror(errno));
-    export_options(watch.path, style);
-    library_preload(library);
-
-    int status = child_supervise_and(program, catch_up, &watch);
-    if (style->json && fclose(watch.findings.out) == 0)
-        write_json(out, collected, status);
-    else
-        write_ending(out, &watch.findings, program[0], status);
-    if (fflush(out) != 0 || ferror(out))
-        fail("cannot write the report: %s; 'markus report %s' will make it again", strerror(errno),
-             watch.path);
-    size_t errors = watch.findings.errors;
-    if (destination && errors)
+    size_t errors = run->findings.errors + verdict->tally.undescribed;
+    if (run->destination && errors)
         fprintf(stderr, "markus: %zu bug%s found; see %s\n", errors, errors == 1 ? "" : "s",
-                destination);
-    unlink(watch.path);
-    rmdir(directory);
-    report_exit(style, errors, status);
+                run->destination);
+    else if (run->destination)
+        verdict_write_text(stderr, verdict);
+
+    bool has_gaps = verdict->tally.escape_count || verdict->survivor_count;
+    int status = verdict->status;
+    if (!status && verdict->survivor_count && was_interrupted(&run->supervision))
+        status = W_EXITCODE(0, run->supervision.interruption);
+    else if (!status && (!verdict->tally.checked || (run->strict && has_gaps)))
+        status = W_EXITCODE(STATUS_DEBUG_FAILED, 0);
+    report_exit(&run->style, errors, status);
+}
+
+static _Noreturn void debug(struct run *run)
+{
+    FILE *out = report_open(run->destination);
+    char *collected = NULL;
+    size_t size;
+    run->findings = (struct findings){
+        .out = run->style.json ? open_memstream(&collected, &size) : out,
+        .style = &run->style,
+        .separator = ",",
+    };
+    if (!run->findings.out)
+        fail("out of memory");
+    run->quiet = run->style.json && !run->destination;
+    survivors_note_strangers();
+    run->keeper = keeper_open();
+    child_supervise_all(run->program, &run->supervision);
+
+    struct verdict verdict = {
+        .program = run->program[0], .status = run->supervision.status, .findings = &run->findings};
+    verdict.survivors = survivors_list(&verdict.survivor_count);
+    verdict.tally = keeper_close(&run->keeper, &run->findings);
+    if (!verdict.tally.checked && !run->findings.shown && child_could_not_start(verdict.status))
+        child_imitate(verdict.status);
+    if (!run->style.json)
+        verdict_write_text(out, &verdict);
+    else if (fclose(run->findings.out) == 0)
+        verdict_write_json(out, &verdict, collected);
+    else
+        fail("out of memory");
+    if (fflush(out) != 0 || ferror(out))
+        fail("cannot write the report, which has %zu bugs: %s", run->findings.errors,
+             strerror(errno));
+    conclude(run, &verdict);
 }
 
 int command_debug(char **arguments)
 {
     failure_status = STATUS_DEBUG_FAILED;
-    const char *chosen = NULL, *destination = NULL, *value;
-    struct report_style style = REPORT_STYLE_DEFAULT;
-    style.error_status = STATUS_FOUND;
+    const char *chosen = NULL, *value;
+    struct run run = {
+        .supervision = {list_program, attend}, .wait_s = -1, .style = REPORT_STYLE_DEFAULT};
+    run.style.error_status = STATUS_FOUND;
     flags_export("own_pools", "0"); /* which would hide the frees of their objects */
 
     for (; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0; arguments++) {
         if (strcmp(*arguments, "--keep-going") == 0)
             flags_export("on_error", "continue");
+        else if (strcmp(*arguments, "--strict") == 0)
+            run.strict = true;
+        else if ((value = flag_value(&arguments, "--wait")))
+            run.wait_s = number_or_fail(value, INT_MAX, "a number of seconds for --wait");
         else if ((value = flag_value(&arguments, "--output")))
-            destination = value;
+            run.destination = value;
         else if ((value = flag_value(&arguments, "--library")))
             chosen = value;
         else if (text_starts_with(*arguments, "--top") ||
-                 !(report_take_flag(&arguments, &style) || flags_take(&arguments)))
+                 !(report_take_flag(&arguments, &run.style) || flags_take(&arguments)))
             flag_fallback(*arguments, "markus debug", print_help);
     }
-    arguments += *arguments && strcmp(*arguments, "--") == 0;
-    if (!*arguments)
+    run.program = arguments + (*arguments && strcmp(*arguments, "--") == 0);
+    if (!*run.program)
         fail("no program given; see 'markus debug --help'");
     char *library = library_find(chosen);
-    program_warn(arguments[0]);
-    debug(arguments, library, destination, &style);
+    if (!program_warn(run.program[0]))
+        fail("%s cannot be checked", run.program[0]);
+    flags_export("debug", "1");
+    library_preload(library);
+    debug(&run);
 }

@@ -25,14 +25,15 @@ static bool take_trace(char **rest, struct trace *trace)
     return sound;
 }
 
-static bool read_stack(struct finding *finding, char *rest)
+/* *last is the trace of the last stack or holder, or NULL if that was left out. */
+static bool read_stack(struct finding *finding, char *rest, struct trace **last)
 {
     const char *which = rest ? strsep(&rest, " ") : "";
-    struct trace other = {0};
-    return take_trace(&rest, !strcmp(which, "here")        ? &finding->here
-                             : !strcmp(which, "freed")     ? &finding->freed
-                             : !strcmp(which, "allocated") ? &finding->allocated
-                                                           : &other);
+    *last = !strcmp(which, "here")        ? &finding->here
+            : !strcmp(which, "freed")     ? &finding->freed
+            : !strcmp(which, "allocated") ? &finding->allocated
+                                          : NULL;
+    return take_trace(&rest, *last ? *last : &(struct trace){0});
 }
 
 static bool read_module(struct finding *finding, char *rest)
@@ -47,15 +48,18 @@ static bool read_module(struct finding *finding, char *rest)
     return true;
 }
 
-static bool read_holder(struct finding *finding, char *rest)
+static bool read_holder(struct finding *finding, char *rest, struct trace **last)
 {
+    *last = NULL;
     struct finding_holder holder = {0};
     if (!take_kind(&rest, &holder.kind) || !take_number(&rest, HEXADECIMAL, &holder.at) ||
         !take_number(&rest, HEXADECIMAL, &holder.block) ||
         !take_number(&rest, DECIMAL, &holder.size) || !take_trace(&rest, &holder.trace))
         return false;
-    if (finding->holder_count < FINDING_HOLDERS)
+    if (finding->holder_count < FINDING_HOLDERS) {
+        *last = &finding->holders[finding->holder_count].trace;
         finding->holders[finding->holder_count++] = holder;
+    }
     return true;
 }
 
@@ -65,7 +69,7 @@ static bool take_text(const char *rest, const char **text)
     return true;
 }
 
-static bool read_line(struct finding *finding, char *rest)
+static bool read_line(struct finding *finding, char *rest, struct trace **last)
 {
     const char *word = strsep(&rest, " ");
     if (!strcmp(word, "process"))
@@ -84,11 +88,15 @@ static bool read_line(struct finding *finding, char *rest)
     if (!strcmp(word, "module"))
         return read_module(finding, rest);
     if (!strcmp(word, "stack"))
-        return read_stack(finding, rest);
+        return read_stack(finding, rest, last);
     if (!strcmp(word, "holders"))
         return (finding->searched = take_number(&rest, DECIMAL, &finding->holder_total));
     if (!strcmp(word, "holder"))
-        return read_holder(finding, rest);
+        return read_holder(finding, rest, last);
+    if (!strcmp(word, "argument") && finding->argument_count < FINDING_ARGUMENTS)
+        return take_text(rest, &finding->arguments[finding->argument_count++]);
+    if (!strcmp(word, "named") && *last && rest)
+        snprintf((*last)->thread_name, THREAD_NAME_BYTES, "%s", rest);
     finding->notice |= !strcmp(word, "notice");
     return is_plain_word(word);
 }
@@ -106,8 +114,8 @@ static bool read_finding(struct findings *findings, struct finding *finding, cha
         findings->damaged = true;
         return false;
     }
-    while (text) {
-        if (!read_line(finding, strsep(&text, "\n"))) {
+    for (struct trace *last = NULL; text;) {
+        if (!read_line(finding, strsep(&text, "\n"), &last)) {
             warning("%s: skipping a damaged line", path);
             findings->damaged = true;
         }
@@ -149,21 +157,30 @@ static void resolve(struct symbols *symbols, const struct finding *finding)
 }
 
 static bool is_suppressed(const struct findings *findings, const struct finding *finding,
-                          const struct symbols *symbols)
+                          const struct namer *namer)
 {
+    const struct suppressions *suppressions = &findings->style->suppressions;
     const struct trace *traces[] = {&finding->here, &finding->freed, &finding->allocated};
     char kind[FINDING_KIND_BYTES];
     finding_kind(finding, kind);
-    for (size_t i = 0; i < COUNT_OF(traces) && !finding->notice; i++)
-        if (suppressions_match_frames(&findings->style->suppressions, kind, symbols,
-                                      traces[i]->frames, traces[i]->depth))
-            return true;
-    return false;
+    bool suppressed = false;
+    for (size_t i = 0; i < COUNT_OF(traces); i++)
+        suppressed |= suppressions_match_frames(suppressions, kind, &namer->symbols,
+                                                traces[i]->frames, traces[i]->depth, FIT_PART);
+    for (size_t i = 0; i < finding->holder_count; i++) {
+        const struct finding_holder *holder = &finding->holders[i];
+        uint64_t offset;
+        suppressed |= suppressions_match(
+            suppressions, kind, variable_at(&namer->names, holder->at, &offset), FIT_WHOLE);
+        suppressed |=
+            suppressions_match_frames(suppressions, kind, &namer->symbols, holder->trace.frames,
+                                      holder->trace.depth, FIT_WHOLE);
+    }
+    return suppressed;
 }
 
-static void show(struct findings *findings, const struct finding *finding, struct namer *namer)
+static char *written(const struct finding *finding, struct namer *namer, bool json)
 {
-    bool json = findings->style->json;
     struct writer out = {.size = BUFSIZ, .full = true};
     if (!json)
         symbols_shorten_names(&namer->symbols);
@@ -173,10 +190,16 @@ static void show(struct findings *findings, const struct finding *finding, struc
             fail("out of memory");
         (json ? finding_write_json : finding_write_text)(&out, finding, &namer->names);
     }
-    const char *separator = json ? findings->separator : "\n";
-    fprintf(findings->out, "%s%s", findings->shown++ && separator ? separator : "", out.text);
+    return out.text;
+}
+
+static void show(struct findings *findings, const struct finding *finding, struct namer *namer)
+{
+    char *text = written(finding, namer, findings->style->json);
+    const char *separator = findings->style->json ? findings->separator : "\n";
+    fprintf(findings->out, "%s%s", findings->shown++ && separator ? separator : "", text);
     fflush(findings->out);
-    free(out.text);
+    free(text);
 }
 
 /* Programs end their own children with signals, as a matter of course. */
@@ -186,23 +209,34 @@ static bool is_routine(const struct findings *findings, const struct finding *fi
            !strstr(finding->message, "at address") && !strstr(finding->message, "SIGABRT");
 }
 
+enum outcome findings_report_one(struct findings *findings, char *record, const char *path,
+                                 char **report)
+{
+    struct finding finding;
+    if (!read_finding(findings, &finding, record, path))
+        return OUTCOME_DAMAGED;
+    if (is_routine(findings, &finding))
+        return OUTCOME_PASSED_OVER;
+    struct namer namer = {.names = {lines_of, variable_at}};
+    resolve(&namer.symbols, &finding);
+    bool suppressed = !finding.notice && is_suppressed(findings, &finding, &namer);
+    findings->suppressed += suppressed;
+    if (!suppressed) {
+        findings->errors += !finding.notice;
+        show(findings, &finding, &namer);
+        if (report)
+            *report = written(&finding, &namer, false);
+    }
+    symbols_close(&namer.symbols);
+    return suppressed ? OUTCOME_SUPPRESSED : OUTCOME_SHOWN;
+}
+
 size_t findings_report(struct findings *findings, char *text, const char *path)
 {
     char *rest = text;
     for (char *end; (end = strstr(rest, LAST_LINE)); rest = end + strlen(LAST_LINE)) {
-        struct finding finding;
         *end = '\0';
-        if (!read_finding(findings, &finding, rest, path) || is_routine(findings, &finding))
-            continue;
-        struct namer namer = {.names = {lines_of, variable_at}};
-        resolve(&namer.symbols, &finding);
-        if (is_suppressed(findings, &finding, &namer.symbols)) {
-            findings->suppressed++;
-        } else {
-            findings->errors += !finding.notice;
-            show(findings, &finding, &namer);
-        }
-        symbols_close(&namer.symbols);
+        findings_report_one(findings, rest, path, NULL);
     }
     return (size_t)(rest - text);
 }

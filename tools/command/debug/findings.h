@@ -13,6 +13,13 @@ struct findings {
     bool damaged;
 };
 
+enum outcome { OUTCOME_SHOWN, OUTCOME_PASSED_OVER, OUTCOME_SUPPRESSED, OUTCOME_DAMAGED };
+
+/* Reports one record, and overwrites it. If it is shown and `report` is not NULL, that gets it as
+ * text, in a new string. */
+enum outcome findings_report_one(struct findings *findings, char *record, const char *path,
+                                 char **report);
+
 /* Reports the whole records at the start of `text`, which it overwrites. Returns their length. */
 size_t findings_report(struct findings *findings, char *text, const char *path);
 

@@ -57,9 +57,15 @@ int command_report(char **arguments)
         fail("no file given; see 'markus report --help'");
 
     struct findings findings = {.out = stdout, .style = &style};
-    for (size_t i = 0; i < count; i++)
-        if (!report_findings_in(&findings, paths[i]))
+    bool in_files = false; /* the library sends one record at a time, on standard input */
+    for (size_t i = 0; i < count; i++) {
+        if (report_findings_in(&findings, paths[i]))
+            in_files |= strcmp(paths[i], "-") != 0;
+        else
             paths[others++] = paths[i];
+    }
+    if (in_files && fflush(stdout) == 0)
+        suppressions_write_unused(stderr, &style.suppressions, FOR_BUGS, findings.errors);
     if ((others && !dangling_write(stdout, paths, others, &style, &findings.errors)) ||
         findings.damaged)
         return failure_status;

@@ -18,12 +18,13 @@ static bool is_suppressed(const struct section *section, const struct group *gro
     const struct held_block *block = &group->example;
     const struct stack *stacks[] = {&block->allocated, &block->freed, &block->holder_allocated};
     char *variable = group->variable ? symbols_demangle(group->variable) : NULL;
-    bool suppressed =
-        suppressions_match(suppressions, KIND, variable) ||
-        (group->module && suppressions_match(suppressions, KIND, path_name(group->module->path)));
-    for (size_t i = 0; i < COUNT_OF(stacks) && !suppressed; i++)
-        suppressed = suppressions_match_frames(suppressions, KIND, &section->symbols,
-                                               stacks[i]->frames, DANGLING_FRAMES_MAX);
+    bool suppressed = suppressions_match(suppressions, KIND, variable, FIT_PART);
+    if (group->module)
+        suppressed |=
+            suppressions_match(suppressions, KIND, path_name(group->module->path), FIT_PART);
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        suppressed |= suppressions_match_frames(suppressions, KIND, &section->symbols,
+                                                stacks[i]->frames, DANGLING_FRAMES_MAX, FIT_PART);
     free(variable);
     return suppressed;
 }

@@ -19,9 +19,8 @@ bool report_take_flag(char ***arguments, struct report_style *style)
     } else if ((value = flag_value(arguments, "--error-exitcode"))) {
         style->error_status = number_or_fail(value, UCHAR_MAX, "a status for --error-exitcode");
     } else if ((value = flag_value(arguments, "--suppressions"))) {
-        if (style->suppressions_path)
+        if (style->suppressions.path)
             fail("--suppressions can be given only once");
-        style->suppressions_path = value;
         suppressions_read(&style->suppressions, value);
     } else {
         return false;

@@ -10,7 +10,6 @@ struct report_style {
     bool json;
     long top;          /* groups to show per process: 0 for all, negative for the default */
     long error_status; /* with which to exit if anything is reported, or 0 */
-    const char *suppressions_path;
     struct suppressions suppressions;
 };
 

@@ -8,12 +8,19 @@
 
 #include "support.h"
 
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define ANY_KIND "*"
 
-static const char *const kinds[] = {"use-after-free", "double-free", "invalid-free", "dangling",
-                                    ANY_KIND};
+/* Each kind, and then what the reports of markus and of AddressSanitizer also call it. */
+static const char *const kinds[][3] = {
+    {"use-after-free", "likely-use-after-free", "heap-use-after-free"},
+    {"double-free"},
+    {"invalid-free", "bad-free"},
+    {"dangling", "dangling-pointer", "dangling-pointers"},
+    {ANY_KIND},
+};
 
 static char *trim(char *text)
 {
@@ -23,42 +30,75 @@ static char *trim(char *text)
     return text;
 }
 
-/* Letter case, and what stands between words, make no difference. */
-static bool same_words(const char *a, const char *b)
+/* The length of the start of `text` that says `words`, or 0. Letter case, and what stands between
+ * words, make no difference. */
+static size_t length_saying(const char *text, const char *words)
 {
-    for (;; a++, b++) {
-        a += strspn(a, BLANKS "-_");
-        b += strspn(b, BLANKS "-_");
-        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))
-            return !*a && !*b;
+    const char *at = text;
+    for (; *words; at++, words++) {
+        at += strspn(at, BLANKS "-_");
+        words += *words == '-';
+        if (tolower((unsigned char)*at) != *words)
+            return 0;
     }
+    return !*at || strchr(BLANKS ":=", *at) ? (size_t)(at - text) : 0;
 }
 
-/* As in AddressSanitizer's files, only *, ^ and $ are special, and a part of a name is enough. */
-static char *as_wildcard(const char *pattern)
+/* The kind with which `text` begins, or NULL. */
+static const char *kind_in(const char *text, size_t *length)
 {
-    char *wildcard = text_format("%s", *pattern == '^' ? "" : "*");
-    for (pattern += *pattern == '^'; *pattern && strcmp(pattern, "$") != 0; pattern++)
-        text_append(&wildcard, "%s%c", strchr("?[\\", *pattern) ? "\\" : "", *pattern);
-    text_append(&wildcard, "%s", *pattern ? "" : "*");
-    return wildcard;
-}
-
-static void add_rule(struct suppressions *suppressions, char *line, const char *path, size_t number)
-{
-    const char *kind = trim(strsep(&line, ":"));
-    if (!line || !*(line = trim(line)))
-        fail("%s:%zu: expected KIND:PATTERN, such as use-after-free:close_file", path, number);
+    const char *kind = NULL;
+    *length = 0;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (same_words(kind, kinds[i])) {
-            *ARRAY_APPEND(suppressions->rules, suppressions->count) =
-                (struct suppression){text_format("%s", kinds[i]), as_wildcard(line)};
-            return;
+        for (size_t j = 0; j < COUNT_OF(*kinds) && kinds[i][j]; j++) {
+            if (length_saying(text, kinds[i][j]) > *length) {
+                *length = length_saying(text, kinds[i][j]);
+                kind = kinds[i][0];
+            }
         }
     }
-    fail("%s:%zu: unknown kind '%s'; expected use-after-free, double-free, invalid-free, dangling "
-         "or *",
-         path, number, kind);
+    return kind;
+}
+
+static bool is_frame_number(const char *text)
+{
+    size_t digits = *text == '#' ? strspn(text + 1, "0123456789") : 0;
+    return digits && text[1 + digits] == ' ';
+}
+
+/* A lambda's name may contain '#', but not after a blank. */
+static bool starts_comment(const char *text)
+{
+    return *text == '#' || *text == ';' || text_starts_with(text, "//");
+}
+
+static char *without_comment(char *pattern)
+{
+    for (char *at = pattern + 1; *pattern && *at; at++)
+        if (strchr(BLANKS, at[-1]) && starts_comment(at))
+            at[-1] = '\0';
+    return trim(pattern);
+}
+
+static void add_rule(struct suppressions *suppressions, char *line, size_t number)
+{
+    const char *path = suppressions->path;
+    size_t length = length_saying(line, "summary"); /* the last line of a report */
+    line = trim(line + length + (length && line[length] == ':'));
+    const char *kind = kind_in(line, &length);
+    if (!kind && strchr(line, ':'))
+        fail("%s:%zu: unknown kind '%s'; expected use-after-free, double-free, invalid-free, "
+             "dangling or *, before a colon and the pattern",
+             path, number, text_make_printable(trim(strsep(&line, ":"))));
+    char *text = trim(line + length);
+    text =
+        trim(text + (text_starts_with(text, "in ") ? strlen("in") : *text == ':' || *text == '='));
+    if (!kind || !*text ||
+        (strchr(BLANKS, text[-1]) && starts_comment(text) && !is_frame_number(text)))
+        fail("%s:%zu: expected KIND:PATTERN, such as use-after-free:close_file", path, number);
+    text = text_format("%s", without_comment(text));
+    *ARRAY_APPEND(suppressions->rules, suppressions->count) =
+        (struct suppression){kind, text, number, .pattern = pattern_read(text)};
 }
 
 void suppressions_read(struct suppressions *suppressions, const char *path)
@@ -68,46 +108,126 @@ void suppressions_read(struct suppressions *suppressions, const char *path)
         fail("cannot read %s: %s", path, strerror(errno));
     if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff"))
         fail("cannot read %s: it is UTF-16, and must be UTF-8", path);
-    char *rest = text + (text_starts_with(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    suppressions->path = path;
+    for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));) /* pasted from a page */
+        memset(space, ' ', strlen(NO_BREAK_SPACE));
+    char *rest = text;
     for (size_t number = 1; rest; number++) {
         size_t length = strcspn(rest, "\r\n");
         bool two_bytes = text_starts_with(rest + length, "\r\n");
         char *line = strsep(&rest, "\r\n");
         rest += two_bytes;
-        /* A lambda's name may contain the sign, but not after a blank. */
-        char *sign = strchr(line, '#');
-        while (sign && sign > line && !strchr(BLANKS, sign[-1]))
-            sign = strchr(sign + 1, '#');
-        if (sign)
-            *sign = '\0';
-        if (*trim(line))
-            add_rule(suppressions, line, path, number);
+        line = trim(line + (text_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+        if (is_frame_number(line) && strstr(line, " (/"))
+            warning("%s:%zu: this frame counts as a comment; put its kind first, as in "
+                    "use-after-free:FRAME",
+                    path, number);
+        if (*line && !starts_comment(line))
+            add_rule(suppressions, line, number);
     }
     free(text);
 }
 
-bool suppressions_match(const struct suppressions *suppressions, const char *kind, const char *name)
+/* A name, or else a site. */
+struct subject {
+    const char *name;
+    const struct call_site *site;
+    enum fit fit;
+};
+
+static bool fits(const struct suppression *rule, const struct subject *subject, int flags)
 {
-    for (size_t i = 0; name && i < suppressions->count; i++) {
-        const struct suppression *rule = &suppressions->rules[i];
-        if ((strcmp(rule->kind, ANY_KIND) == 0 || same_words(rule->kind, kind)) &&
-            fnmatch(rule->pattern, name, 0) == 0)
-            return true;
+    return subject->site ? pattern_fits_site(&rule->pattern, subject->site, subject->fit, flags)
+                         : pattern_fits_name(&rule->pattern, subject->name, subject->fit, flags);
+}
+
+static bool match(const struct suppressions *suppressions, const char *words,
+                  const struct subject *subject)
+{
+    size_t length;
+    const char *kind = kind_in(words, &length);
+    bool matched = false;
+    for (size_t i = 0; i < suppressions->count; i++) {
+        struct suppression *rule = &suppressions->rules[i];
+        if (!fits(rule, subject, FNM_CASEFOLD))
+            continue;
+        bool of_kind = strcmp(rule->kind, ANY_KIND) == 0 || (kind == rule->kind && !words[length]);
+        if (of_kind && fits(rule, subject, 0))
+            matched = rule->used = true;
+        else if (!rule->near_miss)
+            rule->near_miss = of_kind ? text_format("a name differs from it only in letter case")
+                                      : text_format("it fits a finding of another kind: %s", words);
     }
-    return false;
+    return matched;
+}
+
+bool suppressions_match(const struct suppressions *suppressions, const char *kind, const char *name,
+                        enum fit fit)
+{
+    return match(suppressions, kind, &(struct subject){.name = name, .fit = fit});
 }
 
 bool suppressions_match_frames(const struct suppressions *suppressions, const char *kind,
-                               const struct symbols *symbols, const uint64_t *frames, size_t most)
+                               const struct symbols *symbols, const uint64_t *frames, size_t most,
+                               enum fit fit)
 {
-    for (size_t i = 0; suppressions->count && i < most && frames[i]; i++) {
-        const struct call_site *site = symbols_site(symbols, frames[i]);
-        if (site->module && suppressions_match(suppressions, kind, path_name(site->module->path)))
-            return true;
-        for (size_t j = 0; j < site->line_count; j++)
-            if (suppressions_match(suppressions, kind, site->lines[j].function) ||
-                suppressions_match(suppressions, kind, site->lines[j].file))
-                return true;
+    bool matched = false;
+    for (size_t i = 0; suppressions->count && i < most && frames[i]; i++)
+        matched |= match(suppressions, kind,
+                         &(struct subject){.site = symbols_site(symbols, frames[i]), .fit = fit});
+    return matched;
+}
+
+/* One file may serve both tools. A rule for the other is mentioned only if it may have been meant
+ * for something that is being shown. */
+static bool is_unused(const struct suppression *rule, enum purpose purpose, bool found)
+{
+    return !rule->used && ((rule->near_miss && found) || strcmp(rule->kind, ANY_KIND) == 0 ||
+                           (strcmp(rule->kind, "dangling") == 0) == (purpose == FOR_DANGLING));
+}
+
+/* NULL if it seems that the bug was simply not met. */
+static const char *likely_cause(const struct suppression *rule)
+{
+    if (rule->near_miss)
+        return rule->near_miss;
+    if (strstr(rule->text, ".*") || strstr(rule->text, ".+") || strpbrk(rule->text, "?\\"))
+        return "it is no regular expression: only *, ^ and $ are special";
+    if (!strpbrk(rule->text, "(<") && !rule->pattern.path && strpbrk(rule->text, ",;|" BLANKS))
+        return "if it is a list, give each pattern a line of its own";
+    return rule->pattern.path ? "the place must fit exactly, and may have moved" : NULL;
+}
+
+void suppressions_write_unused(FILE *out, const struct suppressions *suppressions,
+                               enum purpose purpose, bool found)
+{
+    for (size_t i = 0; i < suppressions->count; i++) {
+        const struct suppression *rule = &suppressions->rules[i];
+        if (!is_unused(rule, purpose, found))
+            continue;
+        char *line = text_format("%s:%zu: unused suppression %s:%s", suppressions->path, rule->line,
+                                 rule->kind, rule->text);
+        if (likely_cause(rule))
+            text_append(&line, "; %s", likely_cause(rule));
+        fprintf(out, "markus: %s\n", text_make_printable(line));
+        free(line);
     }
-    return false;
+}
+
+void suppressions_json_unused(struct json *json, const struct suppressions *suppressions,
+                              enum purpose purpose, bool found)
+{
+    json_open(json, "unused_suppressions", '[');
+    for (size_t i = 0; i < suppressions->count; i++) {
+        const struct suppression *rule = &suppressions->rules[i];
+        if (!is_unused(rule, purpose, found))
+            continue;
+        json_open(json, NULL, '{');
+        json_number(json, "line", rule->line);
+        json_text(json, "kind", rule->kind);
+        json_text(json, "pattern", rule->text);
+        json_text(json, "cause", likely_cause(rule));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
 }

@@ -227,7 +227,7 @@ void symbols_resolve(struct symbols *symbols)
             name_from_symbol_table(&sites[i]);
 }
 
-static void drop_template_arguments(char *name)
+void symbols_drop_template_arguments(char *name)
 {
     char *kept = name;
     int depth = 0;
@@ -253,7 +253,7 @@ void symbols_shorten_names(struct symbols *symbols)
         for (size_t j = 0; j < symbols->sites[i].line_count; j++) {
             char *name = symbols->sites[i].lines[j].function;
             if (name && strlen(name) > LONG_NAME)
-                drop_template_arguments(name);
+                symbols_drop_template_arguments(name);
         }
     }
 }

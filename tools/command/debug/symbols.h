@@ -44,6 +44,7 @@ const struct call_site *symbols_site(const struct symbols *symbols, uint64_t add
 
 /* Leaves the arguments of templates out of long names. */
 void symbols_shorten_names(struct symbols *symbols);
+void symbols_drop_template_arguments(char *name);
 
 /* Returns a linker's name as the programmer wrote it, in a new string. */
 char *symbols_demangle(const char *name);

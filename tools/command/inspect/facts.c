@@ -93,11 +93,12 @@ static char *next_name(char **lines, char **rest)
     return name && *name && !name[strspn(name, letters)] ? text_format("%s", name) : NULL;
 }
 
-static void set_statistic(struct facts *facts, const char *name, uint64_t value)
+/* The debugging heap keeps its totals in the counters, which are otherwise 0. */
+static void add_to_statistic(struct facts *facts, const char *name, uint64_t value)
 {
     for (size_t i = 0; i < facts->statistic_count; i++)
         if (strcmp(facts->statistics[i].name, name) == 0)
-            facts->statistics[i].value = value;
+            facts->statistics[i].value += value;
 }
 
 static void read_heap(int memory, const struct facts_heap *heap, struct facts *facts)
@@ -109,11 +110,11 @@ static void read_heap(int memory, const struct facts_heap *heap, struct facts *f
     uint64_t allocated = peek_word(memory, heap->allocated, 0);
     /* An audit may release a block before its thread has reported the free. */
     freed = freed > released ? freed : released;
-    set_statistic(facts, "bytes_freed", freed);
-    set_statistic(facts, "bytes_released", released);
-    set_statistic(facts, "bytes_quarantined", freed - released);
-    set_statistic(facts, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
-    set_statistic(facts, "bytes_live", allocated > freed ? allocated - freed : 0);
+    add_to_statistic(facts, "bytes_freed", freed);
+    add_to_statistic(facts, "bytes_released", released);
+    add_to_statistic(facts, "bytes_quarantined", freed - released);
+    add_to_statistic(facts, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
+    add_to_statistic(facts, "bytes_live", allocated > freed ? allocated - freed : 0);
 }
 
 static void read_statistics(int memory, const struct facts_record *record, struct facts *facts)

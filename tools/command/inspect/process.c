@@ -70,7 +70,7 @@ struct process *process_list(size_t *count)
 }
 
 /* The kernel cuts the process's own name short, so its file and first argument count too. */
-static bool is_named(const struct process *process, const char *name)
+bool process_is_named(const struct process *process, const char *name)
 {
     char *path = text_format("/proc/%d/cmdline", process->pid);
     char *argument = file_read(path);
@@ -89,6 +89,14 @@ static bool is_named(const struct process *process, const char *name)
     return named;
 }
 
+bool process_descends_from(struct process process, pid_t ancestor)
+{
+    while (process.parent != ancestor)
+        if (!process.parent || !process_read(process.parent, &process))
+            return false;
+    return true;
+}
+
 struct process *process_choose(const char *argument, size_t *count)
 {
     struct process *chosen = NULL;
@@ -105,7 +113,7 @@ struct process *process_choose(const char *argument, size_t *count)
     for (size_t i = 0; i < total; i++) {
         if (all[i].pid == getpid())
             continue;
-        if (is_named(&all[i], argument))
+        if (process_is_named(&all[i], argument))
             *ARRAY_APPEND(chosen, *count) = all[i];
         else if (!similar && strcasestr(all[i].name, argument))
             similar = text_format("; did you mean '%s'?", text_make_printable(all[i].name));

@@ -30,6 +30,9 @@ bool process_read(pid_t pid, struct process *process);
 /* Every process that this user can see. */
 struct process *process_list(size_t *count);
 
+bool process_is_named(const struct process *process, const char *name);
+bool process_descends_from(struct process process, pid_t ancestor);
+
 /* The process with this id, or else all that have this name, but for this one. Fails if there is
  * none. */
 struct process *process_choose(const char *argument, size_t *count);

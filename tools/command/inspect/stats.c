@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "commands.h"
 #include "facts.h"
@@ -25,16 +26,48 @@ struct reading {
 struct readings {
     struct reading *each;
     size_t count;
+    char **names;       /* the arguments */
+    bool with_children; /* and their descendants */
 };
 
 static void print_help(void)
 {
-    puts("Usage: markus stats [--watch[=SECONDS]] [--json] PID|NAME...\n"
+    puts("Usage: markus stats [--watch[=SECONDS]] [--children] [--json] PID|NAME...\n"
          "Show the memory, audits, pauses and options of running processes. They need no\n"
-         "special option and are not stopped, but you must be allowed to read their memory.\n\n"
+         "special option and are not stopped, but you must be allowed to read their memory.\n"
+         "Several processes get a total.\n\n"
+         "  --children         include their descendants\n"
          "  --watch[=SECONDS]  add a line every second, or so often, until they end\n"
          "  --json             write JSON; with --watch, one object on each line\n\n"
          "The exit status is 0, or 1 if a process is not protected, or 2 on an error.");
+}
+
+static char *read_proc_file(const struct reading *reading, const char *name)
+{
+    char *path = text_format("/proc/%d/task/%d/%s", reading->inspection.pid,
+                             reading->inspection.thread, name);
+    char *text = file_read(path);
+    free(path);
+    return text ? text : text_format("%s", "");
+}
+
+static bool has_debug_heap(const struct facts *facts)
+{
+    for (size_t i = 0; i < facts->option_count; i++)
+        if (strcmp(facts->options[i].name, "debug") == 0)
+            return !facts->options[i].is_default;
+    return false;
+}
+
+static void take_memory(struct reading *reading)
+{
+    char *text = read_proc_file(reading, "status");
+    summary_read_memory(&reading->now, text);
+    free(text);
+    if ((reading->now.debugging = has_debug_heap(&reading->facts))) {
+        summary_count_views_once(&reading->now, text = read_proc_file(reading, "smaps_rollup"));
+        free(text);
+    }
 }
 
 /* Returns 0, or what facts_read does. */
@@ -58,12 +91,8 @@ static int take(struct reading *reading)
     if (reading->now.elapsed_us < reading->before.elapsed_us ||
         reading->now.stats.bytes_freed < reading->before.stats.bytes_freed)
         reading->before = (struct summary){0};
-    char *path =
-        text_format("/proc/%d/task/%d/status", reading->inspection.pid, reading->inspection.thread);
-    char *status = file_read(path);
-    summary_read_memory(&reading->now, status ? status : "");
-    free(status);
-    free(path);
+    take_memory(reading);
+    process_read(reading->process.pid, &reading->process); /* it may have a new name */
     return error;
 }
 
@@ -86,7 +115,7 @@ static const char *refusal_in_words(const struct reading *reading, int error)
 }
 
 /* Returns the exit status that this process calls for. */
-static int add_process(struct readings *readings, struct process process)
+static int add_process(struct readings *readings, struct process process, bool quietly)
 {
     for (size_t i = 0; i < readings->count; i++)
         if (readings->each[i].process.pid == process.pid)
@@ -97,9 +126,39 @@ static int add_process(struct readings *readings, struct process process)
         *ARRAY_APPEND(readings->each, readings->count) = reading;
         return 0;
     }
+    if (quietly)
+        return 0;
     fprintf(stderr, "markus: process %d (%s) %s\n", process.pid, text_make_printable(process.name),
             refusal_in_words(&reading, error));
     return error == ENOTSUP ? STATUS_UNPROTECTED : STATUS_UNKNOWN;
+}
+
+static bool is_wanted(const struct readings *readings, const struct process *process, bool by_name)
+{
+    for (char **name = readings->names; by_name && *name; name++)
+        if (**name != '-' && process_is_named(process, *name))
+            return true;
+    for (size_t i = 0; readings->with_children && i < readings->count; i++)
+        if (process_descends_from(*process, readings->each[i].process.pid))
+            return true;
+    return false;
+}
+
+/* Adds the descendants, if they are wanted; and, when it is called `again`, what has come to have
+ * one of the names. Only the first call speaks of those that cannot be read. */
+static int add_relatives(struct readings *readings, bool again)
+{
+    size_t count;
+    struct process *all = process_list(&count);
+    int status = 0;
+    for (size_t i = 0; i < count; i++) {
+        int own = all[i].pid != getpid() && is_wanted(readings, &all[i], again)
+                      ? add_process(readings, all[i], again)
+                      : 0;
+        status = own > status ? own : status;
+    }
+    free(all);
+    return status;
 }
 
 static void print_line(const char *label, const char *text)
@@ -134,28 +193,94 @@ static void print_text(const struct reading *reading)
         print_line(facts_label(facts->texts[i].name), facts->texts[i].value);
 }
 
-/* Amounts are as they stand; counts and shares are since the row before, or the start. */
-static void print_row(const struct reading *reading)
+/* What can be added up over processes. Amounts are as they stand; the rest is since the row before,
+ * or the start. */
+struct row {
+    uint64_t resident, live, quarantined, audits, longest_us;
+    double freed_per_s, auditing, paused;
+};
+
+static void add_to_row(struct row *row, const struct reading *reading)
 {
-#define ROW "%7s %10s %10s %10s %10s %7s %8s %7s %9s\n"
+    const struct markus_stats *now = &reading->now.stats, *before = &reading->before.stats;
+    double us = (double)(reading->now.elapsed_us - reading->before.elapsed_us) + 1;
+    row->resident += reading->now.resident_bytes;
+    row->live += now->bytes_live;
+    row->quarantined += now->bytes_quarantined;
+    row->audits += now->audits - before->audits;
+    row->longest_us = now->pause_max_us > row->longest_us ? now->pause_max_us : row->longest_us;
+    row->freed_per_s += (double)(now->bytes_freed - before->bytes_freed) * 1e6 / us;
+    row->auditing += (double)(now->audit_us - before->audit_us) / us;
+    row->paused += (double)(now->pause_total_us - before->pause_total_us) / us;
+}
+
+static struct row row_of(const struct reading *readings, size_t count)
+{
+    struct row row = {0};
+    for (size_t i = 0; i < count; i++)
+        add_to_row(&row, &readings[i]);
+    return row;
+}
+
+static struct amount amount_of_fraction(double fraction)
+{
+    enum { MILLION = 1000000 };
+    return amount_of_share((uint64_t)(fraction * MILLION), MILLION);
+}
+
+static void print_row(const char *pid, struct row row, const char *name)
+{
+#define ROW "%7s %10s %10s %10s %10s %7s %8s %7s %9s  %s\n"
     static unsigned rows;
     if (rows++ % ROWS_PER_HEADING == 0)
         printf(ROW, "PID", "RESIDENT", "LIVE", "QUARANTINE", "FREED/S", "AUDITS", "AUDITING",
-               "PAUSED", "LONGEST");
-    const struct markus_stats *now = &reading->now.stats, *before = &reading->before.stats;
-    uint64_t us = reading->now.elapsed_us - reading->before.elapsed_us;
-    double freed = (double)(now->bytes_freed - before->bytes_freed);
-    char *pid = text_format("%d", reading->process.pid);
-    char *audits = text_format("%" PRIu64, now->audits - before->audits);
-    printf(ROW, pid, amount_of_bytes(reading->now.resident_bytes).text,
-           amount_of_bytes(now->bytes_live).text, amount_of_bytes(now->bytes_quarantined).text,
-           amount_of_bytes(us ? (uint64_t)(freed * 1e6 / (double)us) : 0).text, audits,
-           amount_of_share(now->audit_us - before->audit_us, us).text,
-           amount_of_share(now->pause_total_us - before->pause_total_us, us).text,
-           amount_of_time(now->pause_max_us).text);
-    free(pid);
+               "PAUSED", "LONGEST", "NAME");
+    char *audits = text_format("%" PRIu64, row.audits);
+    printf(ROW, pid, amount_of_bytes(row.resident).text, amount_of_bytes(row.live).text,
+           amount_of_bytes(row.quarantined).text, amount_of_bytes((uint64_t)row.freed_per_s).text,
+           audits, amount_of_fraction(row.auditing).text, amount_of_fraction(row.paused).text,
+           amount_of_time(row.longest_us).text, name);
     free(audits);
 #undef ROW
+}
+
+static void print_rows(const struct readings *readings)
+{
+    for (size_t i = 0; i < readings->count; i++) {
+        struct process process = readings->each[i].process;
+        char *pid = text_format("%d", process.pid);
+        print_row(pid, row_of(&readings->each[i], 1), text_make_printable(process.name));
+        free(pid);
+    }
+    char *name = text_format("%zu processes", readings->count);
+    if (readings->count > 1)
+        print_row("total", row_of(readings->each, readings->count), name);
+    free(name);
+}
+
+/* Of what the processes have done in the past, a forked child would count its parent's again. */
+static void print_total(const struct readings *readings)
+{
+    struct row total = row_of(readings->each, readings->count);
+    printf("\nthe total of %zu processes\n", readings->count);
+    printf("  memory      %s resident now, with shared pages counted in each\n",
+           amount_of_bytes(total.resident).text);
+    print_line("live", amount_of_bytes(total.live).text);
+    print_line("quarantine", amount_of_bytes(total.quarantined).text);
+    if (total.longest_us)
+        printf("  pauses      the longest %s\n", amount_of_time(total.longest_us).text);
+}
+
+static void write_total(struct json *json, const struct readings *readings)
+{
+    struct row total = row_of(readings->each, readings->count);
+    json_open(json, "total", '{');
+    json_number(json, "processes", readings->count);
+    json_number(json, "bytes_resident", total.resident);
+    json_number(json, "bytes_live", total.live);
+    json_number(json, "bytes_quarantined", total.quarantined);
+    json_number(json, "pause_max_us", total.longest_us);
+    json_close(json, '}');
 }
 
 static void write_process(struct json *json, const struct reading *reading)
@@ -189,13 +314,18 @@ static void print_all(const struct readings *readings, bool as_json, bool watchi
         for (size_t i = 0; i < readings->count; i++)
             write_process(&json, &readings->each[i]);
         json_close(&json, ']');
+        write_total(&json, readings);
         json_end(&json);
-        return;
-    }
-    for (size_t i = 0; i < readings->count; i++) {
-        if (i && !watching)
-            putchar('\n');
-        (watching ? print_row : print_text)(&readings->each[i]);
+    } else if (watching) {
+        print_rows(readings);
+    } else {
+        for (size_t i = 0; i < readings->count; i++) {
+            if (i)
+                putchar('\n');
+            print_text(&readings->each[i]);
+        }
+        if (readings->count > 1)
+            print_total(readings);
     }
 }
 
@@ -213,6 +343,8 @@ static void refresh(struct readings *readings)
                     error == ESRCH ? "has ended" : refusal_in_words(reading, error));
     }
     readings->count = kept;
+    if (kept)
+        add_relatives(readings, true);
 }
 
 static struct timespec interval_or_fail(const char *text)
@@ -228,10 +360,13 @@ static struct timespec interval_or_fail(const char *text)
 int command_stats(char **arguments)
 {
     bool json = false, watching = false, named = false;
+    struct readings readings = {.names = arguments};
     struct timespec interval = {.tv_sec = 1};
     for (char **argument = arguments; *argument; argument++) {
         if (strcmp(*argument, "--json") == 0) {
             json = true;
+        } else if (strcmp(*argument, "--children") == 0) {
+            readings.with_children = true;
         } else if (strcmp(*argument, "--watch") == 0) {
             watching = true;
         } else if (text_starts_with(*argument, "--watch=")) {
@@ -246,17 +381,18 @@ int command_stats(char **arguments)
     if (!named)
         fail("no process id or name given; 'markus check --all' lists them");
 
-    struct readings readings = {0};
     int status = 0;
     for (; *arguments; arguments++) {
         size_t count = 0;
         struct process *chosen = **arguments == '-' ? NULL : process_choose(*arguments, &count);
         for (size_t i = 0; i < count; i++) {
-            int own = add_process(&readings, chosen[i]);
+            int own = add_process(&readings, chosen[i], false);
             status = own > status ? own : status;
         }
         free(chosen);
     }
+    int of_children = readings.with_children ? add_relatives(&readings, false) : 0;
+    status = of_children > status ? of_children : status;
 
     while (readings.count) {
         print_all(&readings, json, watching);
