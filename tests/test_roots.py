@@ -23,12 +23,15 @@ def few_pages(name, options="", **keywords):
         "missing_pages_of_an_added_root",
         "armed_missing_pages",
         "armed_missing_pages_of_the_heap",
-        "armed_missing_pages_with_only_the_pagemap_file",
         "watched_pages_of_held_blocks",
     ],
 )
 def test_few_pages(name):
     assert few_pages(name).check().stats["audits"] > 4
+
+
+def test_armed_missing_pages_with_only_the_pagemap_file():
+    assert few_pages("armed_missing_pages", "syscalls=basic").check().stats["audits"] > 4
 
 
 @pytest.mark.full

@@ -27,6 +27,7 @@ enum { INSISTENT_TRIES = 3 };
 
 #define RESERVE_FROM_BYTES (128 * KIB)
 #define RESERVE_BYTES (1 * MIB)
+#define TRY_SANDBOX_FROM_BYTES (2 * MIB)
 
 static bool free_is_wrapped;
 
@@ -49,6 +50,7 @@ static struct plan hope(struct facts *facts, bool growing, bool asked)
 /* Starts what that plan needs, and plans again with what there is. Locks: LOCK_AUDIT. */
 static void prepare(struct audit *audit, bool growing, bool asked, bool may_start_threads)
 {
+    crew_try_sandbox();
     struct plan plan = hope(&audit->facts, growing, asked);
     if (may_start_threads && (plan.urgency != URGENCY_NONE || (growing && free_is_wrapped)))
         crew_start(plan.rounds, plan.markers > 1);
@@ -87,11 +89,22 @@ static void provide_for_idleness(enum idle_care care, bool may_start_threads)
     }
 }
 
+/* A child process would cost a brief program more than the extra calls could save it. */
+static void try_sandbox_once_busy(void)
+{
+    if (likely(!sandbox_is_untried()) || load_relaxed(&usage.allocated) < TRY_SANDBOX_FROM_BYTES ||
+        !audit_is_possible() || !work_begin(0))
+        return;
+    crew_try_sandbox();
+    work_end();
+}
+
 static void consider(bool growing, bool may_start_threads)
 {
     int saved_errno = errno;
     struct facts facts;
     situation_count_as_busy();
+    try_sandbox_once_busy();
     signal_stack_provide_if_away();
     struct plan plan = hope(&facts, growing, false);
     bool lacks_crew = growing && free_is_wrapped &&
@@ -140,6 +153,7 @@ void audit_after_growth(bool may_start_threads)
         return;
     store_relaxed(&heap_has_grown, false);
     reserve_for_audits();
+    try_sandbox_once_busy();
     if ((free_is_wrapped ? load_relaxed(&usage.freed_resident) : unaudited_bytes()) > option(floor))
         consider(true, may_start_threads);
 }
@@ -231,7 +245,7 @@ bool audit_make_room_for_program(void)
     /* Programs also probe with calls that are meant to fail. */
     static _Atomic size_t freed_before;
     size_t freed = load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
-    bool may_be_limited = !sandbox_allows_extras() || limits_address_bytes() != SIZE_MAX;
+    bool may_be_limited = !sandbox_expects(EXTRA_LIMITS) || limits_address_bytes() != SIZE_MAX;
     if (!may_be_limited || !audit_is_possible() ||
         (atomic_exchange(&freed_before, freed) == freed && !usage_idle_bytes()))
         return false;
@@ -242,6 +256,7 @@ bool audit_make_room_for_program(void)
 const char *audit_probe_tracker(void)
 {
     if (audit_is_possible() && await_turn()) {
+        crew_try_sandbox();
         if (!auditor_is_running() && auditor_start())
             auditor_end();
         work_end();

@@ -8,6 +8,7 @@
 #include "marker.h"
 #include "os/aside.h"
 #include "os/limits.h"
+#include "os/sandbox.h"
 #include "world/threads.h"
 
 #define RETRY_NS (1 * NS_PER_S)
@@ -44,6 +45,7 @@ struct wish {
 static void start(void *argument)
 {
     const struct wish *wish = argument;
+    sandbox_try();
     starting_since_ns = now_ns();
     if (wish->auditor)
         threads_expect_company();
@@ -65,6 +67,18 @@ void crew_start(bool auditor, bool markers)
         aside_run(start, &wish);
 }
 
+static void try_sandbox(void *unused)
+{
+    (void)unused;
+    sandbox_try();
+}
+
+void crew_try_sandbox(void)
+{
+    if (sandbox_is_untried())
+        aside_run(try_sandbox, NULL);
+}
+
 static void note_gone(void)
 {
     running_markers = 1;
@@ -83,6 +97,7 @@ void crew_end(void)
 void crew_forget(void)
 {
     auditor_forget();
+    sandbox_after_fork();
     note_gone();
 }
 

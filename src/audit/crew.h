@@ -11,6 +11,9 @@ void crew_add_hopes(struct facts *facts);
 /* Starts those that it can. Calls malloc, and takes glibc's locks. */
 void crew_start(bool auditor, bool markers);
 
+/* Learns which calls an inherited seccomp filter allows, unless that is known. */
+void crew_try_sandbox(void);
+
 /* They come back when they are next needed. */
 void crew_end(void);
 

@@ -147,7 +147,7 @@ void aliases_make_huge(uintptr_t address)
 static void map_ahead(uintptr_t start)
 {
     unsigned char present[TILE_BYTES / SMALLEST_PAGE_BYTES];
-    if (!sandbox_allows_extras() || sys(mincore, start, TILE_BYTES, present) != 0)
+    if (sys_extra(EXTRA_MINCORE, mincore, start, TILE_BYTES, present) != 0)
         memset(present, !load_relaxed(&tile_around(start)->thinned), sizeof present);
     size_t pages = TILE_BYTES / page_bytes, found = 0;
     for (size_t i = 0; i < pages; i++)

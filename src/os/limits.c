@@ -28,7 +28,7 @@ static char *field_after(char *text, const char *label)
 static unsigned cpus_in_affinity(bool may_open)
 {
     cpu_set_t set = {0};
-    if (sandbox_allows_extras() && sys(sched_getaffinity, process_id(), sizeof set, &set) > 0)
+    if (sys_extra(EXTRA_AFFINITY, sched_getaffinity, process_id(), sizeof set, &set) > 0)
         return (unsigned)CPU_COUNT(&set);
     if (!may_open)
         return affinity;
@@ -100,9 +100,10 @@ void limits_forget(void)
 size_t limits_address_bytes(void)
 {
     struct rlimit all = {RLIM_INFINITY, RLIM_INFINITY}, data = all;
-    if (sandbox_allows_extras()) {
+    if (sandbox_enter(EXTRA_LIMITS)) {
         sys(prlimit64, 0, RLIMIT_AS, NULL, &all);
         sys(prlimit64, 0, RLIMIT_DATA, NULL, &data);
+        sandbox_leave();
     }
     return min_size(all.rlim_cur, data.rlim_cur);
 }

@@ -7,3 +7,4 @@ libcommon_la_SOURCES += %D%/aliases.c %D%/mte.c
 libcommon_la_SOURCES += %D%/scheduling.c %D%/unseen.c
 libcommon_la_SOURCES += %D%/sanitizer.c
 libcommon_la_SOURCES += %D%/proc.c
+libcommon_la_SOURCES += %D%/extras.c

@@ -114,7 +114,7 @@ void own_threads_give_way(void)
 static bool is_there_room(void)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    if (sandbox_allows_extras())
+    if (sandbox_allows(EXTRA_LIMITS))
         sys(prlimit64, 0, RLIMIT_NPROC, NULL, &limit);
     return limit.rlim_cur >= FEWEST_PLACES && now_ns() >= load_relaxed(&giving_way_until_ns);
 }

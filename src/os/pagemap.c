@@ -5,7 +5,6 @@
 #include "os/proc.h"
 #include "os/sandbox.h"
 
-#include <sys/ioctl.h>
 #include <sys/sysinfo.h>
 
 /* The kernel's interface, which older headers lack. */
@@ -16,7 +15,6 @@ struct scan_request {
 struct scan_run {
     uint64_t start, end, categories;
 };
-#define SCAN_IOCTL _IOWR('f', 16, struct scan_request)
 enum { SCAN_AND_ARM = 1 };
 enum {
     IS_TRACKED = 1 << 0,
@@ -53,7 +51,7 @@ static uint64_t guard_category(int fd)
     static _Atomic uint64_t known = UINT64_MAX;
     if (load_relaxed(&known) == UINT64_MAX) {
         struct scan_request nothing = {.size = sizeof nothing, .reported = IS_GUARD};
-        store_relaxed(&known, sys(ioctl, fd, SCAN_IOCTL, &nothing) == 0 ? IS_GUARD : 0);
+        store_relaxed(&known, sys(ioctl, fd, PAGEMAP_SCAN_IOCTL, &nothing) == 0 ? IS_GUARD : 0);
     }
     return load_relaxed(&known);
 }
@@ -61,11 +59,11 @@ static uint64_t guard_category(int fd)
 bool pagemap_can_scan(int fd)
 {
     static _Atomic int answer; /* 0 until the kernel has given one */
-    if (fd < 0 || !sandbox_allows_extras())
+    if (fd < 0 || !sandbox_allows(EXTRA_PAGEMAP_SCAN))
         return false;
     if (!load_relaxed(&answer)) {
-        long error =
-            sys(ioctl, fd, SCAN_IOCTL, &(struct scan_request){.size = sizeof(struct scan_request)});
+        long error = sys(ioctl, fd, PAGEMAP_SCAN_IOCTL,
+                         &(struct scan_request){.size = sizeof(struct scan_request)});
         store_relaxed(&answer, error ? -(error == -ENOTTY || error == -ENOSYS) : 1);
     }
     return load_relaxed(&answer) > 0;
@@ -100,7 +98,7 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
         .reported = filters[query].required | (filters[query].any_of & IS_PRESENT),
     };
     while (request.start < request.end) {
-        long count = sys(ioctl, fd, SCAN_IOCTL, &request);
+        long count = sys(ioctl, fd, PAGEMAP_SCAN_IOCTL, &request);
         if (count < 0)
             return count;
         for (const struct scan_run *run = runs; run < runs + count; run++) {
@@ -168,7 +166,7 @@ static long add_without_marks(const range_set *armed, range_set *found)
 {
     LOCAL_RANGES(possible);
     for_each (range, armed)
-        if (!sandbox_allows_extras() || pagemap_guess(*range, &possible))
+        if (pagemap_guess(*range, &possible))
             ranges_add(&possible, range->start, range->end);
     return armed->failed ? -ENOMEM : pagemap_try_reading(&possible, found);
 }
@@ -218,6 +216,8 @@ bool pagemap_can_guess(void)
 long pagemap_guess(struct range range, range_set *found)
 {
     uint8_t resident[32 * BATCH];
+    if (!sandbox_allows(EXTRA_MINCORE))
+        return -EPERM;
     if (!pagemap_can_guess())
         return -EPROTO;
     while (range.start < range.end) {

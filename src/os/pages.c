@@ -7,9 +7,6 @@
 
 #include <sys/mman.h>
 
-/* Newer than some supported headers. */
-enum { ADVICE_POPULATE_WRITE = 23 };
-
 enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
 enum { SPARE_MAPPINGS = 8 };
@@ -102,8 +99,8 @@ int pages_percent_present(uintptr_t start, size_t size)
     uint8_t present[MOST_ASKED];
     size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
     start += (size / page_bytes - count) / 2 * page_bytes;
-    if (!count || page_bytes != SMALLEST_PAGE_BYTES || !sandbox_allows_extras() ||
-        sys(mincore, start, count * page_bytes, present))
+    if (!count || page_bytes != SMALLEST_PAGE_BYTES ||
+        sys_extra(EXTRA_MINCORE, mincore, start, count * page_bytes, present))
         return -1;
     for (size_t i = 0; i < count; i++)
         found += present[i] & 1;
@@ -112,9 +109,9 @@ int pages_percent_present(uintptr_t start, size_t size)
 
 void pages_populate(uintptr_t start, size_t size)
 {
-    if (sandbox_allows_extras())
-        sys(madvise, is_stood_in_for(start) ? pages_stand_in.where_to_touch(start) : start, size,
-            ADVICE_POPULATE_WRITE);
+    (void)sys_extra(EXTRA_POPULATE, madvise,
+                    is_stood_in_for(start) ? pages_stand_in.where_to_touch(start) : start, size,
+                    ADVICE_POPULATE_WRITE);
 }
 
 bool pages_populate_huge(uintptr_t start)
@@ -158,20 +155,22 @@ static _Atomic bool moves_are_refused;
 
 bool pages_can_move(void)
 {
-    return !load_relaxed(&moves_are_refused) && sandbox_allows_extras();
+    return !load_relaxed(&moves_are_refused) && sandbox_expects(EXTRA_MOVE);
 }
 
 bool pages_move(uintptr_t from, uintptr_t to, size_t size)
 {
-    if (is_stood_in_for(from) || is_stood_in_for(to) || !pages_can_move())
+    if (is_stood_in_for(from) || is_stood_in_for(to) || !pages_can_move() ||
+        !sandbox_enter(EXTRA_MOVE))
         return false;
 
     /* Some kernels would unlock the whole mapping around a locked range, yet charge for it. */
     if (sys(msync, from, size, MS_ASYNC | MS_INVALIDATE) == -EBUSY)
-        return false;
+        return sandbox_leave_with(false);
 
     /* Without DONTUNMAP another thread's mmap could take the old address. */
     long at = sys(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
+    sandbox_leave();
     if (at == -ENOSYS || at == -EPERM || at == -EINVAL) /* the last before Linux 5.7 */
         store_relaxed(&moves_are_refused, true);
     if (at < 0)

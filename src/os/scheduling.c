@@ -52,7 +52,7 @@ bool scheduling_set(pid_t id, struct scheduling wanted)
 
 bool scheduling_adopt(void)
 {
-    if (!sandbox_allows_extras())
+    if (!sandbox_allows(EXTRA_SCHEDULING))
         return true;
     cpu_set_t processors;
     if (sys(sched_getaffinity, process_id(), sizeof processors, &processors) > 0)
@@ -63,7 +63,7 @@ bool scheduling_adopt(void)
 
 bool scheduling_raise(pid_t id, struct scheduling *own)
 {
-    if (id == process_id() || !sandbox_allows_extras())
+    if (id == process_id() || !sandbox_allows(EXTRA_SCHEDULING))
         return false;
     struct scheduling process = scheduling_of(process_id());
     *own = scheduling_of(id);
@@ -76,5 +76,5 @@ bool scheduling_raise(pid_t id, struct scheduling *own)
 
 bool scheduling_is_real_time(void)
 {
-    return sandbox_allows_extras() && is_real_time(scheduling_of(0));
+    return sandbox_enter(EXTRA_SCHEDULING) && sandbox_leave_with(is_real_time(scheduling_of(0)));
 }

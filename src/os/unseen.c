@@ -24,7 +24,7 @@ static bool traced;
 
 bool unseen_is_possible(void)
 {
-    return !refused && !traced && sandbox_allows_extras();
+    return !refused && !traced && sandbox_expects(EXTRA_OWN_DESCRIPTORS);
 }
 
 /* A debugger is not told of the thread, so one of its breakpoints would end the process. Until it
@@ -60,7 +60,7 @@ void unseen_run(void (*body)(void *), void *argument)
                       CLONE_SYSVSEM | CLONE_VFORK | CLONE_UNTRACED;
     struct errand errand = {body, argument};
     pid_t id = -1;
-    if (!refused && sandbox_allows_extras()) {
+    if (!refused && sandbox_allows(EXTRA_OWN_DESCRIPTORS)) {
         int saved_errno = errno;
         uint64_t mask = sys_signal_mask(SIG_BLOCK, UINT64_MAX);
         id = NEXT(clone)(run, (void *)align_down((uintptr_t)&errand - CALLER_BYTES, 16), flags,

@@ -4,6 +4,7 @@
 #include "diagnose/diagnose.h"
 #include "os/layout.h"
 #include "os/process.h"
+#include "os/sandbox.h"
 #include "os/sanitizer.h"
 #include "process/archive.h"
 #include "runtime/bounds.h"
@@ -48,6 +49,7 @@ void startup_slow(void)
     if (!configure_with_environment()) {
         role = ROLE_EXCLUDED;
     } else {
+        sandbox_init();
         protections_choose();
         layout_init();
         bounds_choose(); /* while it can still tell whether the code was built with tags */

@@ -83,8 +83,9 @@ static size_t bytes_through(const struct chunk *chunk)
 {
     size_t bytes = chunk->bytes_before + chunk->slots * stack_class_capacity(chunk->size_class);
     struct rlimit limit;
-    if (bytes > LEAST_LIMIT_BYTES && sandbox_allows_extras() &&
-        sys(prlimit64, 0, RLIMIT_STACK, NULL, &limit) == 0 && bytes > limit.rlim_cur)
+    if (bytes > LEAST_LIMIT_BYTES &&
+        sys_extra(EXTRA_LIMITS, prlimit64, 0, RLIMIT_STACK, NULL, &limit) == 0 &&
+        bytes > limit.rlim_cur)
         report_fatal("endless recursion: locals of one size fill %zu bytes", bytes);
     return bytes;
 }

@@ -126,7 +126,7 @@ enum disturbance interruption_foresee(const struct system_call *call)
     if (call->number < 0 || known.manner == BRIEF || is_own_wait(call))
         return DISTURBS_NOTHING;
     bool exact = known.manner == SLEEPS ||
-                 (known.manner == KEEPS_TIME && (!timeout || sandbox_allows_extras())) ||
+                 (known.manner == KEEPS_TIME && (!timeout || sandbox_expects(EXTRA_RESTART))) ||
                  (known.manner == COUNTS_MS && (int)timeout < 0) ||
                  (known.manner == COUNTS_TIME && !timeout);
     return exact ? DISTURBS_SLEEP : DISTURBS_CALL;
@@ -316,7 +316,7 @@ ARCH_JUMP_WITH(ARCH_HIDDEN, finish_behind_gate, call_finish, gate_call);
 static bool was_cut_short(struct remainder *rest, long result, bool recognised)
 {
     if (result == -EINTR && rest->known.manner == KEEPS_TIME && has_kept_time(&rest->call)) {
-        if (!sandbox_allows_extras())
+        if (!sandbox_allows(EXTRA_RESTART))
             return keep_time_ourselves(rest);
         rest->restarts = true;
         return true;

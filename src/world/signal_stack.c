@@ -47,9 +47,9 @@ void signal_stack_provide(void)
         return;
     on_fibers = true;
     stack_t current = {0};
-    if (sandbox_allows_extras() && !process_is_borrowed() &&
-        sys(sigaltstack, NULL, &current) == 0 && (current.ss_flags & SS_DISABLE) && make_ours(0))
-        sys(sigaltstack, &ours, NULL);
+    if (!process_is_borrowed() && sys_extra(EXTRA_SIGNAL_STACK, sigaltstack, NULL, &current) == 0 &&
+        (current.ss_flags & SS_DISABLE) && make_ours(0))
+        (void)sys_extra(EXTRA_SIGNAL_STACK, sigaltstack, &ours, NULL);
 }
 
 void signal_stack_provide_if_away(void)

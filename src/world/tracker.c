@@ -89,8 +89,8 @@ static bool sees_a_write(void)
 /* Returns what is missing, or NULL. */
 static const char *try_to_open(void)
 {
-    if (!sandbox_allows_extras())
-        return "only the basic system calls are allowed";
+    if (!sandbox_allows(EXTRA_TRACKER))
+        return "its system calls are not allowed";
     if (sys(close_range, 0, ~0U, CLOSE_IN_OWN_TABLE) < 0)
         return "close_range is refused";
     report_defer_on_this_thread();

@@ -4,7 +4,6 @@
 #include "os/pagemap.h"
 #include "os/pages.h"
 #include "os/proc.h"
-#include "os/sandbox.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,11 +43,10 @@ static size_t ask_about(int pagemap, enum page_query query, const range_set *ask
         while (i + 1 < asked->count && asked->at[i + 1].start - near.end <= NEAR_BYTES)
             near.end = asked->at[++i].end;
         near = (struct range){align_down(near.start, page_bytes), align_up(near.end, page_bytes)};
-        bool answered =
-            (can_scan && !pagemap_scan(pagemap, query, near, &answer)) ||
-            (query != PAGES_RESIDENT && pagemap >= 0 &&
-             !pagemap_read(pagemap, near, &answer, &certain_bytes)) ||
-            (query != PAGES_RESIDENT && sandbox_allows_extras() && !pagemap_guess(near, &answer));
+        bool answered = (can_scan && !pagemap_scan(pagemap, query, near, &answer)) ||
+                        (query != PAGES_RESIDENT && pagemap >= 0 &&
+                         !pagemap_read(pagemap, near, &answer, &certain_bytes)) ||
+                        (query != PAGES_RESIDENT && !pagemap_guess(near, &answer));
         if (!answered) {
             ranges_add(&answer, near.start, near.end);
             blind_bytes += near.end - near.start;
@@ -67,7 +65,7 @@ static void guess_dense(const struct memory *memory, range_set *ranges, range_se
     LOCAL_RANGES(answer);
     ranges_copy(&dense, ranges);
     ranges_intersect(&dense, &memory->dense);
-    if (!dense.count || dense.count > MOST_DENSE_RANGES || !sandbox_allows_extras())
+    if (!dense.count || dense.count > MOST_DENSE_RANGES)
         return;
     for_each (range, &dense)
         if (pagemap_guess(*range, &answer))

@@ -91,12 +91,6 @@ CASE(armed_missing_pages_of_the_heap)
     hold_beside_armed_missing_pages(aligned_alloc(PAGE, 4 * MIB), 4 * MIB);
 }
 
-CASE(armed_missing_pages_with_only_the_pagemap_file)
-{
-    filter_call(SYS_mincore, ANY_USE, SECCOMP_RET_ERRNO | ENOSYS);
-    hold_beside_armed_missing_pages(map_anonymous(4 * MIB, MAP_PRIVATE), 4 * MIB);
-}
-
 CASE(missing_pages_of_an_added_root)
 {
     int (*add_root)(void *, size_t) = dlsym(RTLD_DEFAULT, "markus_add_root");

@@ -23,7 +23,7 @@ bool prctl_confines(const long *arguments)
 {
     /* Without a program, the call only asks whether filters exist, as Firefox's parent does. */
     if (arguments[0] == PR_SET_SECCOMP && (arguments[1] == SECCOMP_MODE_STRICT || arguments[2]))
-        sandbox_note_filter();
+        sandbox_note_filter(arguments[1] == SECCOMP_MODE_FILTER ? (uintptr_t)arguments[2] : 0);
     return arguments[0] == PR_SET_SECCOMP;
 }
 

@@ -100,7 +100,7 @@ static NOINLINE long dispatch(long number, long *a)
         return make_copy(number, a, !a[0] || !a[1] || (*(uint64_t *)a[0] & CLONE_VM));
     case SYS_seccomp:
         if (a[0] == SECCOMP_SET_MODE_STRICT || (a[0] == SECCOMP_SET_MODE_FILTER && a[2]))
-            sandbox_note_filter();
+            sandbox_note_filter(a[0] == SECCOMP_SET_MODE_FILTER ? (uintptr_t)a[2] : 0);
         return make_alone(number, a);
     case SYS_prctl:
         return prctl_confines(a) ? make_alone(number, a) : after_prctl(a, pass_on(number, a));

@@ -8,6 +8,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <markus.h>
+#include <stddef.h>
 #include <sys/prctl.h>
 
 static inline struct markus_stats stats(void)
@@ -30,12 +31,15 @@ static inline void await_sleep(const atomic_int *id)
     await(*id && is_asleep(*id), nap(1));
 }
 
-/* As in a container: every call is allowed, but the library cannot know that. */
+/* Every call is allowed, but the library cannot know that: the filter looks at the caller. */
 static inline void install_lenient_filter(void)
 {
-    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, instruction_pointer)),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
     need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    need(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
+    need(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){2, rules}) == 0);
 }
 
 struct raw_action {
