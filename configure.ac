@@ -91,6 +91,9 @@ AC_SUBST([LLVM_INCLUDEDIR])
 AC_SUBST([LLVM_RTTI])
 AC_DEFINE_UNQUOTED([LLVM_BINDIR], ["$LLVM_BINDIR"], [Where clang 19 is, or empty.])
 AM_CONDITIONAL([WITH_LLVM], [test -n "$LLVM_BINDIR"])
+AS_IF([test -f "$LLVM_INCLUDEDIR/clang/AST/Attr.h"], [clang_headers=1], [clang_headers=0])
+AC_DEFINE_UNQUOTED([WITH_CLANG_HEADERS], [$clang_headers], [Whether markus-frontend.so is built.])
+AM_CONDITIONAL([WITH_CLANG_HEADERS], [test "$clang_headers" = 1])
 dnl Another machine's markus cc may link with a cross build.
 AM_CONDITIONAL([WITH_CHECKED_CALLS], [test -n "$LLVM_BINDIR" || test "$cross_compiling" = yes])
 
@@ -99,3 +102,5 @@ AC_OUTPUT
 
 AS_IF([test -n "$libgc_lack"],
       [AC_MSG_WARN([$libgc_lack, so audits will mark on one thread: as safe, but slower])])
+AS_IF([test -n "$LLVM_BINDIR" && test "$clang_headers" = 0],
+      [AC_MSG_WARN([libclang-19-dev is not installed, so markus cc will ignore no_sanitize("address")])])

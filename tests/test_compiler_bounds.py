@@ -1,11 +1,14 @@
 """--protect=bounds with red zones. test_mte.py has the other form."""
 
+import functools
 import platform
 import re
+import resource
 import signal
 
 import pytest
 
+from building import needs, tool
 from compiler import LEVELS, build, file_check, needs_compiler, run_built
 from compiler.bounds_cases import PLACES, parts
 from compiler.bug_matrix import DIRECT, LIBRARY, Case, failures
@@ -20,6 +23,8 @@ pytestmark = [
 GUARD = 64
 EVERYTHING = "pools,tags,bounds"
 PROTECTIONS = ["bounds", pytest.param(EVERYTHING, marks=pytest.mark.full)]
+
+LOCALS = pytest.mark.parametrize("stacks", [[], ["--class-stacks"]], ids=["frames", "class_stacks"])
 
 MAIN_PLACES = ["malloc", "local", "global"]
 TOUCH = {touch.name: touch for touch in DIRECT}
@@ -71,7 +76,8 @@ def test_each_library_call(protect, level):
 
 
 @pytest.mark.parametrize("protect", PROTECTIONS)
-def test_each_distance_within_the_guard(protect):
+@LOCALS
+def test_each_distance_within_the_guard(protect, stacks):
     touches = [TOUCH["load char"], TOUCH["store char"]]
     cases = [
         each
@@ -83,20 +89,23 @@ def test_each_distance_within_the_guard(protect):
             case(place, 48, touch, -1 - distance, distance % 48),
         ]
     ]
-    assert failures(cases, protect, "-O2") == []
+    assert failures(cases, protect, "-O2", *stacks) == []
 
 
-@pytest.mark.parametrize("options", ["", "hardened=1", "on_free=keep"])
-def test_each_place_and_size(options):
-    """Only a local's alignment, or a canary, lies between an object and its guard."""
+@pytest.mark.parametrize(
+    ("options", "stacks"),
+    [("", []), ("", ["--class-stacks"]), ("hardened=1", []), ("on_free=keep", [])],
+)
+def test_each_place_and_size(options, stacks):
+    """Only alignment on a class stack, or a canary, lies between an object and its guard."""
     store = TOUCH["store char"]
     sizes = [16, 208, 1024, 32768, 1 << 21]
     cases = [case(p, size, store, -1, 0) for p in PLACES for size in sizes]
     for place, (kind, _) in PLACES.items():
         for size in [*sizes, 2, 100, 1000, 5000, 100001]:
-            slack = 15 if kind == "stack" else 8 if kind == "heap" and "hard" in options else 0
+            slack = {"stack": 15 * bool(stacks), "heap": 8 * ("hard" in options)}.get(kind, 0)
             cases.append(case(place, size, store, size + slack, size - 1))
-    assert failures(cases, "bounds", "-O2", options=options) == []
+    assert failures(cases, "bounds", "-O2", *stacks, options=options) == []
 
 
 @pytest.mark.parametrize("level", LEVELS)
@@ -151,27 +160,41 @@ def test_variables_by_name(level):
 
 
 @pytest.mark.parametrize("protect", PROTECTIONS)
-def test_guards_wherever_and_whenever(protect):
+@LOCALS
+def test_guards_wherever_and_whenever(protect, stacks):
     preamble = """#include <pthread.h>
         #include <signal.h>
         #include <ucontext.h>
         static int excess;
         NOINLINE static void *overrun(void *unused) {
-            char local[48]; opaque(local)[47 + excess] = 1; keep(local); return 0; }"""
+            char local[48]; opaque(local)[47 + excess] = 1; keep(local); return 0; }
+        static void *fill(void *local) { return memset(local, 1, 48 + excess); }
+        static void *share(void *unused) {
+            char local[48]; pthread_t id;
+            pthread_create(&id, 0, fill, local); pthread_join(id, 0); return 0; }
+        static char *shared;
+        static void fill_shared(void) { fill(shared); }"""
     thread = "pthread_t id; pthread_create(&id, 0, overrun, 0); pthread_join(id, 0);"
     on_stacks = {
         "thread": thread,
         "thread on used stacks": f"excess = 0; {{ {thread} }} excess = bug; {thread}",
+        "first thread's, from another": "share(0);",
+        "another thread's": thread.replace("overrun", "share"),
+        "interrupted frame": """char local[48]; shared = local;
+            signal(SIGUSR1, (void *)fill_shared); raise(SIGUSR1);""",
         "handler": "signal(SIGUSR1, (void *)overrun); raise(SIGUSR1);",
         "context": """ucontext_t back, other; getcontext(&other); other.uc_link = &back;
             other.uc_stack = (stack_t){malloc(1 << 18), 0, 1 << 18};
             makecontext(&other, (void *)overrun, 0); swapcontext(&back, &other);""",
     }
+    on_stacks["context on a global"] = "static char own[1 << 18];" + on_stacks["context"].replace(
+        "malloc(1 << 18)", "own"
+    )
     cases = [Case(n, f"excess = bug; {code}", "stack overflow") for n, code in on_stacks.items()]
     churn = """for (int i = 0; i < 500000; i++) free(opaque(malloc(24)));
         char *p = opaque(malloc(24)); p[bug ? 64 : 23] = 1; keep(p);"""
     cases.append(Case("reused slot", churn, "heap overflow"))
-    assert failures(cases, protect, "-O2", preamble=preamble) == []
+    assert failures(cases, protect, "-O2", *stacks, preamble=preamble) == []
 
 
 def test_reports():
@@ -196,30 +219,65 @@ def test_endless_recursion():
         char local[64 << 20]; keep(local); if (depth) descend(depth - 1); keep(local); }"""
     body = "setrlimit(RLIMIT_STACK, &(struct rlimit){8 << 20, 8 << 20}); descend(bug ? -1 : 3);"
     cases = [Case("endless", body, "endless recursion")]
-    assert failures(cases, "bounds", "-O2", preamble=preamble) == []
+    assert failures(cases, "bounds", "-O2", "--class-stacks", preamble=preamble) == []
 
 
 def test_what_is_left_out_goes_unreported():
     """This also shows that the matrix can fail."""
     cases = [case(place, 48, TOUCH["load char"], 48, 47) for place in MAIN_PLACES]
     assert failures(cases, "bounds", "-O2", "--no-stack") == [f"{cases[1].name}: status 0 "]
-    exempt = "".join(
-        f"static void case_{i}(int) __attribute__((disable_sanitizer_instrumentation));"
-        for i in range(len(cases))
-    )
-    assert len(failures(cases, "bounds", "-O2", preamble=exempt)) == len(cases)
+    for attribute, missed in [
+        ("disable_sanitizer_instrumentation", len(cases)),
+        ('no_sanitize("address")', len(cases)),
+        ('no_sanitize("undefined")', 0),
+    ]:
+        marks = [f"static void case_{i}(int) __attribute__(({attribute}));" for i in range(3)]
+        assert len(failures(cases, "bounds", "-O2", preamble="".join(marks))) == missed
 
 
 @pytest.mark.parametrize("protect", PROTECTIONS)
 @pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -g", "-O2 -flto -fexceptions"])
 @pytest.mark.parametrize(("source", "part"), parts("frames.c", "contexts.c", "unwinding.cpp"))
 def test_class_stacks(source, part, flags, protect):
-    program = build(f"bounds/{source}", protect, *flags.split())
+    program = build(f"bounds/{source}", protect, "--class-stacks", *flags.split())
     assert run_built(program, part).check().stderr == ""
 
 
+@pytest.mark.parametrize("flags", ["-O0 -g", "-O2 -flto -fexceptions"])
+@pytest.mark.parametrize(("source", "part"), parts("frames.c", "unwinding.cpp"))
+def test_guarded_frames(source, part, flags):
+    program = build(f"bounds/{source}", "bounds", *flags.split())
+    # The deepest recursion all but fills 8 MiB without any red zones.
+    roomy = functools.partial(resource.setrlimit, resource.RLIMIT_STACK, (16 << 20, 16 << 20))
+    assert run_built(program, part, preexec_fn=roomy).check().stderr == ""
+
+
+@pytest.mark.parametrize("flags", ["-O2 -flto", "-O2 -fno-asynchronous-unwind-tables"])
+def test_frames_are_found(flags):
+    store = TOUCH["store char"]
+    cases = [case(place, 48, store, 48, 47) for place in ("local", "array")]
+    assert failures(cases, "bounds", *flags.split()) == []
+
+
+@needs("gdb")
+@LOCALS
+def test_debugger_shows_guarded_locals(stacks, tmp_path):
+    (tmp_path / "shown.c").write_text("""#include "bounds/case.h"
+        int main(int count, char **words) {
+            char fixed[8] = "fixed", variable[count + 8];
+            strcpy(variable, opaque(fixed)); __builtin_trap(); }""")
+    program = build(tmp_path / "shown.c", "bounds", "-O0", "-g", *stacks)
+    shown = tool("gdb", "-batch", "-ex", "run", "-ex", "p fixed", "-ex", "p variable", program)
+    assert shown.count('= "fixed\\000') == 2
+
+
+def test_resolver_with_class_stacks():
+    program = build("correct/resolvers.c", EVERYTHING, "-O2", "--class-stacks")
+    assert run_built(program).check().stderr == ""
+
+
 def test_class_stacks_in_an_excluded_program():
-    program = build("bounds/frames.c", "bounds", "-O2", "-g")
+    program = build("bounds/frames.c", "bounds", "--class-stacks", "-O2", "-g")
     run_built(program, "deep_recursion", options="exclude=frames").check()
 
 
@@ -262,4 +320,4 @@ def test_library_opened_by_a_plain_program():
 
 
 def test_instrumentation():
-    file_check("ir/bounds.ll", "bounds")
+    file_check("ir/bounds.ll", "bounds", "-markus-class-stacks")

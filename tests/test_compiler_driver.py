@@ -7,7 +7,7 @@ import pytest
 
 from building import needs, tool
 from compiler import HERE, LLVM, build, driver, file_check, needs_compiler, run_built
-from support import BUILD, COMMAND, compile_program, run
+from support import BUILD, COMMAND, run
 
 pytestmark = needs_compiler
 
@@ -217,13 +217,3 @@ def test_other_processors_are_refused():
 
 def test_malloc_can_still_be_wrapped():
     run_built(build("wrapped.c", "pools", "-O2", "-Wl,--wrap=malloc")).check()
-
-
-@pytest.mark.parametrize("preloaded", [True, False])
-def test_library_that_is_opened_later_runs_idle_after_one_warning(preloaded):
-    library = build("project/shared.c", "pools,tags,bounds", "-shared", "-fPIC")
-    argv = [compile_program("compiler/host.c"), library]
-    result = (run(argv) if preloaded else run(argv, library=None)).check()
-    cause = "loaded after the program had started" if preloaded else "not this program's malloc"
-    [line] = [line for line in result.stderr.splitlines() if "--protect=pools,tags,bounds" in line]
-    assert cause in line

@@ -10,7 +10,7 @@ from variants import Edit, build_with_parts, native
 
 pytestmark = native
 
-FORMATS = ["option_table", "settings", "spelling", "config_file"]
+FORMATS = ["option_table", "protections", "settings", "spelling", "config_file"]
 PARTS = {
     "options": ["src/base/options.c", *(f"src/format/{name}.c" for name in FORMATS)],
     "maps": ["src/os/maps_parser.c"],

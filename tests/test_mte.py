@@ -55,7 +55,7 @@ def test_each_distance_within_the_guard(target, level):
         for slots in range(-15, 16)
         if slots
     ]
-    assert failures(cases, "bounds", level, *target, emulator=qemu()) == []
+    assert failures(cases, "bounds", level, "--class-stacks", *target, emulator=qemu()) == []
 
 
 def test_libraries_and_large_blocks(target):
@@ -72,7 +72,23 @@ def test_libraries_and_large_blocks(target):
     ]
     cases += [case("malloc", 100000, offset, "*p = 1", True) for offset in (100016, -4096)]
     cases += [case("malloc", 30000, offset, "*p = 1", True) for offset in (-1, 15 * 30736)]
-    assert failures(cases, "bounds", "-O2", *target, emulator=qemu("max,sve=off")) == []
+    flags = ["-O2", "--class-stacks", *target]
+    assert failures(cases, "bounds", *flags, emulator=qemu("max,sve=off")) == []
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_locals_have_red_zones_by_default(target, level):
+    cases = [
+        Case(each.name, each.body, each.expected.replace(" at offset", r" of \d+ at offset"))
+        for place in ("local", "array")
+        for each in [
+            case(place, 48, 48, "*p = 1", True),
+            case(place, 48, -1, "keep(*p)", False),
+            case(place, 48, 40, "memcpy(p, text, n)", True),
+        ]
+    ]
+    cases.append(case("malloc", 47, 48, "*p = 1", True))
+    assert failures(cases, "bounds", level, *target, emulator=qemu()) == []
 
 
 def test_reports_and_the_end_of_the_guard(target):
@@ -101,7 +117,8 @@ def test_red_zones_beside_tags(target, place, tmp_path):
 @pytest.mark.parametrize("level", [pytest.param(LEVELS[0], marks=pytest.mark.full), LEVELS[1]])
 @pytest.mark.parametrize(("source", "part"), parts("frames.c", "contexts.c", "unwinding.cpp"))
 def test_class_stacks(target, source, part, level):
-    assert emulate(build(f"bounds/{source}", "bounds", level, *target), part).check().stderr == ""
+    program = build(f"bounds/{source}", "bounds", level, "--class-stacks", *target)
+    assert emulate(program, part).check().stderr == ""
 
 
 @pytest.mark.parametrize("options", ["", "hardened=1", "on_free=keep"])

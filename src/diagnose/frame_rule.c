@@ -259,6 +259,12 @@ static const struct entry *entry_before(const struct table *table, uintptr_t add
     return low ? &table->entries[low - 1] : NULL;
 }
 
+bool frame_rules_are_shared(const uint8_t *table, uintptr_t one, uintptr_t other)
+{
+    return entry_before((const struct table *)table, one) ==
+           entry_before((const struct table *)table, other);
+}
+
 static struct rule packed(struct row row)
 {
     const int64_t word = sizeof(uintptr_t);

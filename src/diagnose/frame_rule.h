@@ -23,4 +23,7 @@ struct rule {
 /* `table` is the .eh_frame_hdr of the module in which the instruction at `address` lies. */
 struct rule frame_rule_at(const uint8_t *table, uintptr_t address);
 
+/* Whether the table has one entry for both addresses, as it has for each function. */
+bool frame_rules_are_shared(const uint8_t *table, uintptr_t one, uintptr_t other);
+
 #endif

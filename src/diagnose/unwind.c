@@ -167,6 +167,19 @@ ALWAYS_INLINE bool step(struct frame *frame)
     return true;
 }
 
+bool unwind_can_read(uintptr_t address)
+{
+    uintptr_t word;
+    return read_stack(address, &word);
+}
+
+bool unwind_is_one_function(uintptr_t one, uintptr_t other)
+{
+    struct image module;
+    return image_around(other, &module) && one - module.start < module.end - module.start &&
+           frame_rules_are_shared(module.frames, one, other);
+}
+
 bool unwind_step(struct frame *frame)
 {
     return step(frame);

@@ -17,6 +17,12 @@ void unwind_distrust_stack(void);
 /* For when a module has gone, since another may take its place. */
 void unwind_forget_rules(void);
 
+/* Whether a word of the stack is there. */
+bool unwind_can_read(uintptr_t address);
+
+/* Whether two addresses of code lie in one function. */
+bool unwind_is_one_function(uintptr_t one, uintptr_t other);
+
 /* Moves to the caller's frame, or returns false. */
 bool unwind_step(struct frame *frame);
 

@@ -6,7 +6,11 @@
 
 enum { RED_ZONE_BYTES = 64, RED_ZONE_VALUE = 223 };
 
-/* Locals come in steps of 16 bytes up to 512, and then in two sizes for each doubling. */
+/* A frame of the running stack is looked for up to this far above the stack pointer. */
+enum { FRAMES_REACH_BYTES = 1 << 30 };
+
+/* On the class stacks, locals come in steps of 16 bytes up to 512, and then in two sizes for each
+ * doubling. */
 enum { STACK_CLASSES = 80, STACK_FINE_CLASSES = 32, STACK_FINE_STEP = 16 };
 
 static inline uint64_t stack_class_capacity(unsigned index)
@@ -36,7 +40,7 @@ enum { STACK_BEST_ALIGNMENT = 64 };
  * low bits of that number are the slot's tag. */
 enum { STACK_ROOM_BITS = 16, STACK_MOST_ROOM = (1 << STACK_ROOM_BITS) - 1, MTE_TAG_SHIFT = 56 };
 
-/* What markus_rt_stacks points to. */
+/* What markus_rt_stack_tops points to. */
 struct stack_tops {
     uint64_t tops[STACK_CLASSES];
     uint64_t gap_bytes; /* between slots: a red zone, or nothing with MTE */
@@ -57,7 +61,9 @@ struct stack_bookmark {
     uint32_t generation, crossing, witness;
 };
 
-/* Globals of one file that lie together. Whatever lies between them is red zone. */
+/* Globals of one file that lie together. Whatever lies between them is red zone. The groups
+ * of a module are an array, in the section GLOBAL_GROUPS_SECTION. */
+#define GLOBAL_GROUPS_SECTION "markus_globals"
 struct global_extent {
     uint64_t offset, size;
 };

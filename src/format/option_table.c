@@ -1,5 +1,6 @@
 #include "option_table.h"
 
+#include "protections.h"
 #include "spelling.h"
 
 #include <inttypes.h>
@@ -129,6 +130,8 @@ bool option_parse(const struct option_info *option, const char *text, size_t len
 {
     if (option->kind == OPTION_CHOICE)
         return parse_choice(option->choices, text, length, value);
+    if (option == &option_table[OPT_protect] && protections_parse(text, length).unknown)
+        return false;
     if (option->kind == OPTION_TEXT)
         return (*value = length) < OPTION_TEXT_BYTES;
     return parse_number(option->kind == OPTION_SIZE, text, length, value) &&
@@ -149,6 +152,9 @@ void option_describe(const struct option_info *option, char *text, size_t size)
 {
     if (option->kind == OPTION_CHOICE)
         snprintf(text, size, "%s", option->choices);
+    else if (option == &option_table[OPT_protect])
+        snprintf(text, size, "any of %s, or all",
+                 protections_text(ALL_PROTECTIONS, (char[PROTECTIONS_TEXT_BYTES]){0}));
     else if (option->kind == OPTION_TEXT)
         snprintf(text, size, "text of at most %d bytes", OPTION_TEXT_BYTES - 1);
     else

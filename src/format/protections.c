@@ -1,11 +1,11 @@
-#include "format/protections.h"
+#include "protections.h"
 
 #include <string.h>
 #include <strings.h>
 
 const struct protection_info protection_table[PROTECTION_COUNT] = {
 #define PROTECTION(name, summary) {#name, summary},
-#include "format/protections.def"
+#include "protections.def"
 #undef PROTECTION
 };
 
@@ -28,12 +28,16 @@ static bool is_word(const char *text, size_t length, const char *word)
     return strlen(word) == length && strncasecmp(text, word, length) == 0;
 }
 
-struct protections_read protections_parse(const char *list)
+struct protections_read protections_parse(const char *list, size_t list_length)
 {
-    static const char separators[] = ",;:+ \t\r\n";
     unsigned found = 0;
-    for (size_t length; *(list += strspn(list, separators)); list += length) {
-        length = strcspn(list, separators);
+    for (size_t length; list_length; list += length, list_length -= length) {
+        for (length = 0; length < list_length && !strchr(",;:+ \t\r\n\"'", list[length]);)
+            length++;
+        if (!length) {
+            length = 1;
+            continue;
+        }
         unsigned named = is_word(list, length, "all") ? ALL_PROTECTIONS : 0;
         for (unsigned each = 0; each < PROTECTION_COUNT; each++)
             named |= (unsigned)is_word(list, length, protection_table[each].name) << each;

@@ -9,7 +9,7 @@
 
 enum protection {
 #define PROTECTION(name, summary) PROTECTION_##name,
-#include "format/protections.def"
+#include "protections.def"
 #undef PROTECTION
     PROTECTION_COUNT
 };
@@ -47,7 +47,7 @@ struct protections_read {
     const char *unknown;
     int unknown_length;
 };
-struct protections_read protections_parse(const char *list);
+struct protections_read protections_parse(const char *list, size_t length);
 
 enum { PROTECTIONS_TEXT_BYTES = 64 };
 

@@ -98,7 +98,8 @@ static bool list_goes_on(const struct option_info *option, const char *at)
 {
     at = skip(at, SEPARATORS QUOTES);
     struct words name = name_at(at);
-    return option == &option_table[OPT_exclude] && *at && !has_equals(name) && !is_slip(name) &&
+    bool is_list = option == &option_table[OPT_exclude] || option == &option_table[OPT_protect];
+    return is_list && *at && !has_equals(name) && !is_slip(name) &&
            !option_find(name.start, name.length) && !option_find_negated(name.start, name.length);
 }
 

@@ -10,6 +10,7 @@
 #include "os/facts.h"
 #include "os/layout.h"
 #include "os/next.h"
+#include "os/protections.h"
 #include "os/sanitizer.h"
 #include "process/startup.h"
 
@@ -30,6 +31,7 @@ __attribute__((constructor(101))) static void construct(void)
             facts_say(FACT_obstacle, obstacle);
         } else {
             role = ROLE_SERVING;
+            protections_note_serving();
             layout_show_beacon(true);
         }
         diagnose_construct(role == ROLE_SERVING);

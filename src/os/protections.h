@@ -5,15 +5,20 @@
 #include "base/base.h"
 #include "format/protections.h"
 
-/* Settled before the layout and the heap exist. A protection that cannot start says so, and clears
- * its bit. */
+/* Settled before the layout and the heap exist. */
 INTERNAL unsigned protections_in_force;
 
 #define protects(name) ((protections_in_force & PROTECT(name)) != 0)
 
-/* Reads the notes of the loaded objects. If the name `malloc` does not mean ours, every protection
- * stays idle. */
-void protections_choose(void);
+/* Reads the notes of the loaded objects, and the option protect. Returns false if we have come with
+ * a library into a program that keeps glibc's heap, and so must not start a second. */
+bool protections_choose(void);
+
+/* Call if the program's malloc proves to end in ours, before any compiled constructor. */
+void protections_note_serving(void);
+
+/* For those that cannot start. Says so. */
+void protections_give_up(unsigned protections, const char *cause);
 
 /* Warns, once for each protection, if a module needs one that was not chosen. */
 void protections_add_module(unsigned needed);

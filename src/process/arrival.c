@@ -8,6 +8,7 @@
 #include "os/process.h"
 #include "os/ranges.h"
 #include "process/exclusion.h"
+#include "runtime/thread_stacks.h"
 #include "world/remembered.h"
 #include "world/signal_stack.h"
 #include "world/threads.h"
@@ -62,6 +63,7 @@ void thread_arrives(size_t stack_bytes)
     standing = COUNTED;
     atomic_fetch_add(&program_threads, 1);
     threads_add_caller(stack_bytes);
+    thread_stacks_add_mine(stack_bytes);
     if (sys_gettid() != process_id())
         remember_own_stack(stack_bytes);
     if (!has_exit_key)
@@ -87,6 +89,7 @@ void thread_leaves(void)
     bool counted = standing == COUNTED;
     standing = LEAVING;
     signal_stack_give_up();
+    thread_stacks_remove_mine();
     threads_note_leaving();
     bool last = counted && atomic_fetch_sub(&program_threads, 1) == 1;
     EXCLUDE(last ? EXCLUDE_THREADS : EXCLUDE_NOTHING);

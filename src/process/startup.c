@@ -46,11 +46,10 @@ void startup_slow(void)
         errno = saved_errno;
         return;
     }
-    if (!configure_with_environment()) {
+    if (!configure_with_environment() || !protections_choose()) {
         role = ROLE_EXCLUDED;
     } else {
         sandbox_init();
-        protections_choose();
         layout_init();
         bounds_choose(); /* while it can still tell whether the code was built with tags */
         tags_choose();

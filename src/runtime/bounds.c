@@ -6,10 +6,12 @@
 #include "os/mte.h"
 #include "os/protections.h"
 #include "runtime/class_stacks.h"
+#include "runtime/frames.h"
 #include "runtime/globals.h"
 #include "runtime/mte_fences.h"
 #include "runtime/red_zones.h"
 #include "runtime/stack_chunks.h"
+#include "runtime/thread_stacks.h"
 
 #ifdef __aarch64__
 enum { COMPILER_COUNTS_ON_MTE = true };
@@ -51,14 +53,14 @@ void bounds_choose(void)
         if (!obstacle)
             fences = &mte_fences;
         else if (compiled_for_mte)
-            report("code built with --protect=bounds runs without it: %s", obstacle);
+            protections_give_up(PROTECT(bounds), obstacle);
         else
             report("mte=1 ignored: %s", obstacle);
-        if (obstacle && compiled_for_mte)
-            protections_in_force &= ~PROTECT(bounds);
     }
-    if (protects(bounds))
+    if (protects(bounds)) {
         class_stacks_start();
+        thread_stacks_start();
+    }
     if (protects(bounds) && !fences) {
         fences = &red_zone_fences;
         classes.gap_bytes = RED_ZONE_BYTES;
@@ -67,20 +69,27 @@ void bounds_choose(void)
         fault_explainer = explain_fault;
 }
 
-static NOINLINE size_t room_outside_spans(uintptr_t address, size_t size, bool write)
+static NOINLINE size_t room_outside_spans(struct access access)
 {
-    struct access access = {address, size, write};
-    if (address - large_zone.start < large_zone.capacity)
+    if (access.address - large_zone.start < large_zone.capacity)
         return red_zones_room_in_large(access);
-    const struct chunk *chunk = chunk_around(address);
-    return chunk ? chunk_room(chunk, access) : globals_room(access);
+    const struct chunk *chunk = chunk_around(access.address);
+    size_t room = chunk ? chunk_room(chunk, access) : globals_room(access);
+    if (room == UNGUARDED)
+        frames_check_other_stacks(access);
+    return room;
 }
 
-size_t bounds_check(uintptr_t address, size_t size, bool write)
+size_t bounds_check(uintptr_t tagged, size_t size, bool write)
 {
+    /* First, since a fiber's stack may lie within a block or a global. */
+    size_t room;
+    if (frames_may_hold(tagged) && frames_room((struct access){tagged, size, write}, &room))
+        return room;
     if (mte_is_on())
         return UNGUARDED;
-    if (address - unit_table.zone_start < load_acquire(&span_zone.top))
-        return red_zones_room_in_span((struct access){address, size, write});
-    return room_outside_spans(address, size, write);
+    struct access access = {untagged(tagged), size, write};
+    if (access.address - unit_table.zone_start < load_acquire(&span_zone.top))
+        return red_zones_room_in_span(access);
+    return room_outside_spans(access);
 }

@@ -9,7 +9,7 @@
 void bounds_choose(void);
 
 /* Reports an access that leaves its object. Returns the bytes from its address to the object's end,
- * or SIZE_MAX if it is in no object with red zones. */
-size_t bounds_check(uintptr_t address, size_t size, bool write);
+ * or SIZE_MAX if it is in no object with red zones. With a size, that may also mean "enough". */
+size_t bounds_check(uintptr_t tagged, size_t size, bool write);
 
 #endif

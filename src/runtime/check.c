@@ -13,7 +13,7 @@ __attribute__((used)) void check_range(const void *start, size_t size, bool writ
 {
     uintptr_t address = (uintptr_t)start;
     if (protects(bounds))
-        bounds_check(untagged(address), size, write);
+        bounds_check(address, size, write);
     if (size && unlikely(tag_is_stale(address))) /* a block is freed whole */
         tags_report((struct access){address, size, write});
 }
@@ -27,7 +27,7 @@ static void check_transfer(const void *start, size_t size, bool write)
 
 static size_t check_room(const void *start)
 {
-    return protects(bounds) ? bounds_check(untagged((uintptr_t)start), 0, false) : SIZE_MAX;
+    return protects(bounds) ? bounds_check((uintptr_t)start, 0, false) : SIZE_MAX;
 }
 
 EXPORT struct call_checks markus_rt_call_checks = {

@@ -25,8 +25,7 @@ struct stack_set {
     uint32_t suspensions;
 };
 
-static struct stack_set no_stacks;
-EXPORT THREAD_LOCAL struct stack_tops *markus_rt_stacks = &no_stacks.shown;
+EXPORT THREAD_LOCAL struct stack_tops *markus_rt_stack_tops;
 
 /* Guarded by the masked lock. */
 static struct stack_set *ring, *spares;
@@ -35,12 +34,12 @@ static bool has_exit_key;
 
 static struct stack_set *my_set(void)
 {
-    return (struct stack_set *)markus_rt_stacks;
+    return (struct stack_set *)markus_rt_stack_tops;
 }
 
 bool class_stacks_in_use(void)
 {
-    return my_set() != &no_stacks;
+    return my_set();
 }
 
 static uint32_t generation_in(uint64_t state)
@@ -65,9 +64,9 @@ static void empty(struct stack_set *set)
 static void give_up_my_set(void)
 {
     struct stack_set *set = my_set();
-    if (set == &no_stacks)
+    if (!set)
         return;
-    markus_rt_stacks = &no_stacks.shown;
+    markus_rt_stack_tops = NULL;
     atomic_signal_fence(memory_order_seq_cst);
     store_relaxed(&set->state, next_generation(load_relaxed(&set->state)));
     empty(set);
@@ -93,7 +92,7 @@ void class_stacks_start(void)
 /* The kernel compares for us, since the memory may be unmapped. Nobody is woken or moved. */
 static bool witness_is_gone(const uint32_t *witness, uint32_t value)
 {
-    long result = sys(futex, witness, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &no_stacks, value);
+    long result = sys(futex, witness, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &exit_key, value);
     return result == -EAGAIN || result == -EFAULT;
 }
 
@@ -137,7 +136,7 @@ static COLD void attach_slow(void)
             spares = set->next_spare;
         else if (!(set = take_from_the_dead()))
             set = new_set();
-        markus_rt_stacks = &set->shown;
+        markus_rt_stack_tops = &set->shown;
     }
     class_stacks_start();
     masked_lock_release(signal_mask);
@@ -187,10 +186,10 @@ EXPORT void *markus_rt_stack_borrow(struct stack_loan **newest, struct stack_loa
         stack_class_for(max_size(size, align_up(size + !size, alignment) + slack));
     if (size_class == STACK_CLASSES)
         report_bug(NULL, NULL, "stack overflow: a local variable of %zu bytes", size);
-    if (!(markus_rt_stacks->tops[size_class] & STACK_MOST_ROOM))
+    if (!markus_rt_stack_tops || !(markus_rt_stack_tops->tops[size_class] & STACK_MOST_ROOM))
         markus_rt_stack_grow(size_class, 1);
 
-    struct stack_tops *stacks = markus_rt_stacks;
+    struct stack_tops *stacks = markus_rt_stack_tops;
     uint64_t top = stacks->tops[size_class], capacity = stack_class_capacity(size_class);
     stacks->tops[size_class] = top + ((capacity + stacks->gap_bytes) << STACK_ROOM_BITS) - 1;
     *loan = (struct stack_loan){*newest, &stacks->tops[size_class], top};
@@ -208,7 +207,7 @@ EXPORT void markus_rt_stack_repay(struct stack_loan **newest, uintptr_t stack_po
 static void suspend(struct stack_set *set, uint32_t *witness)
 {
     const uint32_t golden_ratio = 0x9e3779b1;
-    markus_rt_stacks = &no_stacks.shown;
+    markus_rt_stack_tops = NULL;
     *witness = ((uint32_t)(uintptr_t)set + ++set->suspensions) * golden_ratio | 1;
     store_relaxed(&set->witness, witness);
     store_release(&set->state, load_relaxed(&set->state) | *witness);
@@ -217,11 +216,13 @@ static void suspend(struct stack_set *set, uint32_t *witness)
 EXPORT void markus_rt_stack_save(struct stack_bookmark *bookmark, enum stack_crossing crossing)
 {
     struct stack_set *set = crossing == CROSSING_SWAPCONTEXT ? my_set() : attach();
-    memcpy(bookmark->tops, set->shown.tops, sizeof bookmark->tops);
     bookmark->stacks = set;
-    bookmark->generation = generation_in(load_relaxed(&set->state));
     bookmark->crossing = crossing;
-    if (crossing == CROSSING_SWAPCONTEXT && set != &no_stacks)
+    if (!set)
+        return;
+    memcpy(bookmark->tops, set->shown.tops, sizeof bookmark->tops);
+    bookmark->generation = generation_in(load_relaxed(&set->state));
+    if (crossing == CROSSING_SWAPCONTEXT)
         suspend(set, &bookmark->witness);
 }
 
@@ -231,14 +232,16 @@ static NOINLINE void resume(struct stack_set *set, const struct stack_bookmark *
      * came by longjmp may go on later. */
     if (bookmark->crossing != CROSSING_SETJMP)
         give_up_my_set();
+    if (!set)
+        return;
     uint64_t state = load_relaxed(&set->state);
     do {
         if (generation_in(state) != bookmark->generation)
             report_fatal("a context resumed after its stack was overwritten: "
-                         "build programs that copy stacks with --no-stack");
+                         "build programs that copy stacks without --class-stacks");
     } while ((uint32_t)state &&
              !atomic_compare_exchange_weak(&set->state, &state, state - (uint32_t)state));
-    markus_rt_stacks = &set->shown;
+    markus_rt_stack_tops = &set->shown;
 }
 
 EXPORT void markus_rt_stack_restore(const struct stack_bookmark *bookmark)
@@ -246,6 +249,6 @@ EXPORT void markus_rt_stack_restore(const struct stack_bookmark *bookmark)
     struct stack_set *set = bookmark->stacks;
     if (set != my_set())
         resume(set, bookmark);
-    if (set != &no_stacks)
+    if (set)
         memcpy(set->shown.tops, bookmark->tops, sizeof bookmark->tops);
 }

@@ -1,5 +1,6 @@
 #include "runtime/globals.h"
 
+#include "os/protections.h"
 #include "runtime/masked_lock.h"
 
 enum { FIRST_CAPACITY = 1024 };
@@ -123,12 +124,9 @@ static struct entry *make_room(size_t length)
     return sorted;
 }
 
-EXPORT void markus_rt_add_globals(const struct global_group *group)
+static void insert(const struct global_group *group)
 {
-    if (group->unpainted)
-        paint(group);
     uintptr_t start = (uintptr_t)group->start, end = start + group->bytes;
-    uint64_t signal_mask = begin_change();
     size_t length = load_relaxed(&count);
     struct entry *sorted = make_room(length);
     size_t index = search(sorted, length, start);
@@ -138,19 +136,34 @@ EXPORT void markus_rt_add_globals(const struct global_group *group)
     store_release(&count, length + 1);
     store_relaxed(&lowest, min_size(load_relaxed(&lowest), start));
     store_relaxed(&highest, max_size(load_relaxed(&highest), end));
+}
+
+EXPORT void markus_rt_add_globals(const struct global_group *first, const struct global_group *end)
+{
+    if (!protects(bounds))
+        return;
+    uint64_t signal_mask = begin_change();
+    for (const struct global_group *group = first; group < end; group++) {
+        if (group->unpainted)
+            paint(group);
+        insert(group);
+    }
     end_change(signal_mask);
 }
 
-EXPORT void markus_rt_remove_globals(const struct global_group *group)
+EXPORT void markus_rt_remove_globals(const struct global_group *first,
+                                     const struct global_group *end)
 {
+    if (!protects(bounds))
+        return;
     uint64_t signal_mask = begin_change();
-    size_t length = load_relaxed(&count);
     struct entry *sorted = load_relaxed(&entries);
-    size_t index = search(sorted, length, (uintptr_t)group->start);
-    if (index < length && load_relaxed(&sorted[index].group) == group) {
-        for (size_t i = index + 1; i < length; i++)
-            copy_entry(&sorted[i - 1], &sorted[i]);
-        store_release(&count, length - 1);
+    size_t kept = 0;
+    for (size_t i = 0; i < load_relaxed(&count); i++) {
+        const struct global_group *group = load_relaxed(&sorted[i].group);
+        if (group < first || group >= end)
+            copy_entry(&sorted[kept++], &sorted[i]);
     }
+    store_release(&count, kept);
     end_change(signal_mask);
 }

@@ -23,10 +23,8 @@ struct tags_fast tags_fast;
 void tags_choose(void)
 {
     const char *obstacle = protects(tags) ? aliases_start() : NULL;
-    if (!obstacle)
-        return;
-    protections_in_force &= ~PROTECT(tags);
-    report("code built with --protect=tags runs without it: %s", obstacle);
+    if (obstacle)
+        protections_give_up(PROTECT(tags), obstacle);
 }
 
 /* A bit for each tag that the shadow holds. */

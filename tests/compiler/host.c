@@ -1,12 +1,10 @@
-/* Opens the library that is named, and frees a block that it allocates. */
+/* host LIBRARY EXCESS [deep]: opens the library, and calls its function `work`. */
 #include <dlfcn.h>
 #include <stdlib.h>
 
 int main(int argc, char **argv)
 {
-    void *library = argc == 2 ? dlopen(argv[1], RTLD_NOW) : NULL;
-    void *(*allocate)(size_t) = library ? (void *(*)(size_t))dlsym(library, "from_shared") : NULL;
-    if (!allocate)
-        return 1;
-    free(allocate(100));
+    void *library = argc > 2 ? dlopen(argv[1], RTLD_NOW | (argc > 3 ? RTLD_DEEPBIND : 0)) : NULL;
+    int (*work)(int) = library ? (int (*)(int))dlsym(library, "work") : NULL;
+    return work ? work(argv[2][0] - '0') : 1;
 }

@@ -96,7 +96,7 @@ static void set_checked(const struct option_info *option, const char *flag, int 
         option_describe(option, expected, sizeof expected);
         fail("bad value '%s' for %.*s: expected %s", given, flag_length, flag, expected);
     }
-    if (!is_output_path(option) && strchr(value, ','))
+    if (!is_output_path(option) && option != &option_table[OPT_protect] && strchr(value, ','))
         fail("bad value '%s' for %.*s: it cannot contain a comma; separate names with colons",
              given, flag_length, flag);
     flags_export(option->name, value);

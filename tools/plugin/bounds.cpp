@@ -76,7 +76,7 @@ bool staysInside(const Place &place, uint64_t bytes, const DataLayout &layout)
     return end <= *size;
 }
 
-// Of the ordinary stack or thread-local storage, which have no red zones to find.
+// Of a safe local or thread-local storage, which have no red zones to find.
 bool isUnguarded(const Value *address, const Locals &unsafeLocals)
 {
     const Value *object = getUnderlyingObject(address);
@@ -256,10 +256,23 @@ Value *probe(IRBuilderBase &builder, const BoundsCheck &check, int64_t offset)
         offset ? builder.CreateLShr(bits, offset * CHAR_BIT) : bits, builder.getInt8Ty()));
 }
 
-void emit(const BoundsCheck &check)
+// Returns the place for code that runs only if the address may be in a frame.
+Instruction *ifNearStack(Instruction *next, Value *address)
+{
+    IRBuilder<> builder(next);
+    Value *height =
+        builder.CreateSub(builder.CreatePtrToInt(address, builder.getInt64Ty()),
+                          builder.CreatePtrToInt(builder.CreateStackSave(), builder.getInt64Ty()));
+    return SplitBlockAndInsertIfThen(
+        builder.CreateICmpULT(height, builder.getInt64(FRAMES_REACH_BYTES)), next, false);
+}
+
+void emit(const BoundsCheck &check, bool framesOnly)
 {
     Instruction *access = check.anchor.instruction;
     Instruction *next = check.afterLoad ? access->getNextNode() : access;
+    if (framesOnly)
+        next = ifNearStack(next, check.anchor.address);
     IRBuilder<> builder(next);
     MDNode *rarely = MDBuilder(builder.getContext()).createUnlikelyBranchWeights();
     BasicBlock *slow = nullptr;
@@ -294,13 +307,14 @@ bool usesRedZones(const Module &module, const Settings &settings)
 BoundsPlan planBounds(Module &module, ModuleAnalysisManager &analyses, const Settings &settings)
 {
     BoundsPlan plan;
-    if (settings.classStacks)
+    if (settings.locals != LocalsAre::unguarded)
         plan.unsafeLocals = findUnsafeLocals(module, analyses);
-    if (!usesRedZones(module, settings))
+    if (usesRedZones(module, settings))
+        plan.globals = findUnsafeGlobals(module);
+    else if (!guardsFrames(settings))
         return plan;
-    plan.globals = findUnsafeGlobals(module);
     for (Function &function : module)
-        if (isInstrumented(function) && !isResolver(function))
+        if (isChecked(function) && !isResolver(function))
             Planner planner(function, plan);
     return plan;
 }
@@ -308,8 +322,10 @@ BoundsPlan planBounds(Module &module, ModuleAnalysisManager &analyses, const Set
 void instrumentBounds(Module &module, const BoundsPlan &plan, const Settings &settings)
 {
     for (const BoundsCheck &check : plan.checks)
-        emit(check);
-    if (settings.classStacks)
+        emit(check, !usesRedZones(module, settings));
+    if (settings.locals == LocalsAre::guardedInFrames)
+        guardInFrames(module, plan.unsafeLocals);
+    if (settings.locals == LocalsAre::onClassStacks)
         moveToClassStacks(module, plan.unsafeLocals);
     addRedZones(module, plan.globals);
 }

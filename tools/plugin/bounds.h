@@ -6,11 +6,10 @@
 #include "common.h"
 
 #include "accesses.h"
+#include "locals.h"
 
 namespace markus
 {
-
-using Locals = llvm::SmallPtrSet<const llvm::Value *, 32>;
 
 // Bytes near the address of `anchor`, read before it, that show whether any of several accesses
 // touches a red zone. With no probes, the runtime is always asked.
@@ -38,8 +37,16 @@ void instrumentBounds(llvm::Module &, const BoundsPlan &, const Settings &);
 // On AArch64 the processor checks, unless tags has the say over pointers.
 bool usesRedZones(const llvm::Module &, const Settings &);
 
+// Frames have red zones in either case.
+inline bool guardsFrames(const Settings &settings)
+{
+    return settings.has(PROTECT(bounds)) && settings.locals == LocalsAre::guardedInFrames;
+}
+
+// bounds_frames.cpp
+void guardInFrames(llvm::Module &, const Locals &);
+
 // bounds_stacks.cpp
-Locals findUnsafeLocals(llvm::Module &, llvm::ModuleAnalysisManager &);
 void moveToClassStacks(llvm::Module &, const Locals &);
 
 // bounds_globals.cpp

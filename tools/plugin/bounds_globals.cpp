@@ -72,7 +72,7 @@ Constant *addPrivateConstant(Module &module, Constant *value, const Twine &name)
 }
 
 // Returns its struct global_group.
-Constant *makeGroup(Module &module, ArrayRef<GlobalVariable *> globals, Kind kind)
+GlobalVariable *makeGroup(Module &module, ArrayRef<GlobalVariable *> globals, Kind kind)
 {
     LLVMContext &context = module.getContext();
     const DataLayout &layout = module.getDataLayout();
@@ -106,23 +106,30 @@ Constant *makeGroup(Module &module, ArrayRef<GlobalVariable *> globals, Kind kin
 
     IRBuilder<> builder(context);
     Constant *table = ConstantDataArray::get(context, extents);
-    return addPrivateConstant(
-        module,
-        ConstantStruct::getAnon({group, builder.getInt64(end), builder.getInt64(globals.size()),
-                                 builder.getInt64(kind == zeroed),
-                                 addPrivateConstant(module, table, "markus.extents")}),
-        "markus.group");
+    Constant *description = ConstantStruct::getAnon(
+        {group, builder.getInt64(end), builder.getInt64(globals.size()),
+         builder.getInt64(kind == zeroed), addPrivateConstant(module, table, "markus.extents")});
+    auto *entry = new GlobalVariable(module, description->getType(), false,
+                                     GlobalValue::PrivateLinkage, description, "markus.group");
+    entry->setSection(GLOBAL_GROUPS_SECTION);
+    entry->setAlignment(Align(alignof(global_group)));
+    return entry;
 }
 
-Function *callForEach(Module &module, StringRef name, ArrayRef<Constant *> groups)
+// The linker keeps one such function, which passes on the groups of all the files.
+Function *callWithGroups(Module &module, StringRef name)
 {
     Function *caller = createSanitizerCtor(module, ("markus." + name).str());
     caller->addFnAttr(Attribute::DisableSanitizerInstrumentation);
+    caller->setComdat(module.getOrInsertComdat(caller->getName()));
     IRBuilder<> builder(caller->getEntryBlock().getTerminator());
-    FunctionCallee callee = module.getOrInsertFunction((runtimePrefix + name).str(),
-                                                       builder.getVoidTy(), builder.getPtrTy());
-    for (Constant *group : groups)
-        builder.CreateCall(callee, {group});
+    auto edge = [&](StringRef which) {
+        auto *symbol = cast<GlobalVariable>(
+            module.getOrInsertGlobal((which + GLOBAL_GROUPS_SECTION).str(), builder.getInt8Ty()));
+        symbol->setVisibility(GlobalValue::HiddenVisibility);
+        return symbol;
+    };
+    callRuntime(builder, name, builder.getVoidTy(), {edge("__start_"), edge("__stop_")});
     return caller;
 }
 
@@ -144,14 +151,17 @@ void addRedZones(Module &module, ArrayRef<GlobalVariable *> globals)
     std::array<std::vector<GlobalVariable *>, kinds> sorted;
     for (GlobalVariable *global : globals)
         sorted[kindOf(*global)].push_back(global);
-    SmallVector<Constant *> groups;
+    SmallVector<GlobalValue *> groups;
     for (auto [kind, members] : enumerate(sorted))
         if (!members.empty())
             groups.push_back(makeGroup(module, members, static_cast<Kind>(kind)));
     if (groups.empty())
         return;
-    appendToGlobalCtors(module, callForEach(module, "add_globals", groups), priority);
-    appendToGlobalDtors(module, callForEach(module, "remove_globals", groups), priority);
+    appendToUsed(module, groups);
+    Function *add = callWithGroups(module, "add_globals");
+    Function *remove = callWithGroups(module, "remove_globals");
+    appendToGlobalCtors(module, add, priority, add);
+    appendToGlobalDtors(module, remove, priority, remove);
 }
 
 } // namespace markus

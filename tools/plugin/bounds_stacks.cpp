@@ -3,9 +3,7 @@
 
 #include "format/bounds_format.h"
 
-#include <llvm/Analysis/StackSafetyAnalysis.h>
 #include <llvm/IR/DIBuilder.h>
-#include <llvm/IR/DebugInfo.h>
 #include <llvm/Transforms/Utils/Local.h>
 
 #include <map>
@@ -16,54 +14,6 @@ namespace markus
 {
 namespace
 {
-
-// The frame of a coroutine that has yet to be split is not on any stack.
-bool hasMovableFrame(const Function &function)
-{
-    return isInstrumented(function) && !isResolver(function) && !function.isPresplitCoroutine();
-}
-
-bool isMovable(const AllocaInst &local)
-{
-    return !local.isSwiftError() && !local.isUsedWithInAlloca() &&
-           !local.getAllocatedType()->isScalableTy();
-}
-
-// The caller lays out an argument that is passed by value, so only a copy can be guarded.
-MemCpyInst *copyToLocal(Argument &argument)
-{
-    Function &function = *argument.getParent();
-    IRBuilder<> builder(&function.getEntryBlock(), function.getEntryBlock().begin());
-    AllocaInst *copy = builder.CreateAlloca(argument.getParamByValType());
-    copy->setAlignment(std::max(copy->getAlign(), argument.getParamAlign().valueOrOne()));
-    argument.replaceAllUsesWith(copy);
-    return cast<MemCpyInst>(
-        builder.CreateMemCpy(copy, copy->getAlign(), &argument, argument.getParamAlign(),
-                             function.getDataLayout().getTypeAllocSize(copy->getAllocatedType())));
-}
-
-std::optional<stack_crossing> crossingOf(const CallBase &call)
-{
-    const Function *callee = call.getCalledFunction();
-    StringRef name = callee ? callee->getName() : "";
-    if (name == "swapcontext")
-        return CROSSING_SWAPCONTEXT;
-    if (name == "getcontext")
-        return CROSSING_GETCONTEXT;
-    // The child of vfork or clone may borrow our stacks, and leave by exec.
-    if (call.hasFnAttr(Attribute::ReturnsTwice) || name == "clone" ||
-        call.getIntrinsicID() == Intrinsic::eh_sjlj_setjmp)
-        return CROSSING_SETJMP;
-    return std::nullopt;
-}
-
-// The call that `exit` returns straight after, if it can do without the frame.
-CallInst *tailCallBefore(Instruction &exit)
-{
-    auto *call = dyn_cast_or_null<CallInst>(exit.getPrevNonDebugInstruction());
-    bool isTail = call && isa<ReturnInst>(exit) && call->isTailCall() && !crossingOf(*call);
-    return isTail && (call->isMustTailCall() || !call->hasByValArgument()) ? call : nullptr;
-}
 
 class Frame
 {
@@ -89,7 +39,7 @@ class Frame
             // Whoever inlines or merges this later must know that it touches the tops.
             function.removeFnAttr(Attribute::Memory);
             std::vector<Instruction *> exits = findExits();
-            Instruction *start = gatherFixedLocals();
+            Instruction *start = gatherFixedLocals(function, variable);
             if (!stacks.empty())
                 takeSlots(start);
             if (!variable.empty())
@@ -131,26 +81,6 @@ class Frame
             stacks[index].locals.push_back(&local);
         else
             variable.push_back(&local);
-    }
-
-    // Calls need a place if the function has one.
-    void moveTo(Instruction *before)
-    {
-        builder.SetInsertPoint(before);
-        if (DISubprogram *scope = function.getSubprogram(); scope && !before->getDebugLoc())
-            builder.SetCurrentDebugLocation(DILocation::get(builder.getContext(), 0, 0, scope));
-    }
-
-    CallInst *callRuntime(StringRef name, Type *result, ArrayRef<Value *> arguments)
-    {
-        SmallVector<Type *> types;
-        for (const Value *argument : arguments)
-            types.push_back(argument->getType());
-        FunctionCallee callee = module.getOrInsertFunction((runtimePrefix + name).str(),
-                                                           FunctionType::get(result, types, false));
-        CallInst *call = builder.CreateCall(callee, arguments);
-        call->setDoesNotThrow();
-        return call;
     }
 
     AllocaInst *addLocal(uint64_t bytes)
@@ -221,25 +151,6 @@ class Frame
         return exits;
     }
 
-    // Locals stay fixed only while they are in the first block. Returns what follows them.
-    Instruction *gatherFixedLocals()
-    {
-        BasicBlock &entry = function.getEntryBlock();
-        Instruction *start = nullptr;
-        for (Instruction &instruction : make_early_inc_range(entry)) {
-            auto *local = dyn_cast<AllocaInst>(&instruction);
-            if (local && local->isStaticAlloca() && !is_contained(variable, local)) {
-                if (start)
-                    local->moveBefore(start);
-            } else if (!start) {
-                // Of our own, since the others may be replaced.
-                start = new BitCastInst(builder.getInt8(0), builder.getInt8Ty(), "",
-                                        instruction.getIterator());
-            }
-        }
-        return start;
-    }
-
     void replace(AllocaInst *local, Value *address)
     {
         // Unoptimised code keeps no value in one place for long, so the debugger is told of a copy.
@@ -249,36 +160,34 @@ class Frame
             DIBuilder debugInfo(module);
             replaceDbgDeclare(local, copy, debugInfo, DIExpression::DerefBefore, 0);
         }
-        at::deleteAssignmentMarkers(local);
-        for (User *user : make_early_inc_range(local->users()))
-            if (isa<LifetimeIntrinsic>(user))
-                cast<Instruction>(user)->eraseFromParent();
-        local->replaceAllUsesWith(address);
-        address->takeName(local);
-        local->eraseFromParent();
+        replaceLocal(local, address);
     }
 
     void takeSlots(Instruction *start)
     {
         LLVMContext &context = builder.getContext();
         BasicBlock *retry = start->getParent()->splitBasicBlock(start, "take_slots");
-        moveTo(start);
+        moveTo(builder, start);
         Value *tops = markOwn(builder.CreateLoad(
             builder.getPtrTy(), builder.CreateThreadLocalAddress(
-                                    runtimeThreadLocal(module, "stacks", builder.getPtrTy()))));
+                                    runtimeThreadLocal(module, "stack_tops", builder.getPtrTy()))));
+        auto growIf = [&](Value *lacking, unsigned index) {
+            Instruction *grown = SplitBlockAndInsertIfThen(
+                lacking, start, false, MDBuilder(context).createUnlikelyBranchWeights());
+            grown->setSuccessor(0, retry);
+            moveTo(builder, grown);
+            callRuntime(builder, "stack_grow", builder.getVoidTy(),
+                        {builder.getInt32(index), builder.getInt32(stacks[index].locals.size())});
+            moveTo(builder, start);
+        };
+        growIf(builder.CreateIsNull(tops), stacks.begin()->first);
         for (auto &[index, stack] : stacks) {
             stack.topPlace = field(tops, offsetof(stack_tops, tops) + index * sizeof(uint64_t));
             stack.top = loadWord(stack.topPlace);
             Value *room = builder.CreateTrunc(stack.top, builder.getIntNTy(STACK_ROOM_BITS));
-            Value *isFull =
-                builder.CreateICmpULT(room, builder.getIntN(STACK_ROOM_BITS, stack.locals.size()));
-            Instruction *grown = SplitBlockAndInsertIfThen(
-                isFull, start, false, MDBuilder(context).createUnlikelyBranchWeights());
-            grown->setSuccessor(0, retry);
-            moveTo(grown);
-            callRuntime("stack_grow", builder.getVoidTy(),
-                        {builder.getInt32(index), builder.getInt32(stack.locals.size())});
-            moveTo(start);
+            growIf(
+                builder.CreateICmpULT(room, builder.getIntN(STACK_ROOM_BITS, stack.locals.size())),
+                index);
         }
         for (auto &[index, stack] : stacks)
             place(stack, stack_class_capacity(index), tops);
@@ -318,35 +227,32 @@ class Frame
     void borrowSlots(Instruction *start)
     {
         newestLoan = addLocal(sizeof(void *));
-        moveTo(start);
+        moveTo(builder, start);
         markOwn(builder.CreateStore(Constant::getNullValue(builder.getPtrTy()), newestLoan));
         for (AllocaInst *local : variable) {
-            moveTo(local);
-            Value *size = builder.CreateMul(
-                builder.CreateZExtOrTrunc(local->getArraySize(), builder.getInt64Ty()),
-                builder.getInt64(
-                    module.getDataLayout().getTypeAllocSize(local->getAllocatedType())));
+            moveTo(builder, local);
+            Value *size = emitSizeOf(builder, *local);
             AllocaInst *loan =
                 builder.CreateAlloca(ArrayType::get(builder.getInt8Ty(), sizeof(stack_loan)));
             loan->setAlignment(Align(alignof(stack_loan)));
             Value *alignment = builder.getInt64(local->getAlign().value());
-            replace(local, callRuntime("stack_borrow", builder.getPtrTy(),
+            replace(local, callRuntime(builder, "stack_borrow", builder.getPtrTy(),
                                        {newestLoan, loan, size, alignment}));
         }
         for (CallBase *end : scopeEnds) {
-            moveTo(end);
+            moveTo(builder, end);
             repay(builder.CreatePtrToInt(end->getArgOperand(0), builder.getInt64Ty()));
         }
     }
 
     void repay(Value *stackPointer)
     {
-        callRuntime("stack_repay", builder.getVoidTy(), {newestLoan, stackPointer});
+        callRuntime(builder, "stack_repay", builder.getVoidTy(), {newestLoan, stackPointer});
     }
 
     void giveBack(Instruction *exit)
     {
-        moveTo(exit);
+        moveTo(builder, exit);
         if (newestLoan)
             repay(builder.getInt64(UINT64_MAX));
         for (auto &[index, stack] : stacks)
@@ -356,8 +262,8 @@ class Frame
     void bookmark(CallBase &call)
     {
         AllocaInst *saved = addLocal(sizeof(stack_bookmark) + sizeof(void *));
-        moveTo(&call);
-        callRuntime("stack_save", builder.getVoidTy(),
+        moveTo(builder, &call);
+        callRuntime(builder, "stack_save", builder.getVoidTy(),
                     {saved, builder.getInt32(*crossingOf(call))});
         auto copyLoan = [&](Value *from, Value *to) {
             Value *loan = markOwn(builder.CreateLoad(builder.getPtrTy(), from, true));
@@ -366,46 +272,14 @@ class Frame
         if (newestLoan)
             copyLoan(newestLoan, field(saved, sizeof(stack_bookmark)));
 
-        auto *invoke = dyn_cast<InvokeInst>(&call);
-        moveTo(invoke
-                   ? &*SplitEdge(call.getParent(), invoke->getNormalDest())->getFirstInsertionPt()
-                   : call.getNextNode());
-        callRuntime("stack_restore", builder.getVoidTy(), {saved});
+        moveTo(builder, placeAfter(call));
+        callRuntime(builder, "stack_restore", builder.getVoidTy(), {saved});
         if (newestLoan)
             copyLoan(field(saved, sizeof(stack_bookmark)), newestLoan);
     }
 };
 
 } // namespace
-
-Locals findUnsafeLocals(Module &module, ModuleAnalysisManager &analyses)
-{
-    SmallVector<MemCpyInst *> copies;
-    for (Function &function : module)
-        for (Argument &argument : function.args())
-            if (hasMovableFrame(function) && argument.hasByValAttr())
-                copies.push_back(copyToLocal(argument));
-    analyses.invalidate(module, PreservedAnalyses::none());
-
-    const StackSafetyGlobalInfo &safety = analyses.getResult<StackSafetyGlobalAnalysis>(module);
-    Locals unsafeLocals;
-    for (Function &function : make_filter_range(module, hasMovableFrame))
-        for (Instruction &instruction : instructions(function))
-            if (auto *local = dyn_cast<AllocaInst>(&instruction))
-                if (isMovable(*local) && !safety.isSafe(*local))
-                    unsafeLocals.insert(local);
-
-    for (MemCpyInst *copy : copies) {
-        auto *local = cast<AllocaInst>(copy->getRawDest());
-        if (unsafeLocals.contains(local))
-            continue;
-        local->replaceAllUsesWith(copy->getRawSource());
-        copy->eraseFromParent();
-        local->eraseFromParent();
-    }
-    analyses.invalidate(module, PreservedAnalyses::none());
-    return unsafeLocals;
-}
 
 void moveToClassStacks(Module &module, const Locals &unsafeLocals)
 {

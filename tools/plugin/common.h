@@ -4,14 +4,18 @@
 
 #include "llvm_headers.h"
 
+#include "exemptions.h"
 #include "format/protections.h"
 
 namespace markus
 {
 
+// Where bounds keeps the locals that it cannot prove safe.
+enum class LocalsAre { guardedInFrames, onClassStacks, unguarded };
+
 struct Settings {
     unsigned protections; // of PROTECT(name)
-    bool classStacks;     // false with --no-stack
+    LocalsAre locals;
 
     bool has(unsigned any) const
     {
@@ -28,9 +32,6 @@ inline bool isInstrumented(const llvm::Function &function)
     return !function.isDeclarationForLinker() && !function.hasFnAttribute(llvm::Attribute::Naked) &&
            !function.hasFnAttribute(llvm::Attribute::DisableSanitizerInstrumentation);
 }
-
-// The attribute of a function that the source marks no_sanitize("address").
-inline constexpr llvm::StringLiteral uncheckedAttribute = "markus-unchecked";
 
 // Whether tags and bounds apply to it. Pools report nothing, so they need no such exemption.
 inline bool isChecked(const llvm::Function &function)
@@ -65,6 +66,20 @@ inline llvm::FunctionCallee runtimeFunction(llvm::Module &module, const llvm::Tw
     llvm::FunctionCallee callee = module.getOrInsertFunction((runtimePrefix + name).str(), type);
     llvm::cast<llvm::Function>(callee.getCallee())->addFnAttr(llvm::Attribute::NonLazyBind);
     return callee;
+}
+
+inline llvm::CallInst *callRuntime(llvm::IRBuilderBase &builder, llvm::StringRef name,
+                                   llvm::Type *result, llvm::ArrayRef<llvm::Value *> arguments)
+{
+    llvm::SmallVector<llvm::Type *> types;
+    for (const llvm::Value *argument : arguments)
+        types.push_back(argument->getType());
+    llvm::CallInst *call =
+        builder.CreateCall(runtimeFunction(*builder.GetInsertBlock()->getModule(), name,
+                                           llvm::FunctionType::get(result, types, false)),
+                           arguments);
+    call->setDoesNotThrow();
+    return call;
 }
 
 // Declares markus_rt_NAME, an initial-exec thread-local variable.

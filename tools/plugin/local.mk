@@ -3,7 +3,7 @@
 
 plugin_objects = %D%/plugin.o %D%/pools.o
 plugin_objects += %D%/accesses.o %D%/library_calls.o
-plugin_objects += %D%/bounds.o %D%/bounds_globals.o %D%/bounds_stacks.o
+plugin_objects += %D%/bounds.o %D%/bounds_frames.o %D%/bounds_globals.o %D%/bounds_stacks.o %D%/locals.o
 plugin_objects += %D%/lifetimes.o %D%/tag_plan.o %D%/tags.o
 
 if WITH_LLVM
@@ -29,6 +29,14 @@ markus-plugin.so: $(plugin_objects)
 	$(AM_V_GEN)$(LLVM_BINDIR)/clang++ -shared $(LDFLAGS) $(plugin_objects) -o $@
 
 -include $(plugin_objects:.o=.d)
+
+if WITH_CLANG_HEADERS
+plugin_DATA += markus-frontend.so
+CLEANFILES += markus-frontend.so
+
+markus-frontend.so: %D%/frontend.cpp %D%/exemptions.h $(LLVM_BINDIR)/clang++
+	$(AM_V_GEN)$(plugin_compile) -shared $(LDFLAGS) $(srcdir)/%D%/frontend.cpp -o $@
+endif
 
 # The command acts as the driver under these names.
 driver_names = markus-cc markus-c++

@@ -25,7 +25,11 @@ cl::bits<protection> protectOption("markus-protect", cl::CommaSeparated,
 #undef PROTECTION
                                    }));
 
-cl::opt<bool> noStackOption("markus-no-stack", cl::desc("Leave locals on the ordinary stack"));
+cl::opt<LocalsAre> localsOption(
+    cl::desc("What bounds does with locals, if not guard them in their frames"),
+    cl::values(clEnumValN(LocalsAre::onClassStacks, "markus-class-stacks",
+                          "Move them to a stack for their size"),
+               clEnumValN(LocalsAre::unguarded, "markus-no-stack", "Leave them unguarded")));
 
 // A protection's work on a module: before the optimiser, and after it. Either may be null.
 struct Stage {
@@ -34,11 +38,45 @@ struct Stage {
     void (*instrument)(Module &, ModuleAnalysisManager &, const Settings &);
 };
 
+// Returns whether an entry of llvm.global.annotations is one of frontend.cpp's.
+bool applyExemption(const Constant &entry)
+{
+    StringRef text;
+    if (!getConstantStringInfo(entry.getOperand(1), text) || text != uncheckedAttribute)
+        return false;
+    Value *subject = entry.getOperand(0)->stripPointerCastsAndAliases();
+    if (auto *function = dyn_cast<Function>(subject))
+        function->addFnAttr(uncheckedAttribute);
+    if (auto *global = dyn_cast<GlobalVariable>(subject))
+        global->setNoSanitizeMetadata();
+    return true;
+}
+
+// An annotation would keep its function from being dropped or changed, so ours go at once.
+void takeExemptions(Module &module, const Settings &)
+{
+    GlobalVariable *all = module.getGlobalVariable("llvm.global.annotations");
+    if (!all || !all->hasInitializer())
+        return;
+    SmallVector<Constant *> others;
+    for (Value *entry : all->getInitializer()->operand_values())
+        if (!applyExemption(*cast<Constant>(entry)))
+            others.push_back(cast<Constant>(entry));
+    if (!others.empty()) {
+        auto *type = ArrayType::get(others[0]->getType(), others.size());
+        auto *rest = new GlobalVariable(module, type, false, all->getLinkage(),
+                                        ConstantArray::get(type, others));
+        rest->setSection(all->getSection());
+        rest->takeName(all);
+    }
+    all->eraseFromParent();
+}
+
 // Keeps the optimiser from inventing loads, which a check would take for the program's.
 void forbidSpeculation(Module &module, const Settings &)
 {
     for (Function &function : module)
-        if (!function.isDeclaration() &&
+        if (!function.isDeclaration() && !function.hasFnAttribute(uncheckedAttribute) &&
             !function.hasFnAttribute(Attribute::DisableSanitizerInstrumentation))
             function.addFnAttr(Attribute::SanitizeAddress);
 }
@@ -53,12 +91,14 @@ void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settin
     if (bounds)
         instrumentBounds(module, *bounds, settings);
     analyses.invalidate(module, PreservedAnalyses::none());
-    if (settings.has(PROTECT(tags)) || usesRedZones(module, settings))
+    if (settings.has(PROTECT(tags)) || usesRedZones(module, settings) || guardsFrames(settings))
         checkLibraryCalls(module);
 }
 
 // Pools come last, so that they see the calls that the others add.
 const Stage stages[] = {
+    {ALL_PROTECTIONS, takeExemptions, nullptr},
+
     {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, checkAccesses},
 
     {PROTECT(pools), keepCallsApart, trackContexts},
@@ -115,7 +155,7 @@ struct ProtectPass : PassInfoMixin<ProtectPass> {
 
     PreservedAnalyses run(Module &module, ModuleAnalysisManager &analyses) const
     {
-        const Settings settings = {protectOption.getBits(), !noStackOption};
+        const Settings settings = {protectOption.getBits(), localsOption};
         if (!settings.protections || isFinished(module))
             return PreservedAnalyses::all();
         if (!isSupported(Triple(module.getTargetTriple()))) {

@@ -329,7 +329,7 @@ std::vector<TagPlan> planTagChecks(Module &module)
     ArrivalsByCallee arrivals;
     std::vector<TagPlan> plans;
     for (Function *function : reverse(functions)) {
-        if (!isInstrumented(*function))
+        if (!isChecked(*function))
             continue;
         TagPlan plan = Planner(*function, barriers, arrivals).plan();
         if (!plan.checks.empty())

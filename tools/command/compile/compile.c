@@ -15,7 +15,6 @@
 #include "response_file.h"
 #include "support.h"
 
-#define PLUGIN_NAME "markus-plugin.so"
 #define PLUGIN_FLAG "-fplugin-arg-markus-"
 
 enum { MOST_RECURSION = 7 };
@@ -24,7 +23,7 @@ struct invocation {
     struct words passed; /* for clang */
     const char *protect, *recursion, *library;
     const char **awaited; /* one of those, whose value is the next word */
-    bool no_stack;
+    const char *locals;   /* the flag that says where they go, or NULL */
     bool never_links;
     bool value_follows, only_inputs_follow;
     bool has_response_file;
@@ -45,7 +44,8 @@ static void print_help(void)
          "                  (default: $MARKUS_PROTECT, or else all of them)\n"
          "  --recursion=N   with pools, a context remembers its last N recursive calls\n"
          "                  (0 to 7; default: 2)\n"
-         "  --no-stack      with bounds, leave local variables on the ordinary stack\n"
+         "  --class-stacks  with bounds, move local variables to a stack for their size\n"
+         "  --no-stack      with bounds, leave local variables unguarded\n"
          "  --library=FILE  link with this libmarkus\n\n"
          "Protections:");
     for (size_t i = 0; i < PROTECTION_COUNT; i++)
@@ -79,7 +79,8 @@ static const char *from_environment(const char *name)
 static unsigned chosen_protections(const char *list)
 {
     list = list ? list : from_environment("MARKUS_PROTECT");
-    struct protections_read read = protections_parse(list ? list : "all");
+    list = list ? list : "all";
+    struct protections_read read = protections_parse(list, strlen(list));
     char all[PROTECTIONS_TEXT_BYTES];
     protections_text(ALL_PROTECTIONS, all);
     if (read.unknown)
@@ -146,8 +147,8 @@ static bool inspect(struct invocation *invocation, const char *word)
                takes_value(invocation, word, "--recursion", &invocation->recursion) ||
                takes_value(invocation, word, "--library", &invocation->library)) {
         return true;
-    } else if (strcmp(word, "--no-stack") == 0) {
-        invocation->no_stack = true;
+    } else if (IS_ONE_OF(word, "--class-stacks", "--no-stack")) {
+        invocation->locals = word;
     } else if (strcmp(word, "--help") == 0) {
         print_help();
         finish(0);
@@ -221,12 +222,12 @@ static bool will_link(const char *clang, const struct invocation *invocation)
     return links;
 }
 
-static char *find_plugin(void)
+static char *find_plugin(const char *name)
 {
     if (!*LLVM_BINDIR)
         fail("this markus was built without its compiler; install clang-19 and llvm-19-dev, and "
              "configure it again");
-    char *plugin = library_find_companion(PLUGIN_NAME, "markus/" PLUGIN_NAME);
+    char *plugin = library_find_companion(name, text_format("markus/%s", name));
     if (access(plugin, R_OK) != 0)
         fail("cannot use the compiler plugin %s: %s; Debian has it in markus-cc", plugin,
              strerror(errno));
@@ -261,18 +262,20 @@ static void add_plugin(struct words *command, const struct invocation *invocatio
     char names[PROTECTIONS_TEXT_BYTES];
     unsigned protections = chosen_protections(invocation->protect);
     protections_text(protections, names);
-    char *plugin = find_plugin();
+    char *plugin = find_plugin("markus-plugin.so");
     words_add(command, "--start-no-unused-arguments");
     words_add(command, text_format("-fplugin=%s", plugin));
     words_add(command, text_format("-fpass-plugin=%s", plugin));
+    if (WITH_CLANG_HEADERS)
+        words_add(command, text_format("-fplugin=%s", find_plugin("markus-frontend.so")));
     add_plugin_option(command, text_format("-markus-protect=%s", names));
     if (invocation->recursion) {
         long calls = number_or_fail(invocation->recursion, MOST_RECURSION,
                                     "a number from 0 to 7, as --recursion needs");
         add_plugin_option(command, text_format("-markus-recursion=%ld", calls));
     }
-    if (invocation->no_stack)
-        add_plugin_option(command, "-markus-no-stack");
+    if (invocation->locals)
+        add_plugin_option(command, text_format("-markus%s", invocation->locals + 1));
     add_macros(command, protections);
     /* ccache sets the second for the compiler that it runs. Through -Xclang, the header comes after
      * a precompiled one. */
