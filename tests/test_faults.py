@@ -41,6 +41,7 @@ IN_CORRECT_PROGRAMS = sorted(USED - EXEMPT - IN_REPORTS - IN_BACKGROUND_REPORTS)
 
 # Calls that the model does not lead to, or not in every run.
 IN_OTHER_CASES = {
+    "membarrier": "growth/scratch/beside_trims_and_forks",
     "prlimit64": "compat/many_large",
     "rt_sigpending": "stops/blocked/one_signal_serves_for_a_whole_wait",
     "sched_getparam": "stops/manners/markers_started_by_a_batch_thread",

@@ -37,6 +37,7 @@ def build_for_races(folder, *edits):
     rooms = ("src/format/", "src/base/", "src/os/", "src/heap/")
     wanted = (*rooms, "src/audit/cycle", SCALAR)
     parts = [name for name in library_sources() if name.startswith(wanted)]
+    parts.remove("src/os/sanitizer.c")  # It runs before ThreadSanitizer has started.
     return build_with_parts(folder, "unit/threads.c", parts, DEBUG, *edits, sanitize="thread")
 
 

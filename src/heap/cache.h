@@ -19,7 +19,8 @@ struct cache {
     size_t wanted_byte; /* the last of the latest request */
     _Atomic bool shut, refilling, active;
     unsigned refilled_bin;
-    unsigned visits_at_rest; /* guarded by LOCK_CACHES */
+    unsigned visits_at_rest;   /* guarded by LOCK_CACHES */
+    uint64_t audits_when_shut; /* likewise */
     size_t unreported_allocated;
     size_t prefetched_bytes; /* slots up to this size are fetched when they are loaded */
     struct cache *next;      /* in a ring, guarded by LOCK_CACHES */

@@ -4,16 +4,20 @@
 #include "base/sys.h"
 #include "heap/cache.h"
 #include "heap/pool.h"
+#include "os/sandbox.h"
 #include "os/work.h"
 
-/* A thread's clock stands still only while it is off the processors, and leaving one is a barrier.
- */
-static bool is_off_processor(pid_t thread)
+#include <linux/membarrier.h>
+
+/* Has every thread of the process pass a memory barrier. False if the kernel may not be asked. */
+static bool fence_all_threads(void)
 {
-    clockid_t clock = sys_thread_clock(thread);
-    struct timespec first = {0}, second = {0};
-    return !sys(clock_gettime, clock, &first) && !sys(clock_gettime, clock, &second) &&
-           first.tv_sec == second.tv_sec && first.tv_nsec == second.tv_nsec;
+    if (!sandbox_allows(EXTRA_BARRIER))
+        return false;
+    long error = sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    if (error == -EPERM && !sys(membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED))
+        error = sys(membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    return !error;
 }
 
 /* All but the slots that were last loaded, one of which the thread may be taking. */
@@ -31,12 +35,16 @@ static size_t purge_around_bin(struct cache *cache, unsigned bin)
 /* ThreadSanitizer knows no barrier of this kind. Locks: LOCK_CACHES. */
 __attribute__((no_sanitize("thread"))) static bool shut(struct cache *cache, unsigned spared[2])
 {
-    store_relaxed(&cache->shut, true);
+    if (!atomic_exchange(&cache->shut, true))
+        cache->audits_when_shut = stat_get(audits);
     *(volatile size_t *)&cache->fast_limit = 0;
     atomic_thread_fence(memory_order_seq_cst);
-    if (!is_off_processor(cache->thread) || load_acquire(&cache->refilling))
+    if (stat_get(audits) == cache->audits_when_shut && !fence_all_threads())
+        return false;
+    if (load_acquire(&cache->refilling))
         return false;
     size_t wanted = *(volatile size_t *)&cache->wanted_byte;
+    fence_all_threads(); /* AArch64 may show an announcement before the stores that preceded it */
     spared[0] = wanted < SMALL_MAX_BYTES ? classes.of_last_byte[wanted >> GRANULE_SHIFT] : 0;
     spared[1] = cache->refilled_bin;
     return true;
