@@ -5,7 +5,7 @@ import pytest
 from catalog import MODES, case
 from model_runs import CONCURRENT, INLINE, YOUNG, model_command, run_model, tallies
 from support import BUILD, run
-from variants import Edit, Wrap, build_variant, native
+from variants import NO_COUNT_OF_TURNS, STILL_CLOCKS, Edit, Wrap, build_variant, native
 
 QUICK, LONG = 8000, 30000
 REUSED = "a freed block that is pointed to from"
@@ -169,6 +169,7 @@ PLANTED = {
             "store_relaxed(candidates, 0); slots &= span_slots_in(span, group, SLOT_QUARANTINED);",
         ),
     ),
+    "a clock that stands still is believed": (INLINE, REUSED, STILL_CLOCKS, NO_COUNT_OF_TURNS),
     "large blocks never released": (
         INLINE,
         "did not come back",
@@ -185,6 +186,13 @@ def test_planted_fault_is_caught(fault):
     operations = QUICK if "come back" in complaint else 100 * QUICK
     result = run_model(mode, settings={"operations": operations}, library=build_variant(*edits))
     assert result.status == 1 and complaint in result.stderr, str(result)
+
+
+@native
+@pytest.mark.parametrize("mode", [INLINE, CONCURRENT], ids=str)
+def test_clocks_that_stand_still_lose_no_pointer(mode):
+    result = run_model(mode, settings={"operations": QUICK}, library=build_variant(STILL_CLOCKS))
+    assert tallies(result)["waits"] > 0 and result.total("bytes_released") > 0
 
 
 FORGETFUL = {

@@ -6,7 +6,7 @@ import pytest
 
 from catalog import MODES, case, cases, require_markers, selection
 from support import LINK_MARKUS, compile_program, run
-from variants import Edit, Wrap, build_variant, native
+from variants import NO_COUNT_OF_TURNS, STILL_CLOCKS, Edit, Wrap, build_variant, native
 
 HELD = cases("stops/held.c")
 NEED_MARKERS = ("markers_", "room_is_kept")
@@ -63,6 +63,11 @@ PLANTED = {
         "by_a_thread_that_wakes_during_the_scan",
         Wrap("world/stop.h", "const char *stop_verify(const struct stop *stop)", "return 0;"),
     ),
+    "a clock that stands still is believed": (
+        "by_a_thread_that_wakes_during_the_scan",
+        STILL_CLOCKS,
+        NO_COUNT_OF_TURNS,
+    ),
 }
 
 
@@ -75,6 +80,23 @@ def test_planted_fault_is_caught(fault):
     argv = [compile_program(held.source, *LINK_MARKUS), name, "2000"]
     result = run(argv, held.options, library=build_variant(*edits))
     assert result.status == 1 and REUSED in result.stderr, str(result)
+
+
+@native
+@pytest.mark.parametrize("name", ["in_each_kind_of_wait", "by_a_thread_that_wakes_during_the_scan"])
+@pytest.mark.parametrize("counted", [True, False])
+def test_held_while_clocks_stand_still(name, counted):
+    uncounted = Wrap(NO_COUNT_OF_TURNS.header, NO_COUNT_OF_TURNS.declaration, "return 0;")
+    library = build_variant(STILL_CLOCKS, *([] if counted else [uncounted]))
+    case(f"stops/held/{name}").run(library=library).check()
+
+
+@native
+def test_fault_on_a_thread_s_own_stack_is_caught():
+    faulting = case("stops/held/thread_that_wakes_and_faults_keeps_its_stack")
+    argv = [compile_program(faulting.source, *LINK_MARKUS), faulting.name, "2000"]
+    library = build_variant(Edit("src/os/faults.c", "SA_ONSTACK", "0"))
+    assert "own stack" in run(argv, faulting.options, library=library).stderr
 
 
 @native

@@ -125,6 +125,27 @@ fetch_mozilla_firefox() {
     export MARKUS_TEST_MOZILLA=$program
 }
 
+# Unpacks Debian 13's libc6 in the build folder, from the archive that this machine already uses.
+# apt works on lists of its own, so the system's are left as they are. Without it, tests skip.
+fetch_newer_glibc() (
+    local home=$build/newer-glibc archive
+    [[ ! -d $home ]] && has_apt || return 0
+    # shellcheck disable=SC2016 # apt expands this.
+    archive=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [[ $archive ]] || return 0
+    say "fetching Debian 13's glibc into $home"
+    mkdir -p "$build"
+    scratch=$(mktemp -d "$build/apt-XXXXXX")
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" && mkdir -p lists/partial
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $archive trixie main" >sources.list
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$scratch/sources.list" -o Dir::Etc::SourceParts=-
+        -o "Dir::State::Lists=$scratch/lists" -o "Dir::Cache=$scratch" -o Dir::State::Status=/dev/null
+        -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+    { "${apt[@]}" update && "${apt[@]}" download libc6 && dpkg-deb -x libc6_*.deb unpacked &&
+        mv unpacked "$home"; } >&2 || say "that failed; the tests on that glibc will be skipped"
+)
+
 # Makes the given targets. The lock lets `tools/dev run a | tools/dev run b` share one build.
 build_markus() (
     mkdir -p "$build"

@@ -7,6 +7,9 @@
 #define TOLERATED_BYTES (16 * MIB)
 enum { TOLERATED_SHARE = 16 };
 
+/* And so much of what was still live when they went to sleep: else that would double the heap. */
+#define TOLERATED_GROWTH_BYTES (1 * MIB)
+
 /* A thread is served by the first roll made since it last ran. Any later one is safe too. */
 enum { MOST_ROLLS = 8 };
 
@@ -14,12 +17,14 @@ static struct roll {
     uint64_t stop;
     range_set blocks;
 } rolls[MOST_ROLLS]; /* oldest first */
-static size_t roll_count, waiting_bytes;
+static size_t roll_count, waiting_bytes, first_waiting_bytes;
 
 enum curiosity elders_curiosity(size_t chosen_bytes)
 {
-    size_t tolerated = max_size(TOLERATED_BYTES, usage_live_bytes() / TOLERATED_SHARE);
-    if (waiting_bytes > tolerated)
+    size_t share = usage_live_bytes() / TOLERATED_SHARE,
+           tolerated = max_size(TOLERATED_BYTES, share);
+    if (waiting_bytes >
+        min_size(tolerated, first_waiting_bytes + max_size(TOLERATED_GROWTH_BYTES, share)))
         return CURIOUS_OF_OLD;
     return chosen_bytes > tolerated ? CURIOUS_OF_NEW : CURIOUS_OF_NONE;
 }
@@ -62,5 +67,7 @@ bool elders_strike(const struct stop *stop, bool young)
     /* Each roll includes those before it, whose blocks have not been released. */
     size_t struck = roll_count ? quarantine_strike_within(&rolls[roll_count - 1].blocks) : 0;
     waiting_bytes = struck + (young && roll_count ? waiting_bytes : 0);
+    if (roll_count && rolls[roll_count - 1].stop == stop->number)
+        first_waiting_bytes = waiting_bytes;
     return true;
 }

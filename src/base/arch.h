@@ -66,6 +66,11 @@ struct system_call {
 enum call_stage { CALL_NONE, CALL_RETURNED, CALL_RESTARTING };
 enum call_stage arch_context_call(const ucontext_t *context, struct system_call *call);
 
+/* If that call was made by glibc's __syscall_cancel_arch, returns that function, and fills in the
+ * call's number if it can. The call must lie in glibc's code, which is given. */
+void *arch_context_cancellable(const ucontext_t *context, struct system_call *call,
+                               uintptr_t code_start, size_t code_bytes);
+
 /* Has the context go on after that call, with this result. */
 void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result);
 

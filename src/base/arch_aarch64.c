@@ -44,6 +44,23 @@ enum call_stage arch_context_call(const ucontext_t *context, struct system_call 
     return call->ip % (4 * KIB) && next[-1] == supervisor_call ? CALL_RETURNED : CALL_NONE;
 }
 
+void *arch_context_cancellable(const ucontext_t *context, struct system_call *call,
+                               uintptr_t code_start, size_t code_bytes)
+{
+    enum { MOST_FUNCTION_BYTES = 64, OPERATION_BITS = 6, BRANCH_WITH_LINK = 0x25 };
+    static const uint32_t ending[] = {0xaa0703e5, 0xd4000001,
+                                      0xd65f03c0}; /* mov x5, x7; svc; ret */
+    uintptr_t caller = context->uc_mcontext.regs[30] - sizeof(uint32_t);
+    if (memcmp((const uint32_t *)call->ip - 2, ending, sizeof ending) != 0 ||
+        caller - code_start >= code_bytes)
+        return NULL;
+    uint32_t branch = *(const uint32_t *)caller;
+    uintptr_t entry =
+        caller + (intptr_t)((int32_t)(branch << OPERATION_BITS) >> OPERATION_BITS) * sizeof branch;
+    bool direct = branch >> (32 - OPERATION_BITS) == BRANCH_WITH_LINK;
+    return direct && call->ip - entry < MOST_FUNCTION_BYTES ? (void *)entry : NULL;
+}
+
 void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result)
 {
     context->uc_mcontext.pc = call->ip;

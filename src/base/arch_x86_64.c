@@ -50,6 +50,18 @@ static long number_copied_before(const uint8_t *code, const greg_t *saved)
     return other_prefix || source == LOST ? -1 : (int)saved[source];
 }
 
+/* "mov rax, [rsp + offset]" or "[rbp + offset]", as in glibc for a thread that cannot be cancelled.
+ */
+static long number_fetched_before(const uint8_t *code, const greg_t *saved)
+{
+    int base = !memcmp(code - 5, "\x48\x8b\x44\x24", 4) ? REG_RSP
+               : !memcmp(code - 4, "\x48\x8b\x45", 3)   ? REG_RBP
+                                                        : -1;
+    enum { MOST_FRAME_BYTES = 256 };
+    uintptr_t place = base < 0 ? 0 : (uintptr_t)saved[base] + (int8_t)code[-1];
+    return place - (uintptr_t)saved[REG_RSP] < MOST_FRAME_BYTES ? *(const long *)place : -1;
+}
+
 /* The result has overwritten the number, but nearly all code loads that just before the call. */
 static long number_loaded_before(uintptr_t call, const greg_t *saved)
 {
@@ -72,7 +84,7 @@ static long number_loaded_before(uintptr_t call, const greg_t *saved)
               (code[-MOVE_BYTES - 1] & PREFIX_MASK) != PREFIX) ||
              !memcmp(code - LOOKED_AT_BYTES, "\x48\xc7\xc0", 3)) /* or to rax */
         number = operand;
-    else
+    else if ((number = number_fetched_before(code, saved)) < 0)
         number = number_copied_before(code, saved);
     arch_restore_keys(rights);
     return number;
@@ -97,6 +109,39 @@ enum call_stage arch_context_call(const ucontext_t *context, struct system_call 
         return CALL_NONE;
     call->number = saved[REG_RAX];
     return CALL_RESTARTING;
+}
+
+enum { CALL_BYTES = 5, MOST_FUNCTION_BYTES = 512 };
+
+/* The function that a direct call, which returns to `after`, has entered, if that holds `inside`.
+ */
+static uintptr_t entered_from(uintptr_t after, uintptr_t inside, uintptr_t code_start,
+                              size_t code_bytes)
+{
+    enum { CALL_RELATIVE = 0xe8 };
+    int32_t distance;
+    if (after - CALL_BYTES - code_start >= code_bytes - CALL_BYTES ||
+        *(const uint8_t *)(after - CALL_BYTES) != CALL_RELATIVE)
+        return 0;
+    memcpy(&distance, (const void *)(after - sizeof distance), sizeof distance);
+    return inside - (after + distance) < MOST_FUNCTION_BYTES ? after + distance : 0;
+}
+
+/* The function keeps no copy of the number. Its caller has it as the seventh argument, which lies
+ * just above that caller's return address. */
+void *arch_context_cancellable(const ucontext_t *context, struct system_call *call,
+                               uintptr_t code_start, size_t code_bytes)
+{
+    enum { FIRST_SAVED_WORD = 3, MOST_FRAME_WORDS = 16 };
+    static const char ending[] =
+        "\x4c\x89\x5c\x24\x08\x0f\x05\xc3"; /* mov [rsp + 8], r11; syscall; ret */
+    if (memcmp((const char *)call->ip + 1 - strlen(ending), ending, strlen(ending)) != 0)
+        return NULL;
+    const uintptr_t *stack = (const uintptr_t *)arch_context_sp(context);
+    for (size_t i = FIRST_SAVED_WORD + 1; call->number < 0 && i < MOST_FRAME_WORDS; i += 2)
+        if (entered_from(stack[i], stack[0], code_start, code_bytes))
+            call->number = (long)stack[i + 1];
+    return (void *)entered_from(stack[0], call->ip, code_start, code_bytes);
 }
 
 void arch_context_end_call(ucontext_t *context, const struct system_call *call, long result)

@@ -13,6 +13,7 @@
 #include "os/protections.h"
 #include "os/sanitizer.h"
 #include "process/startup.h"
+#include "world/cancellable.h"
 
 #include <errno.h>
 
@@ -21,6 +22,7 @@ __attribute__((constructor(101))) static void construct(void)
     int saved_errno = errno;
     next_look_up_all();
     if (startup_unless_excluded()) {
+        cancellable_init();
         fork_install_handlers();
         bool reached = malloc_reaches_us();
         if (reached && !free_is_ours())

@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #ifdef __x86_64__
@@ -45,6 +46,8 @@ static const struct trial {
     {EXTRA_LIMITS, SYS_prlimit64, {0, VARIES, 0, VARIES}, false},
     {EXTRA_AFFINITY, SYS_sched_getaffinity, {VARIES, VARIES, VARIES}, false},
     {EXTRA_SIGNAL_STACK, SYS_sigaltstack, {VARIES, VARIES}, false},
+    {EXTRA_TIMEOUTS, SYS_getsockopt, {VARIES, SOL_SOCKET, SO_RCVTIMEO, VARIES}, false},
+    {EXTRA_TIMEOUTS, SYS_ioctl, {VARIES, TCGETS, VARIES}, true},
     {EXTRA_RESTART, SYS_restart_syscall, {0}, false},
     {EXTRA_BARRIER, SYS_membarrier, {MEMBARRIER_CMD_PRIVATE_EXPEDITED, VARIES}, false},
     {EXTRA_BARRIER, SYS_membarrier, {MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, VARIES}, false},

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "os/mte.h"
 #include "os/process.h"
+#include "os/sandbox.h"
 
 #include <setjmp.h>
 
@@ -19,6 +20,7 @@ static THREAD_LOCAL struct attempt *volatile current;
 
 static _Atomic uint32_t borrowed;
 static THREAD_LOCAL volatile unsigned taking_part;
+THREAD_LOCAL bool faults_has_alternate_stack;
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
@@ -39,7 +41,10 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
 bool faults_borrow(void)
 {
-    struct kernel_action ours = {.handler = on_fault, .flags = SA_SIGINFO | SA_NODEFER};
+    /* A thread that wakes and faults may be on a stack with no room, as goroutines are. */
+    bool on_stack = !faults_has_alternate_stack || sandbox_allows(EXTRA_SIGNAL_STACK);
+    struct kernel_action ours = {.handler = on_fault,
+                                 .flags = SA_SIGINFO | SA_NODEFER | (on_stack ? SA_ONSTACK : 0)};
     arch_complete_action(&ours);
     for (size_t i = 0; i < COUNT(fault_signals); i++) {
         if (sys_signal_action(fault_signals[i], &ours, &program_actions[i]) == 0)
@@ -70,12 +75,17 @@ struct fault_rights faults_enter(void)
 {
     uint64_t mask = sys_signal_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS));
     taking_part++;
-    return (struct fault_rights){mask, arch_open_keys()};
+    struct fault_rights rights = {mask, arch_open_keys(), {0}};
+    if (sandbox_allows(EXTRA_SIGNAL_STACK))
+        sys(sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &rights.alternate);
+    return rights;
 }
 
 void faults_leave(struct fault_rights rights)
 {
     taking_part--;
+    if (rights.alternate.ss_size)
+        sys(sigaltstack, &rights.alternate, NULL);
     arch_restore_keys(rights.keys);
     sys_signal_mask(SIG_SETMASK, rights.signal_mask);
 }

@@ -1,23 +1,33 @@
 #include "world/blocked.h"
 
 #include "base/sys.h"
+#include "os/process.h"
 #include "os/sandbox.h"
 #include "os/unseen.h"
 #include "world/discovery.h"
 #include "world/gate.h"
 #include "world/interruption.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+/* A thread that is left alone wastes the audit if it has only just gone to sleep, or if it wakes.
+ * For so many stops, one such audit makes us expect more. After two, any call is worth a signal.
+ * A /proc that has failed is not tried again for as long. */
+enum { RECENT_STOPS = 16, HARRIED_STOPS = 64 };
 
-/* A thread that has just gone to sleep spoils the audit. So many times in a row are too many. */
-enum { MOST_WAKES_UNSEEN = 2, MOST_WAKES_IN_CALL = 3 };
+static struct waste {
+    uint64_t expected_until, harried_until;
+} by_sleepers, by_wakers;
 
-/* For so many stops, one such thread makes us expect others, and /proc is not tried again. */
-enum { RECENT_STOPS = 16 };
-
-static uint64_t stop_number, expect_wakers_until, blind_until;
+static uint64_t stop_number, blind_until;
 static enum curiosity curiosity, last_curiosity;
+
+static void note_waste(struct waste *waste)
+{
+    if (waste->expected_until == stop_number + RECENT_STOPS)
+        return;
+    if (stop_number < waste->expected_until)
+        waste->harried_until = stop_number + HARRIED_STOPS;
+    waste->expected_until = stop_number + RECENT_STOPS;
+}
 
 /* 0 if it cannot be read. */
 static uint64_t processor_time(pid_t id)
@@ -44,7 +54,7 @@ static bool clocks_are_exact(void)
     return clocks == EXACT;
 }
 
-bool blocked_is_unmoved(const struct thread *thread)
+static bool is_unmoved(const struct thread *thread)
 {
     return thread->watch.clock_ns && processor_time(thread->id) == thread->watch.clock_ns;
 }
@@ -58,52 +68,75 @@ bool blocked_may_have_changed(const struct thread *thread)
 static void note_running(struct watch *watch)
 {
     watch->seen = SEEN_RUNNING;
-    watch->wakes = 0;
     store_relaxed(&watch->restless, true);
+}
+
+/* A thread that has not taken our signal has not been back in the program since it was sent. */
+static bool has_second_witness(const struct thread *thread)
+{
+    return thread->watch.turns ||
+           ((load_relaxed(&thread->state) & THREAD_REQUESTED) && !atomic_load(&thread->unqueued));
+}
+
+void blocked_note_request(struct thread *thread)
+{
+    struct watch *watch = &thread->watch;
+    store_release(&watch->in_call, watch->seen == SEEN_IN_CALL && is_unmoved(thread));
+    if (!watch->turns) /* the signal vouches only for what follows it */
+        watch->since = stop_number;
 }
 
 static void read_clock(struct thread *thread)
 {
     struct watch *watch = &thread->watch;
     uint64_t clock = clocks_are_exact() ? processor_time(thread->id) : 0;
-    if (clock && clock == watch->clock_ns && watch->seen != SEEN_RUNNING) {
-        watch->wakes = watch->since == stop_number ? watch->wakes : 0;
+    if (clock && clock == watch->clock_ns && watch->seen != SEEN_RUNNING &&
+        has_second_witness(thread))
         return;
-    }
     if (clock && clock < watch->clock_ns) /* the id has gone to a new thread, which owes nothing */
         atomic_fetch_and(&thread->state, THREAD_HELD | THREAD_WAITING | THREAD_PARKED);
-    watch->wakes += watch->since != stop_number;
     watch->clock_ns = clock;
     watch->since = stop_number;
     watch->since_ns = now_ns();
     watch->seen = SEEN_STILL;
+    watch->channel = CHANNEL_NONE;
+    watch->turns = 0;
     store_relaxed(&watch->in_call, false);
-    if (!blocked_is_unmoved(thread))
+    if (!is_unmoved(thread))
         note_running(watch);
+    if (!clock || thread->id == process_id()) /* any other has a clock only while it lives */
+        thread_check_on(thread);
 }
 
-/* The file holds "running", or the call's number, its arguments if it is one, and sp and ip. */
+/* The count comes first: if the thread is blocked after that, it cannot run without raising it. */
+static void take_witness(struct thread *thread)
+{
+    struct watch *watch = &thread->watch;
+    uint64_t turns = witness_turns(thread->id);
+    watch->channel = witness_channel(thread->id);
+    bool blocked = watch->seen == SEEN_IN_CALL
+                       ? witness_call(thread->id, &(struct system_call){0}) == SIGHT_BLOCKED
+                       : watch->channel != CHANNEL_NONE;
+    if (blocked && !watch->turns)
+        watch->turns = turns;
+    if (!turns && watch->seen != SEEN_IN_CALL && is_unmoved(thread))
+        blind_until = stop_number + RECENT_STOPS;
+}
+
 static void read_call(struct thread *thread)
 {
     struct watch *watch = &thread->watch;
-    char path[64], text[256], *at = text;
-    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", thread->id);
-    if (sys_read_file(path, text, sizeof text) <= 0 && blocked_is_unmoved(thread)) {
-        blind_until = stop_number + RECENT_STOPS;
-        return;
-    }
-    if (!text[0] || text[0] == 'r' || !blocked_is_unmoved(thread)) {
+    enum sight sight =
+        discovery_finds_emulator() ? SIGHT_HIDDEN : witness_call(thread->id, &watch->call);
+    if (sight == SIGHT_RUNNING || !is_unmoved(thread)) {
         note_running(watch);
         return;
     }
-    struct system_call *call = &watch->call;
-    *call = (struct system_call){.number = strtol(at, &at, 10)};
-    for (size_t i = 0; call->number >= 0 && i < COUNT(call->arguments); i++)
-        call->arguments[i] = (long)strtoul(at, &at, 16);
-    call->sp = strtoul(at, &at, 16);
-    call->ip = strtoul(at, &at, 16);
-    watch->seen = SEEN_IN_CALL;
-    thread->inert = !call->ip && discovery_finds_inert(thread->id);
+    if (sight == SIGHT_BLOCKED) {
+        watch->seen = SEEN_IN_CALL;
+        thread->inert = !watch->call.ip && discovery_finds_inert(thread->id);
+    }
+    take_witness(thread);
 }
 
 struct inquiry {
@@ -123,8 +156,6 @@ static bool is_doubtful(const struct thread *thread, const struct inquiry *inqui
 
 static void read_calls(void *inquiry)
 {
-    if (discovery_finds_emulator())
-        blind_until = UINT64_MAX;
     for_each_thread (thread)
         if (stop_number >= blind_until && is_doubtful(thread, inquiry))
             read_call(thread);
@@ -139,8 +170,6 @@ static void look(bool (*wanted)(const struct thread *), bool signalled)
         if (!wanted(thread))
             continue;
         read_clock(thread);
-        if (thread->watch.since == stop_number)
-            thread_check_on(thread);
         doubt |= is_doubtful(thread, &inquiry);
         if (signalled && thread->watch.seen == SEEN_IN_CALL)
             thread->watch.seen = SEEN_STILL;
@@ -153,6 +182,11 @@ static void look(bool (*wanted)(const struct thread *), bool signalled)
     errno = saved_errno;
 }
 
+static enum disturbance foresee(const struct watch *watch)
+{
+    return interruption_foresee(watch->seen == SEEN_IN_CALL ? &watch->call : NULL, watch->channel);
+}
+
 static bool is_worth_a_signal(const struct thread *thread)
 {
     const struct watch *watch = &thread->watch;
@@ -161,25 +195,28 @@ static bool is_worth_a_signal(const struct thread *thread)
         return true;
     if (state & THREAD_REQUESTED) /* and has not been able to take it */
         return atomic_load(&thread->unqueued) && watch->since == stop_number;
+    if (!watch->turns)
+        return true;
     if ((state & THREAD_WAITING) && thread->waits_in->kind == GATED_FINISHING)
         return watch->keeps_time && curiosity >= CURIOUS_OF_OLD;
+    if (curiosity == CURIOUS_OF_ALL)
+        return true;
 
     bool anew = watch->since == stop_number, restless = load_relaxed(&watch->restless);
     bool pressed = curiosity >= CURIOUS_OF_OLD && last_curiosity >= CURIOUS_OF_OLD;
-    bool expected = stop_number < expect_wakers_until;
-    if (curiosity == CURIOUS_OF_ALL)
+    if (stop_number < by_wakers.harried_until || (anew && stop_number < by_sleepers.harried_until))
         return true;
-    if (watch->seen == SEEN_STILL)
-        return restless || (anew && (pressed || watch->wakes >= MOST_WAKES_UNSEEN));
-    switch (interruption_foresee(&watch->call)) {
+    switch (foresee(watch)) {
     case DISTURBS_NOTHING:
+    case DISTURBS_WAIT:
         return true;
     case DISTURBS_SLEEP:
         return curiosity >= (anew ? CURIOUS_OF_NEW : CURIOUS_OF_OLD) ||
-               (anew && (restless || expected));
+               stop_number < by_wakers.expected_until ||
+               (anew && (restless || stop_number < by_sleepers.expected_until));
     default:
-        return anew && (pressed || watch->wakes >= MOST_WAKES_IN_CALL ||
-                        (restless && curiosity >= CURIOUS_OF_NEW));
+        return anew && (pressed ||
+                        (restless && (curiosity >= CURIOUS_OF_NEW || watch->seen == SEEN_STILL)));
     }
 }
 
@@ -201,13 +238,13 @@ void blocked_judge(bool (*wanted)(const struct thread *))
         spoilt |= thread->watch.left_alone && thread->watch.since == stop_number;
     }
     if (spoilt)
-        expect_wakers_until = stop_number + RECENT_STOPS;
+        note_waste(&by_sleepers);
 }
 
 static bool is_excused(const struct watch *watch, enum excuse excuse)
 {
     if (watch->seen == SEEN_IN_CALL)
-        return excuse >= EXCUSE_BLOCKED || interruption_foresee(&watch->call) != DISTURBS_NOTHING;
+        return excuse >= EXCUSE_BLOCKED || foresee(watch) != DISTURBS_NOTHING;
     return watch->seen == SEEN_STILL && excuse == EXCUSE_STILL;
 }
 
@@ -217,4 +254,43 @@ void blocked_excuse(bool (*wanted)(const struct thread *), enum excuse excuse)
     for_each_thread (thread)
         if (wanted(thread))
             thread->watch.left_alone = is_excused(&thread->watch, excuse);
+}
+
+struct verification {
+    bool (*wanted)(const struct thread *);
+    bool moved;
+};
+
+static bool has_not_run(const struct thread *thread)
+{
+    if (!is_unmoved(thread))
+        return false;
+    if (!thread->watch.turns)
+        return atomic_load(&thread->state) & (THREAD_REQUESTED | THREAD_PARKED);
+    return !sandbox_is_brokered() && witness_turns(thread->id) == thread->watch.turns;
+}
+
+static void verify_each(void *argument)
+{
+    struct verification *verification = argument;
+    for_each_thread (thread) {
+        if (!verification->wanted(thread) || has_not_run(thread))
+            continue;
+        thread->watch.clock_ns = 0; /* so that the next look starts afresh */
+        verification->moved = true;
+    }
+}
+
+bool blocked_verify(bool (*wanted)(const struct thread *), bool exposed)
+{
+    struct verification verification = {wanted, false};
+    int saved_errno = errno;
+    if (exposed)
+        unseen_run(verify_each, &verification);
+    else
+        verify_each(&verification);
+    errno = saved_errno;
+    if (verification.moved)
+        note_waste(&by_wakers);
+    return !verification.moved;
 }

@@ -1,8 +1,15 @@
 /* Threads that are blocked outside the gate: in an inline system call, inside glibc, or on a disk.
  *
- * A thread's processor clock stands still for exactly as long as it does not run. If that is so
- * from before a scan until after it, the thread was as good as stopped. Its registers are unknown,
- * but can point only to blocks that were allocated before it last ran: see audit/elders.h.
+ * If such a thread has not run from before a scan until after it, it was as good as stopped. Its
+ * registers are unknown, but can point only to blocks that were allocated before it last ran: see
+ * audit/elders.h.
+ *
+ * Its processor clock is the cheap way to tell that it has run. But the kernel takes time that a
+ * hypervisor has stolen off that clock, which can therefore stand still under a running thread.
+ *
+ *   Invariant: a thread is left alone only with a second witness: the kernel's count of its turns
+ * on a processor, or a signal of ours that it has yet to take.
+ *
  * Locks: LOCK_AUDIT and LOCK_REGISTRY. */
 #ifndef MARKUS_WORLD_BLOCKED_H
 #define MARKUS_WORLD_BLOCKED_H
@@ -34,7 +41,10 @@ void blocked_excuse(bool (*wanted)(const struct thread *), enum excuse excuse);
 /* Whether it has run since it was last looked at, and does not now: it may be in a new call. */
 bool blocked_may_have_changed(const struct thread *thread);
 
-/* Whether it has not run since it was last looked at. */
-bool blocked_is_unmoved(const struct thread *thread);
+/* Whether both witnesses say that none of those that were left alone has run. */
+bool blocked_verify(bool (*wanted)(const struct thread *), bool exposed);
+
+/* The thread is about to be signalled. */
+void blocked_note_request(struct thread *thread);
 
 #endif

@@ -2,13 +2,15 @@
 
 #include "base/sys.h"
 #include "os/sandbox.h"
+#include "world/cancellable.h"
 #include "world/gate.h"
 
-#include <gnu/libc-version.h>
 #include <linux/futex.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <termios.h>
 
 enum manner {
     UNLISTED,
@@ -97,6 +99,7 @@ struct remainder {
     struct thread *thread;
     struct system_call call;
     struct known_call known;
+    void *cancellable;
     uint64_t mask, waited_ns;
     size_t moved;
     bool restarts; /* the kernel still has its deadline */
@@ -119,23 +122,45 @@ static bool is_own_wait(const struct system_call *call)
     return call->ip - (uintptr_t)futex_wait < OWN_WAIT_BYTES;
 }
 
-enum disturbance interruption_foresee(const struct system_call *call)
+/* Only for a socket or a terminal: any other file's server may be slow to answer. */
+static bool reads_without_timeout(long fd)
 {
+    struct timeval timeout = {0};
+    struct termios terminal = {0};
+    if (!sandbox_allows(EXTRA_TIMEOUTS))
+        return false;
+    if (sys(getsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof timeout}) == 0)
+        return !timeout.tv_sec && !timeout.tv_usec;
+    return sys(ioctl, fd, TCGETS, &terminal) == 0 &&
+           ((terminal.c_lflag & ICANON) || (terminal.c_cc[VMIN] == 1 && !terminal.c_cc[VTIME]));
+}
+
+static bool is_untimed(const struct system_call *call, enum channel channel)
+{
+    if (call->number == SYS_futex)
+        return !call->arguments[3];
+    if (call->number == SYS_read && channel == CHANNEL_PEER)
+        return reads_without_timeout(call->arguments[0]);
+    return channel == CHANNEL_UNTIMED;
+}
+
+enum disturbance interruption_foresee(const struct system_call *call, enum channel channel)
+{
+    /* Whoever waits on a futex must expect to wake for no reason. */
+    if (!call)
+        return channel == CHANNEL_FUTEX || channel == CHANNEL_UNTIMED ? DISTURBS_WAIT
+                                                                      : DISTURBS_CALL;
     struct known_call known = look_up(call->number);
     long timeout = call->arguments[known.argument];
     if (call->number < 0 || known.manner == BRIEF || is_own_wait(call))
         return DISTURBS_NOTHING;
+    if (is_untimed(call, channel))
+        return DISTURBS_WAIT;
     bool exact = known.manner == SLEEPS ||
                  (known.manner == KEEPS_TIME && (!timeout || sandbox_expects(EXTRA_RESTART))) ||
                  (known.manner == COUNTS_MS && (int)timeout < 0) ||
                  (known.manner == COUNTS_TIME && !timeout);
     return exact ? DISTURBS_SLEEP : DISTURBS_CALL;
-}
-
-static long make(const struct system_call *call)
-{
-    const long *a = call->arguments;
-    return arch_syscall(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }
 
 /* Part by part, with the program's own call, which a seccomp filter is sure to allow. */
@@ -152,7 +177,7 @@ static long finish_parts(const struct remainder *rest, const struct iovec *parts
         size_t skipped = min_size(skip, part->iov_len);
         left = (struct iovec){(char *)part->iov_base + skipped, part->iov_len - skipped};
         skip -= skipped;
-        long moved = left.iov_len ? make(&call) : 0;
+        long moved = left.iov_len ? cancellable_make(rest->cancellable, &call) : 0;
         total += moved > 0 ? (size_t)moved : 0;
         if (moved != (long)left.iov_len)
             break;
@@ -172,7 +197,7 @@ static long finish_transfer(struct remainder *rest)
     a[rest->known.argument] -= (long)rest->moved;
     if (rest->known.manner == MOVES_BYTES)
         a[rest->known.argument - 1] += (long)rest->moved;
-    long more = make(&rest->call);
+    long more = cancellable_make(rest->cancellable, &rest->call);
     return (long)rest->moved + (more > 0 ? more : 0);
 }
 
@@ -272,9 +297,10 @@ static bool keep_time_ourselves(struct remainder *rest)
 static long attempt(struct remainder rest)
 {
     if (rest.restarts)
-        return sys(restart_syscall, 0);
+        return cancellable_make(rest.cancellable,
+                                &(struct system_call){.number = SYS_restart_syscall});
     shorten_timeout(&rest);
-    return rest.moved ? finish_transfer(&rest) : make(&rest.call);
+    return rest.moved ? finish_transfer(&rest) : cancellable_make(rest.cancellable, &rest.call);
 }
 
 /* Another signal comes only if the gate is distrusted. Its return makes the kernel forget the
@@ -330,14 +356,13 @@ static bool was_cut_short(struct remainder *rest, long result, bool recognised)
 }
 
 /* For a call that the kernel will make again, which need not be finished here. The program's own
- * handlers would run on whichever stack ours is on. And since 2.41, glibc cancels a thread only at
- * its own system call instruction. */
+ * handlers would run on whichever stack ours is on. */
 static bool is_worth_finishing(const struct thread *thread, const ucontext_t *context)
 {
     bool on_alternate =
         (uintptr_t)context - (uintptr_t)context->uc_stack.ss_sp < context->uc_stack.ss_size;
     bool gated = (load_relaxed(&thread->state) & THREAD_WAITING) && gate_is_trusted();
-    return !on_alternate && !gated && strverscmp(gnu_get_libc_version(), "2.41") < 0;
+    return !on_alternate && !gated;
 }
 
 /* Whether a handler without SA_RESTART would make a call that restarts fail with EINTR. */
@@ -352,6 +377,7 @@ bool interruption_mend(struct thread *thread, ucontext_t *context)
     struct remainder rest = {.thread = thread};
     memcpy(&rest.mask, &context->uc_sigmask, sizeof rest.mask);
     enum call_stage stage = arch_context_call(context, &rest.call);
+    rest.cancellable = stage == CALL_NONE ? NULL : cancellable_recognise(context, &rest.call);
     bool recognised = recognise(&rest, &thread->watch), unfinished = false, waiting = false;
     rest.known = look_up(rest.call.number);
 

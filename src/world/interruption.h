@@ -8,12 +8,13 @@
 
 enum disturbance {
     DISTURBS_NOTHING, /* it is ours, or over in a moment */
+    DISTURBS_WAIT,    /* it has no timeout, and the kernel makes it again unasked */
     DISTURBS_SLEEP,   /* it can be finished exactly as it would have been */
     DISTURBS_CALL     /* a timeout may be stretched, or a device or file server may notice */
 };
 
-/* What a signal would do to a thread that is blocked in `call`. */
-enum disturbance interruption_foresee(const struct system_call *call);
+/* What a signal would do to a thread that is blocked in `call`, which is NULL if unknown. */
+enum disturbance interruption_foresee(const struct system_call *call, enum channel channel);
 
 /* For the handler, when the stop is over. Clears THREAD_PARKED. Returns whether the thread was
  * found waiting for something other than us. */

@@ -79,7 +79,9 @@ static bool claim(const siginfo_t *info, ucontext_t *context)
     gate_announce();
 
     /* A thread that was asleep has no processor to offer, and one in a gate may be anybody's. */
-    bool busy = thread->watch.seen == SEEN_RUNNING && this_thread == thread;
+    bool busy =
+        thread->watch.seen == SEEN_RUNNING && this_thread == thread &&
+        (!context->uc_stack.ss_size || sandbox_expects(EXTRA_SIGNAL_STACK)); /* see os/faults.h */
     gate_await(thread, busy ? take_up_offer : NULL);
     store_relaxed(&thread->watch.restless, !interruption_mend(thread, context));
     return true;

@@ -1,6 +1,7 @@
 #include "world/signal_stack.h"
 
 #include "base/sys.h"
+#include "os/faults.h"
 #include "os/pages.h"
 #include "os/process.h"
 #include "os/sandbox.h"
@@ -96,6 +97,7 @@ static void review_programs(void)
 
 long signal_stack_exchange(const stack_t *wanted, stack_t *old)
 {
+    faults_has_alternate_stack |= wanted != NULL;
     if (!this_thread || process_is_borrowed())
         return sys(sigaltstack, wanted, old);
     int saved_errno = errno;

@@ -73,8 +73,7 @@ static const char *request(struct thread *thread, bool *prepared)
 {
     if (!*prepared && !(*prepared = parking_prepare()))
         return "the signal handler cannot be installed";
-    struct watch *watch = &thread->watch;
-    store_release(&watch->in_call, watch->seen == SEEN_IN_CALL && blocked_is_unmoved(thread));
+    blocked_note_request(thread);
     stat_add(signals, 1);
     return parking_request(thread) && thread_check_on(thread) ? "a thread cannot be signalled"
                                                               : NULL;
@@ -318,10 +317,8 @@ const char *stop_verify(const struct stop *stop)
     if (!stop->unknown || stop->still_since == stop->number)
         return NULL;
     atomic_thread_fence(memory_order_seq_cst);
-    for_each_thread (thread)
-        if (is_unknown(thread) && !blocked_is_unmoved(thread))
-            return "a blocked thread woke during the scan";
-    return NULL;
+    return blocked_verify(is_unknown, stop->exposed) ? NULL
+                                                     : "a blocked thread woke during the scan";
 }
 
 uint64_t stop_end(const struct stop *stop)

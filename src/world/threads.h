@@ -6,6 +6,7 @@
 #include "base/lock.h"
 #include "os/ranges.h"
 #include "os/scheduling.h"
+#include "world/witness.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -24,8 +25,9 @@ struct watch {
     uint64_t since_ns; /* when that was first read, */
     uint64_t since;    /* and in which stop */
     enum { SEEN_RUNNING, SEEN_STILL, SEEN_IN_CALL } seen;
-    unsigned wakes;        /* looks in a row that found it blocked anew */
-    uint32_t waits;        /* the thread's count of them at the last stop that held it */
+    enum channel channel;
+    uint64_t turns; /* on a processor, if it has been seen to be blocked since that was read */
+    uint32_t waits; /* the thread's count of them at the last stop that held it */
     _Atomic bool restless; /* it was running when last caught */
     bool keeps_time;       /* the call that our handler is finishing would outlast another signal */
     bool left_alone;       /* by this stop */

@@ -4,7 +4,8 @@
  * handler of the program's may run on it in a gated call, and jump out; and it may start thread 1
  * behind the library's back, which runs, blocks outside the gate or exits. glibc may send our signal
  * for setuid. The auditor may signal a blocked thread or leave it alone, may lose patience, and may
- * take a thread that is merely off its processor for blocked.
+ * take a thread that is merely off its processor for blocked. A thread's clock may stand still while
+ * it runs, and the count of its turns may be hidden. A queued signal comes before the program does.
  *
  * One block is followed. It may be allocated at any time, and thread 0 may take the only pointer to
  * it into a register whenever it runs. The block, thread 1 and setuid are searched one at a time.
@@ -14,7 +15,7 @@
  * reaches its handler, and no other does; no thread stays held. */
 
 #define THREADS 2
-#define STOPS 2
+#define STOPS (2 + (subject == BLOCK))
 #define each(t) for (t : 0 .. (subject == STRANGER))
 
 mtype = { BLOCK, STRANGER, SETUID };
@@ -22,7 +23,8 @@ mtype subject;
 
 bool alive[THREADS], known[THREADS], waiting[THREADS], parked[THREADS], held[THREADS];
 bool requested[THREADS], left_alone[THREADS];
-bool moved[THREADS]; /* its clock has, since the auditor last read it */
+bool moved[THREADS];   /* it has run since the auditor last took it for newly asleep */
+bool vouched[THREADS]; /* the count of its turns, which would show that, was read then */
 byte queued[THREADS];
 bool scanning, disturbed, setuid_owed, has_started, finished;
 
@@ -31,6 +33,18 @@ bool has_roll, on_roll;
 
 #define at_rest(t) (waiting[t] || parked[t])
 #define is_other(t) (known[t] && alive[t])
+
+/* has_run is what the auditor is sure to learn. A clock that moves can only make it give up. */
+#if defined MUTANT_CLOCK_IS_BELIEVED
+#define witnessed(t) true
+#define has_run(t) (!alive[t] || vouched[t] && moved[t])
+#elif defined MUTANT_SIGNAL_VOUCHES_ONCE_TAKEN
+#define witnessed(t) (vouched[t] || requested[t])
+#define has_run(t) (!alive[t] || vouched[t] && moved[t])
+#else
+#define witnessed(t) (vouched[t] || requested[t])
+#define has_run(t) (!alive[t] || (vouched[t] -> moved[t] : !requested[t] && !parked[t]))
+#endif
 
 inline run_program()
 {
@@ -84,7 +98,7 @@ proctype thread(byte me)
     bool late;
 end:
     do
-    :: !finished && !queued[me] -> run_program()
+    :: atomic { !finished && !queued[me] -> run_program() }
     :: queued[me] -> take_signal()
     :: atomic { subject == STRANGER && me == 0 && !has_started && !finished ->
                 has_started = true; moved[me] = true; alive[1] = true; moved[1] = true; run thread(1) }
@@ -108,7 +122,7 @@ end:
 #ifndef MUTANT_HANDLER_ON_GATED_THREAD
           pass_gate();
 #endif
-          run_program();
+          atomic { if :: !queued[me] -> run_program() :: else fi }
           break
        od
     od
@@ -133,10 +147,15 @@ inline judge()
         atomic {
             if
             :: is_other(t) && !held[t] && !at_rest(t) ->
-               anew[t] = anew[t] || moved[t];
-               moved[t] = false;
                if
-               :: left_alone[t] = true
+               :: moved[t] || !witnessed(t) ->
+                  anew[t] = true;
+                  moved[t] = false;
+                  if :: vouched[t] = true :: vouched[t] = false fi
+               :: witnessed(t) /* and its clock has stood still */
+               fi;
+               if
+               :: witnessed(t) -> left_alone[t] = true
                :: left_alone[t] = false
                fi
             :: else
@@ -164,7 +183,11 @@ round:  skip;
                 fi
             }
             if
-            :: counted -> requested[t] = true; queued[t] = queued[t] + alive[t]
+            :: counted ->
+#ifndef MUTANT_SIGNAL_VOUCHES_FOR_THE_PAST
+               anew[t] = anew[t] || !vouched[t];
+#endif
+               requested[t] = true; queued[t] = queued[t] + alive[t]
             :: else
             fi
         }
@@ -200,7 +223,7 @@ round:  skip;
         atomic {
             scanning = false;
 #ifndef MUTANT_WAKES_DURING_SCAN
-            unknown = (left_alone[0] && moved[0]) || (left_alone[1] && moved[1]);
+            unknown = (left_alone[0] && has_run(0)) || (left_alone[1] && has_run(1));
 #else
             unknown = false;
 #endif

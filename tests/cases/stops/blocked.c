@@ -3,6 +3,7 @@
 #include "lists.h"
 #include "stops.h"
 #include "wait_kinds.h"
+#include <dlfcn.h>
 #include <linux/fuse.h>
 #include <linux/io_uring.h>
 #include <sys/mount.h>
@@ -108,6 +109,7 @@ CASE(gated_waits_are_left_alone)
 {
     expect_left_alone(gated);
     expect_left_alone(sockets);
+    _exit(0); /* exit may wait for a stream that is being read */
 }
 
 CASE(inline_waits_are_left_alone)
@@ -232,6 +234,24 @@ CASE(cancellation_ends_a_wait_after_a_signal)
     churn_bounded();
 }
 
+static void *write_through_stdio(void *unused)
+{
+    worker_id = gettid();
+    fwrite(bulk, 1, BULK, fdopen(ends[1], "w"));
+    return unused;
+}
+
+CASE(cancellation_ends_a_transfer_after_a_signal)
+{
+    must(pipe(ends) == 0);
+    pthread_t writer = start(write_through_stdio, NULL);
+    await_sleep(&worker_id);
+    must(markus_audit() == 0);
+    await_sleep(&worker_id);
+    must(pthread_cancel(writer) == 0);
+    must(pthread_timedjoin_np(writer, NULL, from_now(CLOCK_REALTIME, PATIENCE_S * 1000L)) == 0);
+}
+
 static void *write_in_each_way(void *unused)
 {
     struct iovec parts[] = {{bulk, BULK / 3}, {bulk + BULK / 3, BULK - BULK / 3}};
@@ -275,6 +295,118 @@ CASE(blocks_older_than_a_join_come_back)
     join(start(free_old_blocks, build_list(120, 96 * MIB)));
 }
 
+static void *survivors[16384];
+
+/* Blocks die in no order, so only audits bring any back. */
+static void replace_some(void)
+{
+    static unsigned seed;
+    for (int i = 0; i < 512; i++) {
+        void **place = &survivors[rand_r(&seed) % COUNT(survivors)];
+        free(*place);
+        *place = filled(500, 1);
+    }
+}
+
+static void replace_through_audits(unsigned count)
+{
+    uint64_t wanted = stats().audits + count;
+    await(stats().audits >= wanted, replace_some());
+}
+
+static void *expect_little_held(void *unused)
+{
+    await_sleep(&worker_id);
+    for (int i = 0; i < 400; i++)
+        replace_some();
+    replace_through_audits(3);
+    check(stats().bytes_held < MIB, "%lu KiB wait for a thread", stats().bytes_held / KIB);
+    _exit(0);
+    return unused;
+}
+
+/* With 8 MiB live, all of which dies while the first thread waits. */
+static pthread_t start_replacing(void)
+{
+    for (int i = 0; i < 100; i++)
+        replace_some();
+    worker_id = gettid();
+    return start(expect_little_held, NULL);
+}
+
+CASE(nothing_waits_for_a_join)
+{
+    join(start_replacing());
+}
+
+/* As after setuid. Root could read its own calls all the same. */
+static void hide_calls(void)
+{
+    need((getuid() || setuid(65534) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
+}
+
+CASE(nothing_waits_for_a_join_that_proc_hides)
+{
+    hide_calls();
+    join(start_replacing());
+}
+
+CASE(nothing_waits_for_a_long_sleep)
+{
+    start_replacing();
+    wait_in_inline_nanosleep(LONG_MS);
+}
+
+CASE(nothing_waits_for_a_pipe)
+{
+    start_replacing();
+    wait_in_pipe_fgetc(0);
+}
+
+CASE(nothing_waits_for_a_socket)
+{
+    start_replacing();
+    wait_in_fgetc(0);
+}
+
+CASE(nothing_waits_for_a_terminal)
+{
+    int master = posix_openpt(O_RDWR | O_NOCTTY);
+    need(master >= 0 && unlockpt(master) == 0);
+    start_replacing();
+    fgetc(fdopen(open(ptsname(master), O_RDONLY | O_NOCTTY), "r"));
+}
+
+static void *read_until_timeout(void *period_ms)
+{
+    for (FILE *stream = fdopen(stuck_socket((long)period_ms), "r");; clearerr(stream))
+        check(fgetc(stream) == EOF && errno == EAGAIN, "a read failed: %m");
+}
+
+/* Each wakes seldom, but one or another always does. */
+static void expect_audits_beside_readers(void)
+{
+    keep_alive(32 * MIB);
+    for (long i = 0; i < 60; i++)
+        start(read_until_timeout, (void *)(100 + 7 * i));
+    replace_through_audits(100);
+    check(stats().abandoned_audits < 10, "%lu audits were void", stats().abandoned_audits);
+    check(stats().bytes_released > stats().bytes_freed / 2, "audits released little");
+    _exit(0);
+}
+
+CASE_WITH(audits_finish_beside_readers_that_wake, "ratio=16,audit=inline")
+{
+    install_lenient_filter();
+    expect_audits_beside_readers();
+}
+
+CASE_WITH(audits_finish_beside_readers_that_proc_hides, "ratio=16,audit=inline")
+{
+    hide_calls();
+    expect_audits_beside_readers();
+}
+
 static void *wake_now_and_then(void *period_ms)
 {
     int events = epoll_create1(0);
@@ -309,6 +441,29 @@ CASE_WITH(short_inline_sleeps_are_whole, "ratio=1000,floor=256K")
     done = true;
     join(nappers[0]), join(nappers[1]);
     check(stats().bytes_released > stats().bytes_freed / 2, "audits released little");
+}
+
+static void *nap_inside_glibc(void *cancellable)
+{
+    int (*own_usleep)(useconds_t) = dlsym(dlopen("libc.so.6", RTLD_NOW), "usleep");
+    pthread_setcancelstate(cancellable ? PTHREAD_CANCEL_ENABLE : PTHREAD_CANCEL_DISABLE, NULL);
+    while (!done)
+        check(own_usleep(2000) == 0, "a short sleep failed: %m");
+    return NULL;
+}
+
+/* The call's number has to be told from the code around it. */
+CASE_WITH(sleeps_that_proc_hides_are_whole, "ratio=1000,floor=256K")
+{
+#ifndef __x86_64__
+    skip("the signal takes the first argument with it");
+#endif
+    hide_calls();
+    pthread_t nappers[] = {start(nap_inside_glibc, NULL), start(nap_inside_glibc, "cancellable")};
+    churn_through_audits(300);
+    done = true;
+    join(nappers[0]), join(nappers[1]);
+    check(stats().signals > 10, "too few signals were sent");
 }
 
 static void answer(int device, uint64_t request, int error, const void *body, size_t size)
@@ -403,25 +558,6 @@ CASE(epoll_pwait2_works_or_is_not_implemented)
     int result = epoll_pwait2(epoll_create1(0), EVENT, 1, SPAN(1), NULL);
     must(result == 0 || errno == ENOSYS);
     puts(result ? "missing" : "present");
-}
-
-static void *survivors[16384];
-
-/* Blocks die in no order, so only audits bring any back. */
-static void replace_some(void)
-{
-    static unsigned seed;
-    for (int i = 0; i < 512; i++) {
-        void **place = &survivors[rand_r(&seed) % COUNT(survivors)];
-        free(*place);
-        *place = filled(500, 1);
-    }
-}
-
-static void replace_through_audits(unsigned count)
-{
-    uint64_t wanted = stats().audits + count;
-    await(stats().audits >= wanted, replace_some());
 }
 
 static pthread_barrier_t meeting;

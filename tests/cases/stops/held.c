@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <setjmp.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/timerfd.h>
 
 #define DISGUISE 0xa5a5a5a5a5a5a5a5u
@@ -101,6 +102,7 @@ static void hold_in_each_kind_of_wait(void)
         {"pthread_join", {pthread_join, {(long)start(sleep_for_good, NULL)}, 0}},
         {"pthread_mutex_lock", {pthread_mutex_lock, {(long)&taken}, 0}},
         {"an inline futex", {NULL, {(long)&unchanging, FUTEX_WAIT_PRIVATE}, SYS_futex}},
+        {"an inline nanosleep", {NULL, {(long)&ages}, SYS_nanosleep}},
         {"an inline read", {NULL, {ends[0], (long)&event, 1}, SYS_read}},
     };
     for (size_t i = 0; i < COUNT(kinds); i++) {
@@ -168,7 +170,9 @@ CASE_WITH(by_two_that_went_to_sleep_in_turn, "ratio=1000,floor=256K")
     free_victims();
     expect_held_for(2, "the first sleeper");
     int ends[2];
-    must(pipe(ends) == 0);
+    must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    must(!setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){100000, 0},
+                     sizeof(struct timeval)));
     FILE *stream = fdopen(ends[0], "r");
     pthread_t second = start((void *(*)(void *))(void *)fgetc, stream);
     nap(20);
@@ -250,35 +254,105 @@ CASE_WITH(after_a_cancellation, "ratio=1000,floor=256K")
 
 enum { DISTANCE = 16 * MIB, ROUNDS = 30 };
 static volatile uintptr_t *low, *high;
-static atomic_int moves;
+static atomic_bool done;
+static int timer, round_number;
 
-/* A scan goes upwards, so it can miss what moves down while it is in between. */
-static void *move_when_woken(void *timer)
+static void sleep_until_timer(void)
 {
+    struct pollfd watched = {timer, POLLIN, 0};
+    struct timespec patience = ages;
     holder_id = gettid();
-    for (uint64_t ticks; INLINE(read, timer, &ticks, sizeof ticks) > 0; moves++)
-        for (size_t i = 0; i < HELD_REGISTERS; i++) {
-            low[i] = high[i];
-            high[i] = 0;
-        }
-    fail("the timer cannot be read");
+    must(INLINE(ppoll, &watched, 1, &patience) == 1);
 }
 
-/* The argument is how many times to try. */
-CASE_WITH(by_a_thread_that_wakes_during_the_scan, "ratio=1000,floor=256K,audit=inline")
+static void start_sleeper(void *(*body)(void *))
+{
+    timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    start(body, NULL);
+    await_sleep(&holder_id);
+    churn_through_audits(2);
+}
+
+static void wake_sleeper_soon(void)
+{
+    struct itimerspec soon = {.it_value.tv_nsec = 1 + round_number % 10 * 150000};
+    must(timerfd_settime(timer, 0, &soon, NULL) == 0);
+}
+
+/* Each in a new process, since threads that have kept waking are signalled. The case's argument is
+ * how many times to try. */
+static void try_again_and_again(void (*attempt)(void))
 {
     low = memset(map_anonymous(DISTANCE + PAGE, MAP_PRIVATE), 1, DISTANCE);
     high = low + DISTANCE / sizeof *low;
-    long timer = timerfd_create(CLOCK_MONOTONIC, 0);
-    start(move_when_woken, (void *)timer);
-    for (int round = 0; round < (case_argument ? atoi(case_argument) : ROUNDS); round++) {
-        await_sleep(&holder_id);
-        churn_through_audits(2);
-        allocate_victims(high);
-        free_victims();
-        scrub_stack();
-        struct itimerspec soon = {.it_value.tv_nsec = 1 + round % 10 * 150000};
-        must(timerfd_settime((int)timer, 0, &soon, NULL) == 0);
-        await(moves > round, expect_held_for(1, "memory that a thread woke to change"));
+    for (; round_number < (case_argument ? atoi(case_argument) : ROUNDS); round_number++)
+        reap(fork_to(attempt), "an attempt");
+}
+
+/* A scan goes upwards, so it can miss what moves down while it is in between. */
+static void *move_when_woken(void *unused)
+{
+    sleep_until_timer();
+    for (size_t i = 0; i < HELD_REGISTERS; i++) {
+        low[i] = high[i];
+        high[i] = 0;
     }
+    done = true;
+    INLINE(nanosleep, &ages);
+    return unused;
+}
+
+static void move_during_a_scan(void)
+{
+    start_sleeper(move_when_woken);
+    allocate_victims(high);
+    free_victims();
+    scrub_stack();
+    wake_sleeper_soon();
+    await(done, expect_held_for(1, "memory that a thread woke to change"));
+}
+
+CASE_WITH(by_a_thread_that_wakes_during_the_scan, "ratio=1000,floor=256K,audit=inline")
+{
+    try_again_and_again(move_during_a_scan);
+}
+
+static char *forbidden;
+
+static void allow(int number)
+{
+    (void)number;
+    INLINE(mprotect, forbidden, 1, PROT_READ | PROT_WRITE);
+}
+
+/* As a goroutine does, it counts on signals going to the alternate stack. */
+static void *fault_when_woken(void *unused)
+{
+    enum { NEAR_BYTES = 512, WATCHED_BYTES = 4096 };
+    static char alternate[64 * KIB];
+    INLINE(sigaltstack, (&(stack_t){.ss_sp = alternate, .ss_size = sizeof alternate}), NULL);
+    sleep_until_timer();
+    volatile char *below = (char *)__builtin_frame_address(0) - NEAR_BYTES - WATCHED_BYTES;
+    for (size_t i = 0; i < WATCHED_BYTES; i++)
+        below[i] = 1;
+    *(volatile char *)forbidden = 1;
+    for (size_t i = 0; i < WATCHED_BYTES; i++)
+        check(below[i] == 1, "a signal's frame was put on the thread's own stack");
+    done = true;
+    return unused;
+}
+
+static void fault_during_a_scan(void)
+{
+    forbidden = mmap(NULL, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    must(!sigaction(SIGSEGV, &(struct sigaction){.sa_handler = allow, .sa_flags = SA_ONSTACK},
+                    NULL));
+    start_sleeper(fault_when_woken);
+    wake_sleeper_soon();
+    await(done, churn_through_audits(1));
+}
+
+CASE_WITH(thread_that_wakes_and_faults_keeps_its_stack, "ratio=1000,floor=256K,audit=inline")
+{
+    try_again_and_again(fault_during_a_scan);
 }
