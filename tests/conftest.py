@@ -29,7 +29,7 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     # Many tests make a program abort on purpose.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
 def pytest_collection_modifyitems(config, items):

@@ -260,6 +260,12 @@ def test_model(protect, options):
     assert "markus: " not in result.stderr
 
 
+@pytest.mark.parametrize("limit_mib", [1, 8, 80])
+def test_mlockall_counts_the_heap_once(limit_mib):
+    """The first limit is too low for any program, and under the last the aliases grow."""
+    assert run_built(build("tags/locked.c", "tags", "-O2"), limit_mib).check().stderr == ""
+
+
 def limit_address_space():
     resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
 

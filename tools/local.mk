@@ -29,7 +29,7 @@ markus_SOURCES += %D%/command/enable/apparmor.c %D%/command/enable/block.c \
 markus_SOURCES += %D%/command/bench/bench.c %D%/command/bench/outcome.c %D%/command/bench/trial.c
 
 markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/link.c \
-	%D%/command/compile/response_file.c src/format/protections.c
+	%D%/command/compile/core.c %D%/command/compile/response_file.c src/format/protections.c
 
 markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/mistakes.c \
 	%D%/command/doctor/probe.c

@@ -19,13 +19,45 @@ enum { STEP_SHARE = 2 };
 
 enum { SHARED = MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE };
 
+/* A fixed place lines its tiles up with huge pages. This one is unused, after the shadow. */
+#define SPARE_DISTANCE (TAG_COUNT * ALIAS_BYTES + (ALIAS_BYTES >> TAG_GRANULE_SHIFT) + TILE_BYTES)
+
 #define FAULT_AROUND_BYTES (64 * KIB)
 
 struct aliases aliases;
 
-static long map_shared(uintptr_t start, size_t size, int flags)
+/* After MCL_FUTURE a new mapping is locked and counted, but not what an unlocked one grows by. */
+static long grow_unlocked(uintptr_t page, size_t size, int flags, uintptr_t target)
 {
-    return sys(mmap, start, size, PROT_READ | PROT_WRITE, SHARED | flags, -1, 0);
+    sys(munlock, page, page_bytes);
+    long result = sys(mremap, page, page_bytes, size, flags, target);
+    if (result < 0)
+        sys(munmap, page, page_bytes);
+    return result;
+}
+
+static long claim(uintptr_t start, size_t size)
+{
+    long result = pages_reserve(start, aliases.locking ? page_bytes : size);
+    if (!result && aliases.locking)
+        result = grow_unlocked(start, size, 0, 0);
+    return result < 0 ? result : 0;
+}
+
+/* Replaces what has been claimed. Only a file can be longer than its first mapping. */
+static long map_shared(uintptr_t start, size_t size)
+{
+    if (!aliases.locking)
+        return sys(mmap, start, size, PROT_READ | PROT_WRITE, SHARED | MAP_FIXED, -1, 0);
+    long file = sys(memfd_create, "markus", MFD_CLOEXEC);
+    if (file < 0)
+        return file;
+    long page = sys(ftruncate, file, size);
+    if (!page)
+        page = sys(mmap, 0, page_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    sys(close, file);
+    return page < 0 ? page
+                    : grow_unlocked((uintptr_t)page, size, MREMAP_MAYMOVE | MREMAP_FIXED, start);
 }
 
 /* Maps the shared memory at `source` in each alias but that in which it lies. */
@@ -56,9 +88,9 @@ static long add_step(size_t in_zone, size_t size)
     long result = 0;
     size_t claimed = 0;
     while (claimed < TAG_COUNT &&
-           !(result = pages_reserve(aliases.start + claimed * ALIAS_BYTES + in_zone, size)))
+           !(result = claim(aliases.start + claimed * ALIAS_BYTES + in_zone, size)))
         claimed++;
-    if (!result && (result = map_shared(aliases.start + in_zone, size, MAP_FIXED)) >= 0)
+    if (!result && (result = map_shared(aliases.start + in_zone, size)) >= 0)
         result = spread(aliases.start + in_zone, in_zone, size);
     if (result < 0)
         unmap_in_each(in_zone, size, claimed);
@@ -72,7 +104,7 @@ static bool grow_tables(size_t zone_bytes)
            region_grow(REGION_TAG_TILES, (zone_bytes >> TILE_SHIFT) * sizeof(struct tile));
 }
 
-long aliases_reach(uintptr_t end)
+static long map_up_to(uintptr_t end)
 {
     size_t mapped = load_relaxed(&aliases.mapped);
     if (end - aliases.start <= mapped)
@@ -89,6 +121,14 @@ long aliases_reach(uintptr_t end)
         store_relaxed(&aliases.tiles[at >> TILE_SHIFT].tag, (uint8_t)(sys_random() % TAG_COUNT));
     store_release(&aliases.mapped, wanted);
     return 0;
+}
+
+long aliases_reach(uintptr_t end)
+{
+    long error = map_up_to(end);
+    if (!error && aliases.locking && sys(mlock2, aliases.start, end - aliases.start, MLOCK_ONFAULT))
+        return -ENOMEM;
+    return error;
 }
 
 const char *aliases_start(void)
@@ -133,14 +173,19 @@ static uintptr_t tile_start(uintptr_t address, unsigned tag)
 
 /* Unlike MADV_HUGEPAGE, this works while shmem_enabled is "never". It needs a page to begin with.
  */
+bool aliases_make_spare_huge(uintptr_t start)
+{
+    if (!option(huge_pages) || option(syscalls) == SYSCALLS_BASIC)
+        return false;
+    (void)*(const volatile char *)start;
+    return sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0;
+}
+
 void aliases_make_huge(uintptr_t address)
 {
     struct tile *tile = tile_around(address);
-    uintptr_t start = tile_start(address, load_relaxed(&tile->tag));
-    if (!option(huge_pages) || option(syscalls) == SYSCALLS_BASIC)
-        return;
-    (void)*(const volatile char *)start;
-    store_relaxed(&tile->huge, sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0);
+    store_relaxed(&tile->huge,
+                  aliases_make_spare_huge(tile_start(address, load_relaxed(&tile->tag))));
 }
 
 /* For a tile of small pages that is about to be reused. */
@@ -177,11 +222,16 @@ void aliases_turn(uintptr_t address, unsigned tag)
 
 long aliases_map_spare(size_t size)
 {
-    return map_shared(0, size, 0);
+    uintptr_t start = aliases.start + SPARE_DISTANCE;
+    long result = claim(start, size);
+    if (!result && (result = map_shared(start, size)) < 0)
+        sys(munmap, start, size);
+    return result;
 }
 
 long aliases_replace(uintptr_t spare, size_t size)
 {
+    aliases.locking = false; /* a child inherits no locks */
     long error = spread(spare, 0, size);
     sys(munmap, spare, size);
     for (size_t i = 0; i < size >> TILE_SHIFT; i++)

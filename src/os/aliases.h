@@ -35,7 +35,8 @@ struct aliases {
     size_t bytes; /* of them all; 0 without tags */
     uint8_t *shadow;
     struct tile *tiles;
-    _Atomic size_t mapped;                           /* in each; grows under the zone's lock */
+    _Atomic size_t mapped; /* in each; grows under the zone's lock */
+    bool locking;          /* after MCL_FUTURE; set under the zone's lock */
     void (*on_discard)(size_t in_zone, size_t size); /* no block there is live */
 };
 
@@ -81,6 +82,9 @@ void aliases_make_huge(uintptr_t address);
 
 /* Maps `size` bytes of fresh shared memory, fit for aliases_replace. Returns where, or -errno. */
 long aliases_map_spare(size_t size);
+
+/* Tries to make a tile of such spare memory one huge page, which is quicker to fill and to drop. */
+bool aliases_make_spare_huge(uintptr_t start);
 
 /* Puts such memory in the place of the whole zone, and unmaps it where it was. 0 or -errno. */
 long aliases_replace(uintptr_t spare, size_t size);

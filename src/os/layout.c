@@ -75,8 +75,8 @@ bool layout_make_room_for_aliases(void)
         return false;
     regions[REGION_SPANS].capacity = alias;
     regions[REGION_TAG_SHADOW].start = regions[REGION_LARGE].start;
-    regions[REGION_LARGE].start += part;
-    regions[REGION_LARGE].capacity -= part;
+    regions[REGION_LARGE].start += part + alias; /* a fork makes its copy after the shadow */
+    regions[REGION_LARGE].capacity -= part + alias;
     return true;
 }
 

@@ -48,18 +48,46 @@ static bool is_worth_copying(const struct span *span)
     return !free_slots_are_zero || span_count(span, SLOT_LIVE);
 }
 
+/* Of a span that begins in an earlier tile, only what lies from `start` on counts. */
+static size_t bytes_to_copy(uintptr_t start, uintptr_t end)
+{
+    size_t bytes = 0;
+    for_each_span (span, start, end)
+        if (is_worth_copying(span))
+            bytes += min_size(span->start + span->bytes, end) - max_size(span->start, start);
+    return bytes;
+}
+
+static void copy_range(uintptr_t start, uintptr_t end, bool has_pages)
+{
+    uintptr_t target = (uintptr_t)the.spare + (start - aliases.start);
+    if (!has_pages && start < end)
+        pages_populate(target, end - start);
+    memcpy((void *)target, (const void *)in_current_alias(start), end - start);
+}
+
+static void copy_tile(uintptr_t start, uintptr_t end)
+{
+    bool huge = bytes_to_copy(start, end) >= TILE_BYTES / 2 &&
+                aliases_make_spare_huge((uintptr_t)the.spare + (start - aliases.start));
+    uintptr_t run = start, run_end = start;
+    for_each_span (span, start, end) {
+        if (!is_worth_copying(span))
+            continue;
+        if (span->start > run_end) {
+            copy_range(run, run_end, huge);
+            run = span->start;
+        }
+        run_end = min_size(span->start + span->bytes, end);
+    }
+    copy_range(run, run_end, huge);
+}
+
 static void make_copy(void)
 {
     the.spare = aliases_map_spare(the.spare_bytes = load_acquire(&aliases.mapped));
-    if (the.spare < 0)
-        return;
-    for_each_span (span, 0, aliases.start + the.spare_bytes) {
-        if (!is_worth_copying(span) || span->start + span->bytes > aliases.start + the.spare_bytes)
-            continue;
-        uintptr_t target = (uintptr_t)the.spare + (span->start - aliases.start);
-        pages_populate(target, span->bytes);
-        memcpy((void *)target, (const void *)in_current_alias(span->start), span->bytes);
-    }
+    for (size_t at = 0; the.spare >= 0 && at < the.spare_bytes; at += TILE_BYTES)
+        copy_tile(aliases.start + at, aliases.start + at + TILE_BYTES);
 }
 
 static void drop_copy(void)

@@ -15,5 +15,6 @@ int command_report(char **arguments);
 int command_options(char **arguments);
 int command_cc(char **arguments);
 int command_cxx(char **arguments);
+int command_core(char **arguments);
 
 #endif

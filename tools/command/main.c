@@ -24,6 +24,7 @@ static const struct {
     {"options", command_options, "list the library's options"},
     {"cc", command_cc, "compile C with further protections"},
     {"c++", command_cxx, "compile C++ with further protections"},
+    {"core", command_core, "mend the core dump of such a program for a debugger"},
 };
 
 static void print_help(void)

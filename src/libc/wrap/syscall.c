@@ -92,6 +92,10 @@ static NOINLINE long dispatch(long number, long *a)
     case SYS_pkey_mprotect:
     case SYS_madvise:
         return change_mappings(number, a);
+    case SYS_mlockall:
+        return mlockall((int)a[0]);
+    case SYS_munlockall:
+        return munlockall();
     case SYS_fork:
         return make_copy(number, a, false);
     case SYS_clone:
