@@ -12,6 +12,7 @@ import pytest
 from compiler import build, needs_compiler, run_built
 from planted import EDITOR, editor, markus, place, places, reported
 from support import LIBRARY, compile_program, run
+from variants import Edit, build_variant, native
 
 DOUBLE_FREE = re.compile(r"markus: double free of 0x[0-9a-f]+ \(\d+ bytes\)\n")
 RAW_FRAME = re.compile(r"^    #0 /\S+/reported\+0x[0-9a-f]+$", re.MULTILINE)
@@ -63,6 +64,19 @@ def test_some_blocks_have_a_history_by_default(installed, size, flags):
         assert [places(finding[key])[0] for key in ("allocated", "freed", "stack")] == [
             place(f"many {event}") for event in ("allocated", "freed", "freed again")
         ]
+
+
+@native
+def test_samples_are_taken_however_fast_the_machine():
+    instant = Edit(
+        "src/diagnose/samples.c", "LEAST_GAP_NS NS_PER_MS", "LEAST_GAP_NS (60 * NS_PER_S)"
+    )
+    argv, options = (
+        [reported(), "double_free_of_many", 40_000],
+        "on_error=continue,report_format=json",
+    )
+    result = run(argv, options, library=build_variant(instant)).check()
+    assert any("allocated" in each for each in findings_in(result.stderr))
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

@@ -11,7 +11,10 @@
 
 /* The first sample has tables to map and to read, which a short process should be spared. */
 enum { FIRST_GAP = 4096, MEAN_GAP = 512, SAMPLE_BITS = 8 };
+
+/* On average. A few may come sooner, or what is allocated in one burst would never be sampled. */
 #define LEAST_GAP_NS NS_PER_MS
+enum { MOST_IN_A_BURST = 16 };
 
 /* A newer sample takes the place of an older one. */
 struct sample {
@@ -54,17 +57,17 @@ static void capture(struct site *site, const void *caller)
 
 void samples_take(const void *address, const void *caller)
 {
-    static THREAD_LOCAL uint64_t last_ns;
+    static THREAD_LOCAL uint64_t paid_until_ns;
     slow_calls_until_sample = INT32_MAX;
     /* Compiled checks would take their slow path at every access to a watched block. */
     if (option(stacks) != STACKS_SAMPLED || checks.sites || protects(tags) || protects(bounds))
         return;
     uint64_t now = now_ns();
     slow_calls_until_sample = (int32_t)(MEAN_GAP / 2 + (now ^ now >> 10) % MEAN_GAP);
-    if (!address || now - last_ns < LEAST_GAP_NS ||
+    if (!address || paid_until_ns >= now + MOST_IN_A_BURST * LEAST_GAP_NS ||
         !region_grow(REGION_SAMPLES, sizeof(struct sample) << SAMPLE_BITS))
         return;
-    last_ns = now;
+    paid_until_ns = max_size(paid_until_ns, now) + LEAST_GAP_NS;
 
     struct block block = heap_block_around((uintptr_t)address);
     struct sample *sample = place_for(block.start);
