@@ -67,6 +67,17 @@ AS_IF([test "$with_bdwgc" != no && test -z "$libgc_lack"], [
 AS_IF([test -n "$libgc_lack" && test "$with_bdwgc" != auto], [AC_MSG_ERROR([$libgc_lack])])
 AM_CONDITIONAL([WITH_BDWGC], [test "$with_bdwgc" != no && test -z "$libgc_lack"])
 
+AC_ARG_ENABLE([command],
+              [AS_HELP_STRING([--disable-command], [build only the library, which needs no libdw])])
+AS_IF([test "$enable_command" = no], [with_llvm=no], [
+    AC_CHECK_LIB([dw], [dwarf_get_units], [:],
+                 [AC_MSG_ERROR([the markus command needs libdw: install libdw-dev or elfutils-devel])])
+    AC_CHECK_LIB([supc++], [__cxa_demangle], [:],
+                 [AC_MSG_ERROR([the markus command needs libsupc++.a: install g++ or libstdc++-static])])
+])
+AC_SUBST([COMMAND_LIBS], ["-ldw -lelf -lsupc++"])
+AM_CONDITIONAL([WITH_COMMAND], [test "$enable_command" != no])
+
 AC_ARG_WITH([llvm],
             [AS_HELP_STRING([--without-llvm], [leave out markus cc, which is built if LLVM 19 is found])])
 AC_ARG_VAR([LLVM_CONFIG], [the llvm-config of LLVM 19])

@@ -61,6 +61,7 @@ def cross_build():
     archive = root / "usr/lib" / HOST / "libgc.a"
     settings = [f"LIBGC_ARCHIVE={archive}", f"CPPFLAGS=-idirafter {root / 'usr/include'}"]
     settings = settings if archive.exists() else ["--without-bdwgc"]
+    settings.append("--disable-command")
     with open(build / "lock", "a+") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         lock.seek(0)

@@ -207,11 +207,16 @@ def test_reader_that_never_reads_does_not_hang_the_program():
     assert result.status == -signal.SIGABRT
 
 
-def test_symboliser_that_hangs_is_given_up(installed, tmp_path):
-    tool = tmp_path / "llvm-symbolizer"
-    tool.write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 1000\n")
-    tool.chmod(0o755)
-    result = markus(installed, "run", reported(), "double_free", env={"PATH": tmp_path})
+def library_beside(helper, folder):
+    """A copy of the library, which takes `helper` for the command."""
+    (folder / ".libs").mkdir()
+    shutil.copy(helper, folder / "markus")
+    return shutil.copy(LIBRARY, folder / ".libs")
+
+
+def test_command_that_hangs_is_given_up(tmp_path):
+    helper = compile_program("programs/silent_helper.c", "-DHANGS")
+    result = run([reported(), "double_free"], library=library_beside(helper, tmp_path))
     assert_double_free(result)
     assert RAW_FRAME.search(result.stderr)
 
@@ -250,9 +255,7 @@ def test_raw_record_is_named_later(installed, tmp_path):
 def test_command_beside_a_copy_of_the_library_must_have_its_owner(tmp_path):
     if os.geteuid():
         pytest.skip("needs root, to give a file away")
-    (tmp_path / ".libs").mkdir()
-    library = shutil.copy(LIBRARY, tmp_path / ".libs")
-    shutil.copy(compile_program("programs/silent_helper.c"), tmp_path / "markus")
+    library = library_beside(compile_program("programs/silent_helper.c"), tmp_path)
 
     def is_trusted():  # An answer of nothing stands for a suppression.
         return run([reported(), "double_free"], library=library).status == 0

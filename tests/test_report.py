@@ -1,10 +1,12 @@
 """markus report, on records that the tests write from the real addresses of a small program."""
 
 import json
+import os
 import shutil
 
 import pytest
 
+from building import needs, tool
 from support import COMMAND, EMULATOR, TESTS, compile_program, run
 
 pytestmark = pytest.mark.skipif(bool(EMULATOR), reason="the command starts native programs")
@@ -27,7 +29,11 @@ def line_of(mark):
 
 
 def write_record(folder, *flags):
-    lines = run([compile_program(SOURCE, *flags)], library=None).check().stdout.splitlines()
+    return record_of(compile_program(SOURCE, *flags), folder)
+
+
+def record_of(program, folder):
+    lines = run([program], library=None).check().stdout.splitlines()
     modules = "".join(f"{line}\n" for line in lines if line.startswith("module "))
     addresses = dict(line.split() for line in lines if not line.startswith("module "))
     path = folder / "77.raw"
@@ -56,7 +62,7 @@ def test_names_lines_and_holders(tmp_path, flags):
     assert sizes == [(4000, 1), (164, 2), (48, 1), (16, 1), (8, 1), (1, 1)]
     heap, bss, data, *others = (group["holder"] for group in groups)
 
-    inlined = [("grow", line_of("grow")), ("open_buffer(int)", line_of("open_buffer"))]
+    inlined = [("grow", line_of("grow")), ("editor::open_buffer(int)", line_of("open_buffer"))]
     assert places(groups[1]["allocated"]) == inlined
     assert places(groups[1]["freed"]) == [("main", line_of("freed"))]
     assert groups[1]["freed"][0]["file"] == str(SOURCE)
@@ -78,7 +84,7 @@ def test_text(tmp_path):
     assert (
         "164 bytes in 2 blocks\n  allocated at\n"
         f"    grow ({SOURCE}:{line_of('grow')})\n"
-        f"    open_buffer(int) ({SOURCE}:{line_of('open_buffer')})\n"
+        f"    editor::open_buffer(int) ({SOURCE}:{line_of('open_buffer')})\n"
         f"  freed at\n    main ({SOURCE}:{line_of('freed')})\n"
         "  held by the global editor::recent+32000 (sites)\n"
     ) in text
@@ -94,18 +100,40 @@ def test_a_stripped_program_gets_offsets_and_no_guesses(tmp_path):
     assert group["freed"][0]["module"].endswith("/sites")
 
 
-def test_binutils_stands_in_for_llvm(tmp_path):
-    (tmp_path / "addr2line").symlink_to(shutil.which("addr2line"))
-    result = report("--json", write_record(tmp_path), env={"PATH": tmp_path}).check()
-    assert [line for _, line in places(groups_of(result)[1]["allocated"])] == [
-        line_of("grow"),
-        line_of("open_buffer"),
+@needs("clang++")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "c++ -gdwarf-4",
+        "c++ -g -gsplit-dwarf",
+        "c++ -g -gz -flto",
+        "clang++ -g",
+        "clang++ -gdwarf-4",
+    ],
+)
+def test_any_debug_information_gives_lines_without_other_tools(tmp_path, command):
+    flags = ["-O2", "-ffunction-sections", "-Wl,--gc-sections", "-o", tmp_path / "sites"]
+    source = os.path.relpath(SOURCE, tmp_path)
+    tool(*command.split(), source, *flags, cwd=tmp_path)
+    record = record_of(tmp_path / "sites", tmp_path)
+    group = groups_of(report("--json", record, env={"PATH": "/nowhere"}).check())[1]
+    assert [(frame["file"], frame["line"]) for frame in group["allocated"]] == [
+        (str(SOURCE), line_of("grow")),
+        (str(SOURCE), line_of("open_buffer")),
     ]
 
 
-def test_without_binutils_functions_are_still_named(tmp_path):
-    result = report("--json", write_record(tmp_path), env={"PATH": tmp_path}).check()
-    assert result.stderr.count("install binutils") == 1
+def test_separate_debug_file_is_found(tmp_path):
+    program = shutil.copy(compile_program(SOURCE), tmp_path)
+    tool("objcopy", "--only-keep-debug", program, "sites.debug", cwd=tmp_path)
+    tool("objcopy", "--strip-all", "--add-gnu-debuglink=sites.debug", program, cwd=tmp_path)
+    group = groups_of(report("--json", record_of(program, tmp_path)).check())[1]
+    assert places(group["freed"]) == [("main", line_of("freed"))]
+    assert group["holder"]["name"] == "editor::recent"
+
+
+def test_without_debug_information_functions_are_still_named(tmp_path):
+    result = report("--json", write_record(tmp_path, "-g0")).check()
     assert places(groups_of(result)[1]["freed"]) == [("main", 0)]
 
 

@@ -74,6 +74,7 @@ def test_natural_spellings_work(installed, record, tmp_path):
     ]
     assert judge(installed, tmp_path, record(editor(), "read"), lines) == (True, {})
     lines = ["use-after-free:Shelf::read_late", "use-after-free:Shelf<*>::read_late"]
+    lines.append("use-after-free:read_late*::'lambda'(int)::operator()")
     assert judge(installed, tmp_path, record(templates()), lines) == (True, {})
 
 

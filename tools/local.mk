@@ -1,6 +1,9 @@
 # The markus command. It is not linked with the library, which it preloads into other programs.
 
+if WITH_COMMAND
 bin_PROGRAMS += markus
+endif
+markus_LDADD = $(COMMAND_LIBS)
 markus_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -I$(srcdir)/src -I$(srcdir)/tools/command \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"'
 markus_CFLAGS = -std=gnu11 -Wall -Wextra
@@ -39,5 +42,5 @@ markus_SOURCES += %D%/command/debug/dangling.c %D%/command/debug/debug.c \
 	%D%/command/debug/record.c %D%/command/debug/report.c %D%/command/debug/section.c \
 	%D%/command/debug/style.c %D%/command/debug/suppressions.c %D%/command/debug/symbols.c \
 	%D%/command/debug/keeper.c %D%/command/debug/pattern.c %D%/command/debug/survivors.c \
-	%D%/command/debug/verdict.c \
+	%D%/command/debug/source.c %D%/command/debug/verdict.c \
 	src/format/finding.c src/format/finding_print.c src/format/ledger.c src/format/writer.c

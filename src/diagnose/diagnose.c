@@ -9,7 +9,6 @@
 #include "diagnose/debug_heap.h"
 #include "diagnose/detection.h"
 #include "diagnose/fault_report.h"
-#include "diagnose/helper.h"
 #include "diagnose/images.h"
 #include "diagnose/laps.h"
 #include "diagnose/launches.h"
@@ -45,7 +44,6 @@ void diagnose_start_heap(void)
 void diagnose_construct(bool serving)
 {
     images_init();
-    helper_init();
     supervisor_connect(); /* the first malloc may have come before there was an environment */
     fault_report_start();
     launches_arrive(!serving                         ? LAUNCH_OWN_MALLOC

@@ -17,22 +17,12 @@
 
 enum { STACK_BYTES = 8 * KIB, FIRST_SPARE_FD = 3, MOST_INHERITED_FDS = 1024 };
 
-/* A copy, since a server may write its title over the environment. */
-static char search_path[PATH_MAX];
-
 /* The two processes that we start run in our memory, until the second has become the command. */
 struct launch {
     int command, channel;
-    const char *arguments[6], *environment[3];
+    const char *arguments[6], *environment[2];
     _Alignas(16) char stacks[2][STACK_BYTES];
 };
-
-void helper_init(void)
-{
-    const char *path = secure_getenv("PATH");
-    path = path ? path : "/usr/bin:/bin";
-    memcpy(search_path, path, strnlen(path, sizeof search_path - 1));
-}
 
 static bool is_privileged(void)
 {
@@ -150,14 +140,13 @@ bool helper_ask(const char *library_path, const struct writer *record, struct wr
 {
     if (!sandbox_allows_extras() || is_privileged())
         return false;
-    char path[sizeof "PATH=" + PATH_MAX], suppressions[OPTION_TEXT_BYTES + 32];
-    snprintf(path, sizeof path, "PATH=%s", search_path);
+    char suppressions[OPTION_TEXT_BYTES + 32];
     snprintf(suppressions, sizeof suppressions, "--suppressions=%s",
              option_text(OPT_suppress_file));
     struct launch launch = {
         .command = open_command(library_path),
         .arguments = {"markus", "report", "-"},
-        .environment = {path, "MARKUS_OPTIONS=report_names=0"},
+        .environment = {"MARKUS_OPTIONS=report_names=0"},
     };
     if (launch.command < 0)
         return false;

@@ -7,9 +7,6 @@
 
 #define HELPER_PATIENCE_NS (10 * NS_PER_S)
 
-/* Call at start-up. */
-void helper_init(void);
-
 /* Gives it `record`, and appends the report to `answer`: nothing, if the finding is suppressed.
  * Returns false if it may not be run, fails or takes too long. Signals must be blocked. */
 bool helper_ask(const char *library_path, const struct writer *record, struct writer *answer);

@@ -19,11 +19,14 @@ static void *last_closed = &last_closed;
     show_caller("allocated"); // line: grow
 }
 
+namespace editor
+{
 [[gnu::noinline]] void open_buffer(int)
 {
     grow(); // line: open_buffer
     asm volatile("");
 }
+} // namespace editor
 
 int main()
 {
@@ -35,7 +38,7 @@ int main()
             std::sscanf(line.c_str(), "%lx-%lx %*s %lx", &start, &end, &offset) == 3)
             std::printf("module %lx %lx %lx %s\n", start, end, offset, line.c_str() + path);
     }
-    open_buffer(0);
+    editor::open_buffer(0);
     show_caller("freed"); // line: freed
     show_caller("owner"); // line: owner
     std::printf("bss %p\ndata %p\n", (void *)&editor::recent[4000], (void *)&last_closed);

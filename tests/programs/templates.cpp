@@ -5,7 +5,7 @@
 template <typename Key> struct Shelf {
     [[gnu::noinline]] static int read_late(const Key &key, const volatile int *number)
     {
-        return *number + static_cast<int>(key.size());
+        return [&](int more) { return *number + more; }(static_cast<int>(key.size()));
     }
 };
 

@@ -1,6 +1,7 @@
 #include "child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -149,16 +150,6 @@ void child_imitate(int status)
     exit(STATUS_SIGNAL_BASE + WTERMSIG(status));
 }
 
-/* Files in memory, unlike pipes, cannot fill up and leave both sides waiting. */
-static FILE *memory_file(const char *contents)
-{
-    int descriptor = memfd_create("markus", MFD_CLOEXEC);
-    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "w+");
-    if (!file || fputs(contents, file) < 0 || fflush(file) != 0 || fseek(file, 0, SEEK_SET) != 0)
-        fail("cannot make a temporary file: %s", strerror(errno));
-    return file;
-}
-
 static char *read_from_start(FILE *file)
 {
     char *text = NULL;
@@ -169,16 +160,18 @@ static char *read_from_start(FILE *file)
     return text_format("%s", "");
 }
 
-static char *capture(const char *const *arguments, const char *input, bool errors_too, int *status)
+char *child_capture_all(const char *const *arguments, int *status)
 {
-    FILE *in = memory_file(input);
-    FILE *out = memory_file("");
+    /* A file in memory, unlike a pipe, cannot fill up and leave both sides waiting. */
+    int descriptor = memfd_create("markus", MFD_CLOEXEC);
+    FILE *out = descriptor < 0 ? NULL : fdopen(descriptor, "w+");
+    if (!out)
+        fail("cannot make a temporary file: %s", strerror(errno));
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fileno(in), STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
-    if (errors_too)
-        posix_spawn_file_actions_adddup2(&actions, fileno(out), STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, descriptor, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, descriptor, STDERR_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     signal(SIGCHLD, SIG_DFL);
 
     pid_t child;
@@ -188,18 +181,7 @@ static char *capture(const char *const *arguments, const char *input, bool error
         error = errno;
     char *output = error ? NULL : read_from_start(out);
     posix_spawn_file_actions_destroy(&actions);
-    fclose(in);
     fclose(out);
     errno = error;
     return output;
-}
-
-char *child_capture(const char *const *arguments, const char *input, int *status)
-{
-    return capture(arguments, input, false, status);
-}
-
-char *child_capture_all(const char *const *arguments, int *status)
-{
-    return capture(arguments, "", true, status);
 }

@@ -35,11 +35,8 @@ void child_supervise_all(char **arguments, struct supervision *supervision);
 /* Ends this process in the way that a wait status describes. */
 _Noreturn void child_imitate(int status);
 
-/* Runs a program with `input` on its standard input, and returns its standard output. Returns
- * NULL, with errno set, if it cannot be started. */
-char *child_capture(const char *const *arguments, const char *input, int *status);
-
-/* The same, with standard error mixed into the output. */
+/* Runs a program without input, and returns its output and errors. Returns NULL, with errno set, if
+ * it cannot be started. */
 char *child_capture_all(const char *const *arguments, int *status);
 
 #endif

@@ -1,9 +1,8 @@
 #include "elf_file.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <gelf.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,78 +17,45 @@ static bool in_file(const struct elf_file *elf, uint64_t offset, uint64_t size)
     return offset <= elf->size && size <= elf->size - offset;
 }
 
-/* Returns a table, and sets *count to its length; to 0 if it is not wholly inside the file. */
-static const void *table_at(const struct elf_file *elf, uint64_t offset, uint64_t size,
-                            size_t entry_size, size_t *count)
-{
-    bool usable = in_file(elf, offset, size) && offset % sizeof(uint64_t) == 0;
-    *count = usable ? size / entry_size : 0;
-    return elf->bytes + (usable ? offset : 0);
-}
-
-static const char *string_at(const struct elf_file *elf, uint64_t offset, uint64_t size)
-{
-    if (!in_file(elf, offset, size) || !memchr(elf->bytes + offset, '\0', size))
-        return NULL;
-    return elf->bytes + offset;
-}
-
-/* A string of the table that `section` refers to, or "". */
-static const char *linked_string(const struct elf_file *elf, const Elf64_Shdr *section,
-                                 uint64_t index)
-{
-    if (section->sh_link >= elf->section_count)
-        return "";
-    const Elf64_Shdr *strings = &elf->sections[section->sh_link];
-    if (index >= strings->sh_size)
-        return "";
-    const char *string = string_at(elf, strings->sh_offset + index, strings->sh_size - index);
-    return string ? string : "";
-}
-
-static bool map_file(struct elf_file *elf, const char *path)
+/* An empty file, or one that is not regular, has no handle. */
+static bool read_file(struct elf_file *elf, const char *path)
 {
     /* O_NONBLOCK, because opening a FIFO would wait. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
         return false;
     struct stat status;
-    bool readable = fstat(file, &status) == 0;
-    if (readable && S_ISREG(status.st_mode) && status.st_size > 0) {
-        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-        readable = bytes != MAP_FAILED;
-        if (readable)
-            *elf = (struct elf_file){.bytes = bytes, .size = (size_t)status.st_size};
+    elf_version(EV_CURRENT);
+    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+        (elf->handle = elf_begin(file, ELF_C_READ_MMAP, NULL))) {
+        elf->bytes = elf_rawfile(elf->handle, &elf->size);
+        elf_cntl(elf->handle, ELF_C_FDDONE);
     }
-    int cause = errno;
     close(file);
-    errno = cause;
-    return readable;
+    return true;
 }
 
 enum elf_status elf_open(struct elf_file *elf, const char *path)
 {
     *elf = (struct elf_file){0};
-    if (!map_file(elf, path))
+    GElf_Ehdr header;
+    if (!read_file(elf, path))
         return ELF_UNREADABLE;
-    if (elf->size < sizeof(Elf64_Ehdr) || memcmp(elf->bytes, ELFMAG, SELFMAG) != 0)
+    if (!gelf_getehdr(elf->handle, &header))
         return ELF_OTHER_FORMAT;
-    const Elf64_Ehdr *header = (const void *)elf->bytes;
-    if (header->e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS] ||
-        header->e_ident[EI_DATA] != own_header.e_ident[EI_DATA] ||
-        header->e_machine != own_header.e_machine)
+    if (header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS] ||
+        header.e_ident[EI_DATA] != own_header.e_ident[EI_DATA] ||
+        header.e_machine != own_header.e_machine)
         return ELF_FOREIGN;
-    elf->segments = table_at(elf, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr),
-                             sizeof(Elf64_Phdr), &elf->segment_count);
-    elf->sections = table_at(elf, header->e_shoff, header->e_shnum * sizeof(Elf64_Shdr),
-                             sizeof(Elf64_Shdr), &elf->section_count);
+    elf->segments = elf64_getphdr(elf->handle);
+    if (!elf->segments || elf_getphdrnum(elf->handle, &elf->segment_count) != 0)
+        elf->segment_count = 0;
     return elf->segment_count ? ELF_NATIVE : ELF_OTHER_FORMAT;
 }
 
 void elf_close(struct elf_file *elf)
 {
-    if (elf->bytes)
-        munmap((void *)elf->bytes, elf->size);
+    elf_end(elf->handle);
     *elf = (struct elf_file){0};
 }
 
@@ -104,7 +70,9 @@ const Elf64_Phdr *elf_segment(const struct elf_file *elf, uint32_t type)
 const char *elf_interpreter(const struct elf_file *elf)
 {
     const Elf64_Phdr *segment = elf_segment(elf, PT_INTERP);
-    return segment ? string_at(elf, segment->p_offset, segment->p_filesz) : NULL;
+    bool sound = segment && in_file(elf, segment->p_offset, segment->p_filesz) &&
+                 memchr(elf->bytes + segment->p_offset, '\0', segment->p_filesz);
+    return sound ? elf->bytes + segment->p_offset : NULL;
 }
 
 bool elf_has_archive_note(const struct elf_file *elf)
@@ -118,39 +86,46 @@ bool elf_has_archive_note(const struct elf_file *elf)
     return false;
 }
 
-/* The entries of `section` if it has the given type, and otherwise none. */
-static const void *entries_of(const struct elf_file *elf, const Elf64_Shdr *section, uint32_t type,
-                              size_t entry_size, size_t *count)
+/* The entries of the first section of a type, or NULL; and the section that has their names. */
+static Elf_Data *entries_of(const struct elf_file *elf, uint32_t type, size_t *strings)
 {
-    uint64_t size = section->sh_type == type ? section->sh_size : 0;
-    return table_at(elf, section->sh_offset, size, entry_size, count);
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; elf->segments && (section = elf_nextscn(elf->handle, section));) {
+        if (gelf_getshdr(section, &header) && header.sh_type == type) {
+            *strings = header.sh_link;
+            return elf_getdata(section, NULL);
+        }
+    }
+    return NULL;
+}
+
+static const char *string_at(const struct elf_file *elf, size_t strings, size_t offset)
+{
+    const char *string = elf_strptr(elf->handle, strings, offset);
+    return string ? string : "";
 }
 
 bool elf_names(const struct elf_file *elf, int64_t tag, const char *prefix)
 {
-    for (size_t s = 0; s < elf->section_count; s++) {
-        const Elf64_Shdr *section = &elf->sections[s];
-        size_t count;
-        const Elf64_Dyn *entries = entries_of(elf, section, SHT_DYNAMIC, sizeof *entries, &count);
-        for (size_t i = 0; i < count; i++)
-            if (entries[i].d_tag == tag &&
-                text_starts_with(linked_string(elf, section, entries[i].d_un.d_val), prefix))
-                return true;
-    }
+    size_t strings = 0;
+    Elf_Data *entries = entries_of(elf, SHT_DYNAMIC, &strings);
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(entries, i, &entry); i++)
+        if (entry.d_tag == tag &&
+            text_starts_with(string_at(elf, strings, entry.d_un.d_val), prefix))
+            return true;
     return false;
 }
 
 static bool has_dynamic_symbol(const struct elf_file *elf, const char *name, bool defined)
 {
-    for (size_t s = 0; s < elf->section_count; s++) {
-        const Elf64_Shdr *section = &elf->sections[s];
-        size_t count;
-        const Elf64_Sym *symbols = entries_of(elf, section, SHT_DYNSYM, sizeof *symbols, &count);
-        for (size_t i = 0; i < count; i++)
-            if ((!defined || symbols[i].st_shndx != SHN_UNDEF) &&
-                strcmp(linked_string(elf, section, symbols[i].st_name), name) == 0)
-                return true;
-    }
+    size_t strings = 0;
+    Elf_Data *symbols = entries_of(elf, SHT_DYNSYM, &strings);
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++)
+        if ((!defined || symbol.st_shndx != SHN_UNDEF) &&
+            strcmp(string_at(elf, strings, symbol.st_name), name) == 0)
+            return true;
     return false;
 }
 
@@ -162,30 +137,4 @@ bool elf_exports(const struct elf_file *elf, const char *name)
 bool elf_mentions(const struct elf_file *elf, const char *name)
 {
     return has_dynamic_symbol(elf, name, false);
-}
-
-static const char *symbol_in(const struct elf_file *elf, uint32_t table, uint64_t address,
-                             uint64_t *start)
-{
-    for (size_t s = 0; s < elf->section_count; s++) {
-        const Elf64_Shdr *section = &elf->sections[s];
-        size_t count;
-        const Elf64_Sym *symbols = entries_of(elf, section, table, sizeof *symbols, &count);
-        for (size_t i = 0; i < count; i++) {
-            const Elf64_Sym *symbol = &symbols[i];
-            unsigned type = ELF64_ST_TYPE(symbol->st_info);
-            if ((type == STT_FUNC || type == STT_OBJECT) && symbol->st_shndx != SHN_UNDEF &&
-                address - symbol->st_value < symbol->st_size) {
-                *start = symbol->st_value;
-                return linked_string(elf, section, symbol->st_name);
-            }
-        }
-    }
-    return NULL;
-}
-
-const char *elf_symbol_at(const struct elf_file *elf, uint64_t address, uint64_t *start)
-{
-    const char *name = symbol_in(elf, SHT_DYNSYM, address, start);
-    return name ? name : symbol_in(elf, SHT_SYMTAB, address, start);
 }

@@ -1,8 +1,8 @@
-/* Reads the headers and symbols of an ELF file, which may be damaged. */
+/* What the command asks of a program or library, which may be damaged. libelf does the reading. */
 #ifndef MARKUS_COMMAND_ELF_FILE_H
 #define MARKUS_COMMAND_ELF_FILE_H
 
-#include <elf.h>
+#include <libelf.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -10,12 +10,11 @@
 enum elf_status { ELF_NATIVE, ELF_FOREIGN, ELF_OTHER_FORMAT, ELF_UNREADABLE };
 
 struct elf_file {
+    Elf *handle;
     const char *bytes;
     size_t size;
     const Elf64_Phdr *segments;
     size_t segment_count;
-    const Elf64_Shdr *sections;
-    size_t section_count;
 };
 
 /* ELF_UNREADABLE leaves the cause in errno. Whatever the result, elf_close may follow, and `bytes`
@@ -38,8 +37,5 @@ bool elf_names(const struct elf_file *elf, int64_t tag, const char *prefix);
 /* Whether the file defines a dynamic symbol; or either defines or needs it. */
 bool elf_exports(const struct elf_file *elf, const char *name);
 bool elf_mentions(const struct elf_file *elf, const char *name);
-
-/* The function or variable that covers a link-time address, and where it starts; or NULL. */
-const char *elf_symbol_at(const struct elf_file *elf, uint64_t address, uint64_t *start);
 
 #endif

@@ -175,7 +175,6 @@ void dangling_run(char **program, const char *library, const char *destination,
 
     int status = child_supervise(program);
 
-    report_leave_environment();
     char *pattern = text_format("%s/*.raw", directory);
     glob_t records = {0};
     bool recorded = glob(pattern, 0, NULL, &records) == 0;

@@ -83,7 +83,6 @@ static bool attend(struct supervision *supervision)
 {
     struct run *run = (struct run *)supervision;
     run->findings.main_pid = (uint64_t)supervision->child;
-    report_leave_environment();
     keeper_answer(&run->keeper, &run->findings);
     if (!supervision->ended_ns || !survivors_exist())
         return false;
@@ -153,8 +152,9 @@ int command_debug(char **arguments)
 {
     failure_status = STATUS_DEBUG_FAILED;
     const char *chosen = NULL, *value;
-    struct run run = {
-        .supervision = {list_program, attend}, .wait_s = -1, .style = REPORT_STYLE_DEFAULT};
+    struct run run = {.supervision = {.prepare = list_program, .attend = attend},
+                      .wait_s = -1,
+                      .style = REPORT_STYLE_DEFAULT};
     run.style.error_status = STATUS_FOUND;
     flags_export("own_pools", "0"); /* which would hide the frees of their objects */
 

@@ -135,12 +135,11 @@ static const char *variable_at(const struct names *names, uint64_t address, uint
     static char *name;
     const struct module *module = symbols_module(&((const struct namer *)names)->symbols, address);
     uint64_t start;
-    const char *symbol =
-        module ? elf_symbol_at(&module->elf, address - module->bias, &start) : NULL;
+    const char *symbol = symbols_name_at(module, address, &start);
     if (!symbol)
         return NULL;
     free(name);
-    *offset = address - module->bias - start;
+    *offset = address - start;
     return name = symbols_demangle(symbol);
 }
 

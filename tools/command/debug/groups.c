@@ -32,13 +32,11 @@ static struct group group_of_one(const struct held_block *block, const struct sy
 
     if (block->kind == HOLDER_GLOBAL || block->kind == HOLDER_MAPPING) {
         const struct module *module = symbols_module(symbols, block->pointer_address);
-        uint64_t start;
         if (module) {
             group.example.kind = HOLDER_GLOBAL;
             group.module = module;
-            group.variable =
-                elf_symbol_at(&module->elf, block->pointer_address - module->bias, &start);
-            group.holder_start = group.variable ? module->bias + start : 0;
+            group.holder_start = 0;
+            group.variable = symbols_name_at(module, block->pointer_address, &group.holder_start);
         }
     }
     return group;
@@ -55,10 +53,9 @@ static bool passes_through_exit(const struct symbols *symbols, const struct stac
     for (size_t i = 0; i < DANGLING_FRAMES_MAX && stack->frames[i]; i++) {
         const struct module *module = symbols_module(symbols, stack->frames[i] - 1);
         uint64_t start;
-        const char *name =
-            module && text_starts_with(path_name(module->path), "libc.so")
-                ? elf_symbol_at(&module->elf, stack->frames[i] - 1 - module->bias, &start)
-                : NULL;
+        const char *name = module && text_starts_with(path_name(module->path), "libc.so")
+                               ? symbols_name_at(module, stack->frames[i] - 1, &start)
+                               : NULL;
         if (name && strcmp(name, "exit") == 0)
             return true;
     }

@@ -61,8 +61,31 @@ static char *tighten(char *name)
     return name;
 }
 
+/* LLVM's tools, and so the sanitizers, spell two things otherwise than our reports do. */
+static char *respell(char *name)
+{
+    static const struct {
+        const char *form, *before, *after;
+    } spellings[] = {
+        {"'lambda[0-9]*'\\(([^()]*)\\)", "{lambda(", ")#*}"},
+        {" \\((\\.[a-z][a-z0-9._]*)\\)", " [clone ", "]"},
+    };
+    regmatch_t parts[PARTS];
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        while (has_form(name, spellings[i].form, parts)) {
+            char *old = name, *inner = part_of(name, parts[1]);
+            name = text_format("%.*s%s%s%s%s", parts[0].rm_so, old, spellings[i].before, inner,
+                               spellings[i].after, old + parts[0].rm_eo);
+            free(inner);
+            free(old);
+        }
+    }
+    return name;
+}
+
 static void set_name(struct pattern *pattern, char *name)
 {
+    name = respell(name);
     if (*tighten(name)) {
         pattern->name = as_wildcard(name, "*");
         pattern->whole_name = as_wildcard(name, "");

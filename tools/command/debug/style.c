@@ -36,12 +36,6 @@ FILE *report_open(const char *path)
     return out;
 }
 
-void report_leave_environment(void)
-{
-    unsetenv("LD_PRELOAD");
-    unsetenv("MARKUS_OPTIONS");
-}
-
 void report_exit(const struct report_style *style, size_t errors, int status)
 {
     if (errors && style->error_status)

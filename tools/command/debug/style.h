@@ -33,9 +33,6 @@ bool report_take_flag(char ***arguments, struct report_style *style);
 /* Opens `path`, or gives standard error if that is NULL. */
 FILE *report_open(const char *path);
 
-/* The tools that name addresses must not leave records or statistics of their own. */
-void report_leave_environment(void);
-
 /* Ends as the program did, or with the style's error status. */
 _Noreturn void report_exit(const struct report_style *style, size_t errors, int status);
 

@@ -1,13 +1,15 @@
 #include "symbols.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "child.h"
+#include "elf_file.h"
 #include "support.h"
+
+/* From the C++ runtime, whose header is not for C. */
+char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);
+
+static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo};
 
 const struct module *symbols_module(const struct symbols *symbols, uint64_t address)
 {
@@ -24,18 +26,19 @@ void symbols_add_file(struct symbols *symbols, uint64_t start, const char *path)
     if (known && strcmp(known->path, path) == 0)
         return;
     struct module module = {.path = path, .start = start};
-    elf_open(&module.elf, path);
-    const Elf64_Phdr *first = elf_segment(&module.elf, PT_LOAD);
-    if (!first) {
-        elf_close(&module.elf);
+    struct elf_file elf;
+    elf_open(&elf, path);
+    const Elf64_Phdr *first = elf_segment(&elf, PT_LOAD);
+    module.bias = first ? start - (first->p_vaddr - first->p_offset) : 0;
+    for (size_t i = 0; i < elf.segment_count; i++)
+        if (elf.segments[i].p_type == PT_LOAD)
+            module.end = module.bias + elf.segments[i].p_vaddr + elf.segments[i].p_memsz;
+    elf_close(&elf);
+    if (!module.end)
         return;
-    }
-    module.bias = start - (first->p_vaddr - first->p_offset);
-    for (size_t i = 0; i < module.elf.segment_count; i++) {
-        const Elf64_Phdr *segment = &module.elf.segments[i];
-        if (segment->p_type == PT_LOAD)
-            module.end = module.bias + segment->p_vaddr + segment->p_memsz;
-    }
+    unsetenv("DEBUGINFOD_URLS"); /* a program is waiting, so nothing is downloaded */
+    module.session = dwfl_begin(&callbacks);
+    module.file = module.session ? dwfl_report_elf(module.session, path, path, -1, 0, true) : NULL;
     *ARRAY_APPEND(symbols->modules, symbols->module_count) = module;
 }
 
@@ -50,35 +53,39 @@ void symbols_close(struct symbols *symbols)
         free(site->lines);
     }
     for (size_t i = 0; i < symbols->module_count; i++)
-        elf_close(&symbols->modules[i].elf);
+        dwfl_end(symbols->modules[i].session);
     free(symbols->sites);
     free(symbols->modules);
 }
 
 char *symbols_demangle(const char *name)
 {
-    int status;
-    char *plain = text_starts_with(name, "_Z")
-                      ? child_capture((const char *[]){"c++filt", name, NULL}, "", &status)
-                      : NULL;
-    if (plain && *plain) {
-        plain[strcspn(plain, "\n")] = '\0';
-        return plain;
-    }
-    free(plain);
-    return text_format("%s", name);
+    char *bare = text_format("%.*s", (int)strcspn(name, "@"), name); /* without its version */
+    char *plain = text_starts_with(bare, "_Z") ? __cxa_demangle(bare, NULL, NULL, &(int){0}) : NULL;
+    if (!plain)
+        return bare;
+    free(bare);
+    return plain;
+}
+
+const char *symbols_name_at(const struct module *module, uint64_t address, uint64_t *start)
+{
+    GElf_Sym symbol;
+    GElf_Off offset;
+    const char *name = module ? dwfl_module_addrinfo(module->file, address - module->bias, &offset,
+                                                     &symbol, NULL, NULL, NULL)
+                              : NULL;
+    /* A symbol without a size is offered however far away it is. */
+    if (!name || offset >= symbol.st_size)
+        return NULL;
+    *start = address - offset;
+    return name;
 }
 
 /* A return address may belong to the next line, or the next function; the byte before does not. */
-static uint64_t call_address(const struct call_site *site)
-{
-    return site->address - site->module->bias - 1;
-}
-
 static const char *symbol_of(const struct call_site *site)
 {
-    uint64_t start;
-    return site->module ? elf_symbol_at(&site->module->elf, call_address(site), &start) : NULL;
+    return symbols_name_at(site->module, site->address - 1, &(uint64_t){0});
 }
 
 /* Beyond main are only glibc's frames, whose debugging information is slow to read. */
@@ -112,93 +119,21 @@ const struct call_site *symbols_site(const struct symbols *symbols, uint64_t add
     return bsearch(&key, symbols->sites, symbols->site_count, sizeof key, compare_sites);
 }
 
-/* `place` is "FILE:LINE", perhaps with a remark in brackets; question marks stand for unknowns. */
-static void add_line(struct call_site *site, const char *function, char *place)
+static void resolve(struct call_site *site)
 {
-    struct source_line line = {0};
-    char *colon = strrchr(place, ':');
-    if (colon) {
-        *colon = '\0';
-        line.line = strtoul(colon + 1, NULL, 10);
+    if (site->module && !site->trivial)
+        site->lines = source_lines(site->module->file, site->address - 1 - site->module->bias,
+                                   &site->line_count);
+    if (!site->line_count)
+        (void)ARRAY_APPEND(site->lines, site->line_count);
+    /* For a static function of C++, only the symbol has the parameters. */
+    const char *symbol = symbol_of(site);
+    for (size_t i = 0; i < site->line_count; i++) {
+        char *own = site->lines[i].function;
+        const char *name = symbol && i == site->line_count - 1 ? symbol : own;
+        site->lines[i].function = name ? symbols_demangle(name) : NULL;
+        free(own);
     }
-    if (line.line && !(line.file = strstr(place, "/../") ? realpath(place, NULL) : NULL))
-        line.file = text_format("%s", place);
-
-    /* Without a line, addr2line offers the nearest symbol, however far away that is. */
-    if ((line.line || symbol_of(site)) && strcmp(function, "??") != 0)
-        line.function = text_format("%s", function);
-    *ARRAY_APPEND(site->lines, site->line_count) = line;
-}
-
-/* For each address, either tool prints that address, then a function and a place for each level. */
-static void read_answers(struct call_site *sites, size_t count, char *answers)
-{
-    size_t seen = 0;
-    for (const char *line; (line = strsep(&answers, "\n")) && answers;) {
-        if (text_starts_with(line, "0x"))
-            seen++;
-        else if (seen > count && seen <= 2 * count)
-            add_line(&sites[seen - count - 1], line, strsep(&answers, "\n"));
-    }
-}
-
-/* LLVM's comes first: for DWARF 5, that of binutils 2.40 puts a header's function in the wrong
- * file. Debian installs it under the name of its version. Returns NULL if there is none. */
-static char *ask_any_tool(const char *path, const char *questions)
-{
-    enum { NEWEST_LLVM = 30, OLDEST_LLVM = 11 };
-    static int version = NEWEST_LLVM + 1;
-    int status = 0;
-    for (; version >= OLDEST_LLVM; version--) {
-        char *tool =
-            text_format(version > NEWEST_LLVM ? "%s" : "%s-%d", "llvm-symbolizer", version);
-        const char *command[] = {tool, "--output-style=GNU", "-a", "-i", "-e", path, NULL};
-        char *answers = child_capture(command, questions, &status);
-        free(tool);
-        if (answers && !status)
-            return answers;
-        free(answers);
-    }
-    return child_capture((const char *[]){"addr2line", "-afiC", "-e", path, NULL}, questions,
-                         &status);
-}
-
-/* `sites` are all in one module. */
-static void ask_for_lines(struct call_site *sites, size_t count)
-{
-    static bool missing;
-    bool trivial = true;
-    for (size_t i = 0; i < count; i++)
-        trivial &= sites[i].trivial;
-    if (missing || trivial)
-        return;
-    char *questions;
-    size_t size;
-    FILE *list = open_memstream(&questions, &size);
-    /* The list is asked twice, and the second answers count: at first, binutils gives a static C++
-     * function that was inlined the name of its caller. */
-    for (size_t i = 0; list && i < 2 * count; i++)
-        fprintf(list, "0x%" PRIx64 "\n", call_address(&sites[i % count]));
-    if (!list || fclose(list) != 0)
-        fail("out of memory");
-
-    char *answers = ask_any_tool(sites->module->path, questions);
-    if (answers) {
-        read_answers(sites, count, answers);
-    } else {
-        warning("cannot run llvm-symbolizer or addr2line (%s): install binutils or llvm to see "
-                "files and lines",
-                strerror(errno));
-        missing = true;
-    }
-    free(answers);
-    free(questions);
-}
-
-static void name_from_symbol_table(struct call_site *site)
-{
-    const char *name = symbol_of(site);
-    ARRAY_APPEND(site->lines, site->line_count)->function = name ? symbols_demangle(name) : NULL;
 }
 
 void symbols_resolve(struct symbols *symbols)
@@ -215,16 +150,8 @@ void symbols_resolve(struct symbols *symbols)
             sites[count - 1].trivial &= sites[i].trivial;
     }
     symbols->site_count = count;
-
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && sites[end].module == sites[first].module)
-            end++;
-        if (sites[first].module)
-            ask_for_lines(&sites[first], end - first);
-    }
     for (size_t i = 0; i < count; i++)
-        if (!sites[i].line_count)
-            name_from_symbol_table(&sites[i]);
+        resolve(&sites[i]);
 }
 
 void symbols_drop_template_arguments(char *name)

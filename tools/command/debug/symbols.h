@@ -1,14 +1,14 @@
-/* Names the addresses of another process, with llvm-symbolizer, or else addr2line. */
+/* Names the addresses of another process. */
 #ifndef MARKUS_COMMAND_SYMBOLS_H
 #define MARKUS_COMMAND_SYMBOLS_H
 
-#include "elf_file.h"
-#include "format/finding.h"
+#include "source.h"
 
 /* A program or library, and where it was loaded. */
 struct module {
     const char *path;
-    struct elf_file elf;
+    Dwfl *session;
+    Dwfl_Module *file; /* at its link-time addresses */
     uint64_t start, end;
     uint64_t bias; /* a run-time address less the link-time one */
 };
@@ -17,7 +17,7 @@ struct module {
 struct call_site {
     uint64_t address;
     const struct module *module; /* NULL if the address is in none */
-    bool trivial;                /* it lies beyond main, and is not worth a tool's time */
+    bool trivial;                /* it lies beyond main, and is not worth the time */
     struct source_line *lines;
     size_t line_count;
 };
@@ -36,8 +36,11 @@ void symbols_close(struct symbols *symbols);
 
 const struct module *symbols_module(const struct symbols *symbols, uint64_t address);
 
-/* Call sites are asked for first, and then resolved together: one run of a tool per module.
- * A zero ends the frames. */
+/* The linker's name for the function or variable that covers an address, and where that starts; or
+ * NULL. `module` may be NULL. */
+const char *symbols_name_at(const struct module *module, uint64_t address, uint64_t *start);
+
+/* Call sites are asked for first, and then resolved together. A zero ends the frames. */
 void symbols_want(struct symbols *symbols, const uint64_t *frames, size_t most);
 void symbols_resolve(struct symbols *symbols);
 const struct call_site *symbols_site(const struct symbols *symbols, uint64_t address);
