@@ -114,6 +114,16 @@ def test_own_preloads_and_options_are_kept(installed):
     assert options.endswith("debug=1,stats=0")
 
 
+@needs("unshare", "mount")
+def test_program_that_cannot_reach_the_command_is_named(installed):
+    alone = ["unshare", "--mount", "--pid", "--fork", "--mount-proc"]
+    if run([*alone, "true"], library=None).status:
+        pytest.skip("cannot make namespaces")
+    script = 'mount -t tmpfs none /dev/shm || exit 77; "$0" clean; true'
+    status, report = gate(installed, "--strict", *alone, "sh", "-c", script, descendants())
+    assert (status, [each["program"] for each in report["escaped"]]) == (125, [str(descendants())])
+
+
 def test_clean_run_says_what_it_checked(installed, tmp_path):
     (tmp_path / "bare").write_text("true\n")  # With no "#!" line, execvp gives it to the shell.
     (tmp_path / "bare").chmod(0o755)
@@ -121,8 +131,7 @@ def test_clean_run_says_what_it_checked(installed, tmp_path):
     argv = ["sh", "-c", script, descendants(), descendants("-static")]
     assert markus(installed, "debug", *argv, cwd=tmp_path).check().stderr.splitlines() == [
         f"markus: {descendants('-static')} was not checked, 2 times: it is statically linked",
-        f"markus: {shutil.which('env')} was not checked: it did not load the library, or was out "
-        "of reach",
+        f"markus: {shutil.which('env')} was not checked: it was given another MARKUS_DEBUG_RUN",
         "markus: checked 4 processes, and found no bugs",
     ]
     assert markus(installed, "debug", "--strict", *argv, cwd=tmp_path).status == 125

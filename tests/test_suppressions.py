@@ -78,6 +78,15 @@ def test_natural_spellings_work(installed, record, tmp_path):
     assert judge(installed, tmp_path, record(templates()), lines) == (True, {})
 
 
+def test_copy_of_a_function_can_be_spelled_as_llvm_does(installed, record, tmp_path):
+    program = compile_program("programs/templates.cpp", "-fno-inline")
+    report = markus(installed, "report", record(program)).stdout
+    if not (clone := re.search(r"\[clone (\S+)\]", report)):
+        pytest.skip("this compiler made no copy of a function")
+    lines = [f"use-after-free:* {clone[0]}", f"use-after-free:* ({clone[1]})"]
+    assert judge(installed, tmp_path, record(program), lines) == (True, {})
+
+
 def test_what_does_not_fit_suppresses_nothing_and_is_listed(installed, record, tmp_path):
     line = place("revision read")
     causes = {

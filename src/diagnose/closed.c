@@ -117,13 +117,15 @@ static int note_all_gone(struct dl_phdr_info *info, size_t size, void *unused)
 
 void closed_settle(void)
 {
-    dl_iterate_phdr(note_all_gone, NULL);
+    if (unwind_was_used())
+        dl_iterate_phdr(note_all_gone, NULL);
 }
 
 void closed_prepare(void)
 {
     closed_settle(); /* glibc closes modules of its own, which we do not see */
-    dl_iterate_phdr(note_loaded, NULL);
+    if (unwind_was_used())
+        dl_iterate_phdr(note_loaded, NULL);
 }
 
 uint64_t closed_era(void)

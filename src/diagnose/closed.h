@@ -6,7 +6,7 @@
 
 #include "format/finding.h"
 
-/* Around dlclose. */
+/* Around dlclose. They cost nothing until a stack has been recorded. */
 void closed_prepare(void);
 void closed_settle(void);
 

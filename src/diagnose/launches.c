@@ -113,17 +113,22 @@ static const char *value_in(char *const *environment, const struct need *need)
     return NULL;
 }
 
-/* Writes the entry that `environment` should have, and returns its size; or 0 if it will do. A
- * program that is given another ledger, or an empty name for one, is meant to leave the run. */
+/* A program that is given another ledger, or an empty name for one, is meant to leave the run. */
+static bool lets_go(char *const *environment)
+{
+    const char *ours = needs[NEED_LEDGER].value,
+               *given = value_in(environment, &needs[NEED_LEDGER]);
+    return ours && given && strcmp(given, ours) != 0;
+}
+
+/* Writes the entry that `environment` should have, and returns its size; or 0 if it will do. */
 static size_t write_entry(char *const *environment, const struct need *need, char *into,
                           size_t room)
 {
-    const char *ours = needs[NEED_LEDGER].value;
-    if (!ours || !need->value || !supervisor_ledger())
+    if (!need->value || !supervisor_ledger() || lets_go(environment))
         return 0;
-    const char *run = value_in(environment, &needs[NEED_LEDGER]),
-               *own = value_in(environment, need);
-    if ((run && strcmp(run, ours) != 0) || (own && strstr(own, need->sign)))
+    const char *own = value_in(environment, need);
+    if (own && strstr(own, need->sign))
         return 0;
     return 1 + (size_t)snprintf(into, room, "%s=%s%s%s", need->name, need->value,
                                 own && *own ? need->separator : "", own ? own : "");
@@ -171,7 +176,7 @@ struct launch launch_begin(enum launch_kind kind, int directory, const char *pat
 {
     struct ledger *ledger = supervisor_ledger();
     if (likely(!ledger) || !path)
-        return (struct launch){environment, -1, false};
+        return (struct launch){.environment = environment, .index = -1};
     char as_kernel_names_it[LEDGER_PATH_BYTES];
     if (directory != AT_FDCWD && *path != '/') {
         snprintf(as_kernel_names_it, sizeof as_kernel_names_it, "/dev/fd/%d%s%s", directory,
@@ -179,9 +184,10 @@ struct launch launch_begin(enum launch_kind kind, int directory, const char *pat
         path = as_kernel_names_it;
     }
     bool in_place = kind == LAUNCH_IN_PLACE;
+    enum launch_state state = lets_go(environment) ? LAUNCH_LET_GO : LAUNCH_UNHEARD;
     struct launch launch = {
         launch_room(environment) ? mend(environment, room) : environment,
-        ledger_add_launch(ledger, path, in_place ? sys_getpid() : 0, LAUNCH_UNHEARD),
+        ledger_add_launch(ledger, path, in_place ? sys_getpid() : 0, state), state,
         checked && in_place && !process_is_borrowed(), /* the new program counts for the process */
     };
     atomic_fetch_sub(&ledger->checked, launch.uncounted);
@@ -196,7 +202,7 @@ void launch_failed(const struct launch *launch)
     atomic_fetch_add(&ledger->checked, launch->uncounted);
     if (launch->index >= 0)
         atomic_compare_exchange_strong(&ledger->launch_states[launch->index],
-                                       &(uint8_t){LAUNCH_UNHEARD}, LAUNCH_VACANT);
+                                       &(uint8_t){launch->state}, LAUNCH_VACANT);
 }
 
 void launches_mend_environ(void)

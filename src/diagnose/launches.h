@@ -16,6 +16,7 @@ void launches_count_fork(void);
 struct launch {
     char *const *environment; /* the one given, or a copy with what the run needs put back */
     int index;                /* in the ledger, or -1 */
+    enum launch_state state;
     bool uncounted;
 };
 

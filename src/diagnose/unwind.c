@@ -115,10 +115,15 @@ ALWAYS_INLINE struct rule rule_for(uintptr_t pc)
     return rule;
 }
 
+bool unwind_was_used(void)
+{
+    return load_acquire(&regions[REGION_FRAME_RULES].mapped);
+}
+
 void unwind_forget_rules(void)
 {
     const struct region *region = &regions[REGION_FRAME_RULES];
-    if (load_acquire(&region->mapped) && sys(madvise, region->start, RULES_BYTES, MADV_DONTNEED))
+    if (unwind_was_used() && sys(madvise, region->start, RULES_BYTES, MADV_DONTNEED))
         memset((void *)region->start, 0, RULES_BYTES); /* the pages are locked */
 }
 

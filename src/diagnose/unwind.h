@@ -14,6 +14,9 @@ bool unwind_peek(uintptr_t address, void *copy, size_t size);
 /* Forgets which pages were readable. Without this, repeated walks make no system call. */
 void unwind_distrust_stack(void);
 
+/* Whether any stack has been walked. */
+bool unwind_was_used(void);
+
 /* For when a module has gone, since another may take its place. */
 void unwind_forget_rules(void);
 

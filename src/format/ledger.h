@@ -28,6 +28,7 @@ enum launch_state {
     LAUNCH_VACANT,
     LAUNCH_FILLING,
     LAUNCH_UNHEARD,
+    LAUNCH_LET_GO, /* it was given another ledger, or none */
     LAUNCH_EXCLUDED,
     LAUNCH_OWN_MALLOC,
     LAUNCH_DEBUG_OFF,

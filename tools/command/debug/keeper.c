@@ -87,6 +87,8 @@ void keeper_answer(struct keeper *keeper, struct findings *findings)
 
 static char *reason_for(const char *program, enum launch_state state)
 {
+    if (state == LAUNCH_LET_GO)
+        return text_format("it was given another " LEDGER_VARIABLE);
     if (state == LAUNCH_EXCLUDED)
         return text_format("the option exclude names it");
     if (state == LAUNCH_OWN_MALLOC)
@@ -98,8 +100,10 @@ static char *reason_for(const char *program, enum launch_state state)
     struct outlook outlook = path ? program_outlook(path, &caller) : (struct outlook){0};
     free(path);
     free(outlook.executable);
-    return outlook.obstacle ? outlook.obstacle
-                            : text_format("it did not load the library, or was out of reach");
+    return outlook.obstacle
+               ? outlook.obstacle
+               : text_format(
+                     "it did not load the library, could not reach us, or was killed at once");
 }
 
 static void add_escape(struct tally *tally, const struct ledger_launch *launch,
