@@ -2,7 +2,7 @@
 
 import pytest
 
-from catalog import MODES
+from catalog import MODES, cases
 from support import FREQUENT_AUDITS, compile_program, run
 from variants import Edit, Wrap, build_variant, native
 
@@ -69,3 +69,65 @@ def test_filter_from_another_thread_waits_for_calls_under_way():
     filtered("filter_from_another_thread", library=build_variant(SLOW_TO_CALL)).check()
     result = filtered("filter_from_another_thread", library=build_variant(SLOW_TO_CALL, IMPATIENT))
     assert "wait status" in result.stderr, str(result)
+
+
+def by_snapshots(argv, **keywords):
+    MODES[2].require()
+    argv = [compile_program("programs/confine.c"), "docker", *argv]
+    options = ",".join(
+        filter(None, [FREQUENT_AUDITS, MODES[2].options, keywords.pop("options", "")])
+    )
+    return run(argv, options, env={"CASE_CHURN_DIVISOR": 8}, own_peak=True, **keywords)
+
+
+def case_by_snapshots(case, **keywords):
+    argv = [compile_program(case.source), *filter(None, [case.name])]
+    return by_snapshots(argv, options=case.options, **keywords)
+
+
+HELD = cases("dangling/places.c", "dangling/moving.c", "dangling/threads.c", "stale")
+HELD = [each for each in HELD if each.name != "not_reused_by_mmap"]  # which makes no audit
+BESIDE = cases(*(f"compat/{name}.c" for name in ["children", "fork_threads", "lowest_fd"]))
+
+
+@pytest.mark.parametrize(
+    "each",
+    [
+        pytest.param(each, id=str(each), marks=() if row % 8 == 0 else pytest.mark.full)
+        for row, each in enumerate(HELD + BESIDE)
+    ],
+)
+def test_container_marks_beside_the_program(each):
+    assert case_by_snapshots(each).check().total("concurrent_audits")
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("held_in_the_heap", "hit(findings->hits[i], 0);", ";"),
+        ("held_in_a_freed_block", "= roots_keep_written_here", "= NULL"),
+    ],
+    ids=["hits_unheard", "emptied_in_the_child"],
+)
+def test_snapshot_finds_pointers(name, old, new):
+    argv = [compile_program("programs/filtered.c"), name]
+    stats = by_snapshots(argv).check().stats
+    assert stats["concurrent_audits"] and stats["bytes_released"] and stats["tracker"] == "none"
+    faulty = build_variant(Edit("src/audit/snapshot.c", old, new))
+    assert "was reused" in by_snapshots(argv, library=faulty).stderr
+
+
+@pytest.mark.parametrize("name", ["kept_from_children", "wiped_in_children"])
+def test_snapshot_notices_what_fork_leaves_out(name):
+    argv = [compile_program("programs/filtered.c"), name]
+    assert by_snapshots(argv).check().stats["audits"]
+    trusting = Wrap(
+        "world/listing.h",
+        "void listing_read_copied(range_set *copied)",
+        "ranges_add(copied, 0, UINTPTR_MAX);",
+    )
+    assert "was reused" in by_snapshots(argv, library=build_variant(trusting)).stderr
+
+
+def test_snapshot_does_not_outlive_exec():
+    by_snapshots([compile_program("programs/filtered.c"), "exec_beside_a_snapshot"]).check()

@@ -141,3 +141,17 @@ def test_heap_that_grows_back_is_held_to_the_limit(policy, first_audit, regrown,
     facts |= {"freed_resident": 200 * MIB, "shrunk_bytes": (200 - regrown) * MIB}
     facts |= {"live_bytes": regrown * MIB, "heap_bytes": (200 + regrown) * MIB}
     assert policy.plan({**facts, "growing": 1}).urgency == urgency
+
+
+@pytest.mark.parametrize(
+    ("rewritten", "allocated", "waits", "stays"),
+    [(600, 50, 0, False), (64, 8, 100, False), (64, 8, 0, True), (600, 500, 100, True)],
+)
+def test_concurrent_marking_has_to_pay(policy, first_audit, rewritten, allocated, waits, stays):
+    facts = {**first_audit["facts"], "live_bytes": 1024 * MIB, "tracker": 1, "young": 0}
+    outcome = {**first_audit["outcome"], "live_bytes": 1024 * MIB, "waits": waits}
+    outcome |= {"scanned_bytes": (1024 + rewritten) * MIB, "rewritten_bytes": rewritten * MIB}
+    line = {"facts": facts, "outcome": {**outcome, "allocated_bytes": allocated * MIB}}
+    concurrent = [policy.replay(line).rounds > 0 for _ in range(18)]
+    assert concurrent == [True, *[stays] * 16, True]
+    assert policy.plan({**facts, "audit": CONCURRENT}).rounds

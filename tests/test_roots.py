@@ -72,6 +72,16 @@ def test_remembered_mappings_are_not_enough_without_the_count(name):
     assert "a freed block was reused" in result.stderr, str(result)
 
 
+def test_tracker_serves_again_after_a_passing_failure():
+    fails_once = Wrap(
+        "world/tracker.h",
+        "const char *tracker_changes(const struct memory *memory, range_set *changed)",
+        'static int calls; return ++calls == 1 ? "out of memory" : real(memory, changed);',
+    )
+    result = MODES[2].run(case("compat/xor_list"), library=build_variant(fails_once)).check()
+    assert result.stats["abandoned_audits"] and result.stats["concurrent_audits"]
+
+
 def test_no_thread_starts_from_a_forwarded_free():
     MODES[2].require()
     program = compile_program("programs/forwarded_free.c")

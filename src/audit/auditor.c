@@ -4,6 +4,7 @@
 #include "audit/history.h"
 #include "audit/mark.h"
 #include "audit/situation.h"
+#include "audit/snapshot.h"
 #include "base/options.h"
 #include "base/stats.h"
 #include "base/sys.h"
@@ -47,7 +48,7 @@ static void serve_request(void)
     struct audit audit;
     cycle_plan(&audit, false, full);
     bool finished = audit.plan.urgency != URGENCY_NONE && cycle_run(&audit);
-    if (!finished && audit.facts.tracker && !tracker_is_open()) {
+    if (audit.outcome.broke) {
         cycle_plan(&audit, false, full);
         finished = cycle_run(&audit);
     }
@@ -84,6 +85,7 @@ static void serve(void *unused)
     (void)unused;
     stats_count_waits(false);
     tracker_open();
+    snapshot_open();
     store_release(&ready, 1);
     futex_wake(&ready, 1);
 
@@ -103,6 +105,7 @@ static void serve(void *unused)
         }
     }
     tracker_close(true);
+    snapshot_close();
 }
 
 bool auditor_start(void)
@@ -139,6 +142,7 @@ void auditor_end(void)
 void auditor_forget(void)
 {
     tracker_close(false);
+    snapshot_close();
     atomic_store(&mark_waiters, 0);
     note_ended();
 }
@@ -173,6 +177,7 @@ bool auditor_await(uint64_t timeout_ns)
     if (!auditor_is_busy())
         return true;
     bool begun = seen % 2;
+    add_relaxed(&mark_waits, 1);
     add_relaxed(&mark_waiters, 1);
     futex_wait(&progress, seen, begun ? timeout_ns : min_size(timeout_ns, BEGINNING_NS));
     add_relaxed(&mark_waiters, -1);

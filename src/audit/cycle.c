@@ -26,7 +26,10 @@ struct observer observer;
 static void mark(struct audit *audit)
 {
     if (audit->plan.rounds && !RELEASE_UNAUDITED) {
-        mark_concurrently(audit);
+        size_t waits = load_relaxed(&mark_waits), allocated = load_relaxed(&usage.allocated);
+        (audit->plan.snapshot ? mark_by_snapshot : mark_concurrently)(audit);
+        audit->outcome.waits = load_relaxed(&mark_waits) - waits;
+        audit->outcome.allocated_bytes = load_relaxed(&usage.allocated) - allocated;
         return;
     }
     history_forget();
@@ -79,6 +82,7 @@ static void learn(struct audit *audit)
     struct outcome *outcome = &audit->outcome;
     outcome->cancelled = !work_step();
     outcome->failed = audit->failure && !outcome->cancelled;
+    outcome->broke = outcome->failed && audit->plan.rounds && !audit->stop_failed;
     outcome->busy_threads = situation_take_busy_threads();
     outcome->pointer_free_bytes = history_pointer_free_bytes();
     outcome->sealed_blocks = budget_spent(ON_SEALED);
@@ -107,9 +111,6 @@ static void run(void *context)
     } else {
         if (audit->plan.rounds && (audit->failure || !lessons.keep_armed))
             stop_tracking();
-        /* What the tracker needs has gone, as /proc does after setuid. */
-        if (audit->plan.rounds && audit->failure && !audit->stop_failed)
-            tracker_close(true);
         review_mappings(audit);
     }
     if (option(census) && !audit->failure && !audit->plan.young)

@@ -14,7 +14,11 @@ void mark_in_stop(struct audit *audit, page_finder *find_pages);
  * thread that has the tracker open. */
 void mark_concurrently(struct audit *audit);
 
+/* The same by a snapshot, for the thread that has those open. */
+void mark_by_snapshot(struct audit *audit);
+
 /* Threads that are waiting for the markers, and so leave their processors to them. */
 INTERNAL _Atomic unsigned mark_waiters;
+INTERNAL _Atomic size_t mark_waits; /* how often one has, in all */
 
 #endif

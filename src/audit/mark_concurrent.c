@@ -7,14 +7,18 @@
 #include "audit/mark.h"
 
 #include "audit/history.h"
+#include "audit/snapshot.h"
 #include "base/options.h"
 #include "base/stats.h"
 #include "heap/quarantine.h"
 #include "heap/span.h"
 #include "os/pages.h"
+#include "os/sandbox.h"
 #include "os/work.h"
 #include "scan/scan.h"
 #include "world/tracker.h"
+
+#include <sys/resource.h>
 
 enum { ROUNDS_SPARING_HOT_SPANS = 2 };
 
@@ -24,6 +28,7 @@ enum { TOLERATED_EXCESS = 4 }; /* of the last round, once the rounds have ceased
 enum { HOT_EPOCHS = 4, HOT_LIVE_SHARE = 4 };
 
 _Atomic unsigned mark_waiters;
+_Atomic size_t mark_waits;
 
 static range_set unread;
 
@@ -54,6 +59,8 @@ static const char *collect_and_arm(struct audit *audit, const struct memory *mem
     history_record(changed);
     if (round == 0)
         audit->outcome.armed_bytes = excess(ranges_bytes(changed), ranges_bytes(&hot));
+    else
+        audit->outcome.rewritten_bytes += ranges_bytes(changed);
     return failure;
 }
 
@@ -137,4 +144,27 @@ void mark_concurrently(struct audit *audit)
         last_read = read;
     }
     mark_in_stop(audit, find_last_pages);
+}
+
+/* A listing, since the snapshot goes by mappings. */
+static const char *find_all_pages(const struct memory *memory, range_set *pages)
+{
+    return written_pages(memory, &memory->visible, pages);
+}
+
+static size_t count_faults(void)
+{
+    struct rusage usage = {0};
+    (void)sys_extra(EXTRA_SNAPSHOT, getrusage, RUSAGE_SELF, &usage);
+    return (size_t)usage.ru_minflt;
+}
+
+void mark_by_snapshot(struct audit *audit)
+{
+    audit->chosen_bytes = quarantine_choose_all();
+    mark_in_stop(audit, find_all_pages);
+    size_t faults = count_faults();
+    const char *failure = snapshot_finish(!audit->failure);
+    audit->outcome.rewritten_bytes = excess(count_faults(), faults) * page_bytes;
+    audit->failure = audit->failure ? audit->failure : failure;
 }

@@ -2,6 +2,7 @@
 
 #include "audit/elders.h"
 #include "audit/observer.h"
+#include "audit/snapshot.h"
 #include "base/options.h"
 #include "os/faults.h"
 #include "os/limits.h"
@@ -21,11 +22,15 @@ static unsigned count_helpers(const struct stop *stop, unsigned markers)
     return (unsigned)min_size(stop->busy, excess(limits_processors(), markers));
 }
 
-static const char *read_roots(struct audit *audit, const struct roots *roots, range_set *unread)
+static const char *read_roots(struct audit *audit, struct roots *roots, range_set *unread)
 {
     static const range_set no_spans;
     if (!faults_borrow())
         return "faults cannot be caught";
+    if (audit->plan.snapshot) {
+        audit->outcome.root_bytes = roots_bytes_outside_heap(&roots->pages);
+        snapshot_take(roots, audit->chosen_bytes);
+    }
     LOCAL_RANGES(ignored);
     struct scan scan = {.stopped = true,
                         .threads = 1,

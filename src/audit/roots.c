@@ -222,7 +222,7 @@ const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity
     return failure;
 }
 
-static void sift(void *pages)
+void roots_keep_written_here(range_set *pages)
 {
     struct memory memory = {0};
     LOCAL_RANGES(written);
@@ -230,6 +230,11 @@ static void sift(void *pages)
     written.failed |= written_pages(&memory, pages, &written) != NULL;
     listing_close(&memory);
     ranges_intersect(pages, &written);
+}
+
+static void sift(void *pages)
+{
+    roots_keep_written_here(pages);
 }
 
 void roots_keep_written(range_set *pages)

@@ -25,8 +25,8 @@ typedef const char *page_finder(const struct memory *memory, range_set *pages);
 const char *roots_stop(struct roots *roots, uint64_t patience_ns, enum curiosity curiosity,
                        page_finder *find_pages);
 
-/* During the stop, of pages that are not among the roots. */
-page_sieve roots_keep_written;
+/* During the stop, of pages that are not among the roots. The second takes descriptors in place. */
+page_sieve roots_keep_written, roots_keep_written_here;
 
 /* `unread` is what the scan found inaccessible. Releases the roots, and returns the pause. */
 uint64_t roots_resume(struct roots *roots, const range_set *unread);

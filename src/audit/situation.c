@@ -1,6 +1,7 @@
 #include "audit/situation.h"
 
 #include "audit/history.h"
+#include "audit/snapshot.h"
 #include "base/options.h"
 #include "heap/usage.h"
 #include "os/budget.h"
@@ -64,6 +65,7 @@ void situation_gather(struct facts *facts)
         .processors = limits_processors(),
         .markers = load_relaxed(&running_markers),
         .tracker = tracker_is_open(),
+        .snapshots = snapshot_is_possible(),
     };
 }
 

@@ -63,6 +63,7 @@ static const struct trial {
     {EXTRA_TRACKER | EXTRA_SNAPSHOT, SYS_dup3, {VARIES, VARIES, VARIES}, true},
     {EXTRA_SNAPSHOT, SYS_clone, {CLONE_UNTRACED | IMPOSSIBLE_CLONE}, false},
     {EXTRA_SNAPSHOT, SYS_wait4, {VARIES, VARIES, VARIES}, false},
+    {EXTRA_SNAPSHOT, SYS_getrusage, {VARIES, VARIES}, false},
     {EXTRA_SNAPSHOT, SYS_kill, {VARIES, VARIES}, false},
     {EXTRA_SNAPSHOT, SYS_prctl, {PR_SET_PDEATHSIG, VARIES}, false},
     {EXTRA_SCHEDULING, SYS_sched_getscheduler, {VARIES}, false},

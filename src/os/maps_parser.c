@@ -90,6 +90,10 @@ static void read_line(struct maps_parser *parser, const char *line)
         for (unsigned i = 0; i < OWN_PAGE_FIELDS; i++)
             if (starts_with(line, own_page_fields[i]))
                 read_count(parser, skip_spaces(line + strlen(own_page_fields[i])), i);
+        /* A child has no DONTFORK mapping, zeros for WIPEONFORK, and may lose a hugetlb page. */
+        if (starts_with(line, "VmFlags:"))
+            parser->pending.copied =
+                !strstr(line, " dc") && !strstr(line, " wf") && !strstr(line, " ht");
         return;
     }
     hand_over(parser);

@@ -17,6 +17,7 @@ struct mapping {
     bool anonymous;   /* backed by no file */
     bool special;     /* the kernel's own, such as [vvar] */
     bool counted;     /* by smaps */
+    bool copied;      /* if so, whether fork is sure to give a child its contents */
     size_t own_bytes; /* if so, those in pages of its own */
 };
 

@@ -24,30 +24,35 @@
     X(history_whole) /* a young audit is possible */                           \
     X(processors)                                                              \
     X(markers)                                                                 \
-    X(tracker)
+    X(tracker)                                                                 \
+    X(snapshots) /* can be marked, for want of a tracker */
 
 /* What came of one audit. */
-#define OUTCOME(X)                                                         \
-    X(failed)                                                              \
-    X(cancelled) /* by a call that needed our threads gone */              \
-    X(threads)   /* of the program's */                                    \
-    X(signalled_threads)                                                   \
-    X(busy_threads) /* those that freed memory since the audit before */   \
-    X(mappings)                                                            \
-    X(root_bytes) /* written memory outside the heap */                    \
-    X(lone_pages) /* in large blocks, each tracked and copied by itself */ \
-    X(scanned_bytes)                                                       \
-    X(skipped_bytes)                                                       \
-    X(armed_bytes)                                                         \
-    X(pointer_free_bytes)                                                  \
-    X(released_resident)                                                   \
-    X(released_unmapped)                                                   \
-    X(sealed_blocks)                                                       \
-    X(held_resident)                                                       \
-    X(live_bytes)                                                          \
-    X(duration_ns)                                                         \
-    X(pause_ns)                                                            \
-    X(scan_ns)
+#define OUTCOME(X)                                                                     \
+    X(failed)                                                                          \
+    X(cancelled) /* by a call that needed our threads gone */                          \
+    X(threads)   /* of the program's */                                                \
+    X(signalled_threads)                                                               \
+    X(busy_threads) /* those that freed memory since the audit before */               \
+    X(mappings)                                                                        \
+    X(root_bytes) /* written memory outside the heap */                                \
+    X(lone_pages) /* in large blocks, each tracked and copied by itself */             \
+    X(scanned_bytes)                                                                   \
+    X(skipped_bytes)                                                                   \
+    X(armed_bytes)                                                                     \
+    X(pointer_free_bytes)                                                              \
+    X(released_resident)                                                               \
+    X(released_unmapped)                                                               \
+    X(sealed_blocks)                                                                   \
+    X(held_resident)                                                                   \
+    X(live_bytes)                                                                      \
+    X(duration_ns)                                                                     \
+    X(pause_ns)                                                                        \
+    X(scan_ns)                                                                         \
+    X(broke)           /* it failed outside the stop */                                \
+    X(rewritten_bytes) /* in pages that the program wrote while it was being marked */ \
+    X(allocated_bytes) /* meanwhile */                                                 \
+    X(waits)           /* of the program's, for the markers */
 
 #define POLICY_FIELD(name) uint64_t name;
 struct facts {

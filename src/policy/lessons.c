@@ -4,6 +4,8 @@
 
 enum { FAULT_IN_SCANS = COST_WRITE_FAULT / COST_PAGE_SCANNED };
 enum { LOSSES_TOLERATED = 4, HEAVY_LOSS = 4, LONGEST_REST = 64 };
+enum { FIRST_REST_FROM_CONCURRENCY = 16, LONGEST_REST_FROM_CONCURRENCY = 256 };
+enum { REWRITTEN_PER_ALLOCATED = 3 }; /* what allocating and freeing would write by themselves */
 enum { MOST_BUSY_THREADS = 4 };
 
 /* Audits may come early while they have taken less than one part in so many of the recent time. */
@@ -27,19 +29,29 @@ static size_t blended(size_t estimate, size_t measured)
     return (3 * estimate + measured) / 4;
 }
 
+static void rest(struct trial *trial, unsigned first, unsigned most)
+{
+    trial->resting = trial->last_rest = (unsigned)doubled(trial->last_rest, first, most);
+}
+
 static void score(struct trial *trial, size_t gain, size_t cost, unsigned tolerated)
 {
     if (gain >= cost) {
         trial->losses -= trial->losses > 0;
     } else if (++trial->losses >= tolerated || cost / HEAVY_LOSS >= gain) {
         trial->losses = 0;
-        trial->resting = trial->last_rest = (unsigned)doubled(trial->last_rest, 2, LONGEST_REST);
+        rest(trial, 2, LONGEST_REST);
     }
 }
 
 bool policy_favours_young(const struct lessons *lessons, const struct facts *facts)
 {
     return facts->young == YOUNG_AUTO ? !lessons->young.resting : facts->young == YOUNG_ALWAYS;
+}
+
+bool policy_may_decline_concurrency(const struct facts *facts)
+{
+    return facts->audit == AUDIT_AUTO && facts->young != YOUNG_ALWAYS && facts->pause_ms;
 }
 
 static void judge_arming(struct lessons *lessons, const struct facts *facts, bool young,
@@ -60,6 +72,43 @@ static void judge_arming(struct lessons *lessons, const struct facts *facts, boo
     lessons->keep_armed = policy_favours_young(lessons, facts) ||
                           (!young && much_to_skip && !lessons->skipping.resting);
     lessons->has_tracked = true;
+}
+
+/* Where the pages that are written follow the bytes that are allocated, so do the faults. Scattered
+ * writes are dear once their faults cost more than the scan. A program that had to wait for the
+ * markers would have made that many, and has had its pause in pieces. */
+static void judge_concurrency(struct lessons *lessons, struct plan plan,
+                              const struct outcome *outcome)
+{
+    /* A fork takes long too where there are no huge pages. */
+    bool in_vain = plan.snapshot && outcome->pause_ns * plan.markers * 2 > outcome->scan_ns;
+    bool scattered = outcome->rewritten_bytes > outcome->allocated_bytes * REWRITTEN_PER_ALLOCATED;
+    size_t faults = outcome->rewritten_bytes * FAULT_IN_SCANS;
+    size_t work = outcome->scanned_bytes + outcome->skipped_bytes;
+    bool dear = outcome->waits || faults > excess(work, outcome->rewritten_bytes);
+    if (in_vain || (scattered && dear)) {
+        rest(&lessons->concurrency, FIRST_REST_FROM_CONCURRENCY, LONGEST_REST_FROM_CONCURRENCY);
+        lessons->keep_armed = false;
+    } else {
+        lessons->concurrency.last_rest /= 2;
+    }
+}
+
+static void judge_mode(struct lessons *lessons, const struct facts *facts, struct plan plan,
+                       const struct outcome *outcome)
+{
+    if (!plan.rounds) {
+        lessons->concurrency.resting -= lessons->concurrency.resting > 0;
+        lessons->repair.resting -= lessons->repair.resting > 0;
+    } else if (outcome->broke) { /* memory may have been short, or /proc be gone for good */
+        rest(&lessons->repair, 1, LONGEST_REST);
+    } else if (!outcome->failed) {
+        lessons->repair.last_rest = 0;
+        if (!plan.snapshot)
+            judge_arming(lessons, facts, plan.young, outcome);
+        if (!plan.young && !facts->asked && policy_may_decline_concurrency(facts))
+            judge_concurrency(lessons, plan, outcome);
+    }
 }
 
 static void settle(struct backlog *backlog, size_t total, bool all_considered, size_t released)
@@ -109,8 +158,7 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
     lessons->last_signalled_threads = (unsigned)outcome->signalled_threads;
     if (whole)
         learn_costs(lessons, plan, outcome);
-    if (finished && plan.rounds)
-        judge_arming(lessons, facts, plan.young, outcome);
+    judge_mode(lessons, facts, plan, outcome);
     lessons->penalty_bytes =
         finished ? 0 : doubled(lessons->penalty_bytes, FIRST_PENALTY_BYTES, MOST_PENALTY_BYTES);
     lessons->next_early_ns = clamp_size(lessons->next_early_ns, excess(facts->time_ns, RECENT_NS),

@@ -11,9 +11,9 @@ struct backlog {
     _Atomic size_t old;     /* what young or failed audits have left behind */
 };
 
-/* Whether it pays to keep pages armed between audits. Every first write to one faults, so a program
- * that writes widely is better off without. After each failed trial the next waits twice as long.
- */
+/* Whether it pays to arm pages, or to keep them armed between audits. Every first write to one
+ * faults, so a program that writes widely is better off without. After each failed trial the next
+ * waits twice as long. */
 struct trial {
     _Atomic unsigned resting; /* full audits to go before the next trial */
     unsigned last_rest, losses;
@@ -22,6 +22,7 @@ struct trial {
 struct lessons {
     struct backlog resident, unmapped;
     struct trial young, skipping;
+    struct trial concurrency, repair; /* whether marking beside the program pays, and works */
     _Atomic size_t held_resident, sealed_blocks, work_bytes,
         live_bytes;               /* as of the last full audit */
     _Atomic size_t fixed_bytes;   /* the roots, and what could be scanned in the time of a stop */
@@ -49,6 +50,7 @@ struct plan {
     unsigned rounds;         /* of marking before the stop, at most */
     size_t last_round_bytes; /* the stop follows a round that read no more */
     bool young;
+    bool snapshot; /* its one round comes after the stop, in a copy of the process */
 };
 
 /* `facts` are those from which the plan was made. */
@@ -56,5 +58,8 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
                   const struct outcome *outcome);
 
 bool policy_favours_young(const struct lessons *lessons, const struct facts *facts);
+
+/* Unless the user has asked for it, by name or with pause_ms=0. */
+bool policy_may_decline_concurrency(const struct facts *facts);
 
 #endif

@@ -93,6 +93,9 @@ static enum audit_mode wanted_mode(const struct lessons *lessons, const struct f
         budget / INLINE_SHARE)
         return AUDIT_INLINE;
 
+    if (lessons->concurrency.resting && policy_may_decline_concurrency(facts))
+        return AUDIT_PARALLEL;
+
     /* Tracking writes costs faults and huge pages, so stay in the stop while two markers can. Nor
      * does it pay where the stop is long whatever it reads, as among many busy threads. */
     size_t bare_stop = facts->pause_ms ? lessons->bare_stop_us * lessons->bytes_per_us : 0;
@@ -104,7 +107,7 @@ static enum urgency concurrent_urgency(const struct lessons *lessons, const stru
                                        struct plan plan, size_t bytes, size_t limit,
                                        size_t desperate)
 {
-    if (!policy_favours_young(lessons, facts))
+    if (plan.snapshot || !policy_favours_young(lessons, facts))
         return grade(bytes, limit / CONCURRENT_SHARE, limit, desperate);
     /* However large the heap, as in a forked worker, no more piles up than in a long epoch. */
     size_t preparing = min_size(limit / PREPARING_SHARE, MOST_EPOCH_BYTES / 2);
@@ -156,7 +159,12 @@ struct plan policy_plan(const struct lessons *lessons, const struct facts *facts
     struct plan plan = {.markers = mode == AUDIT_INLINE ? 1 : (unsigned)facts->markers};
 
     /* A program that keeps ending our threads would never see a concurrent audit finish. */
-    if (mode == AUDIT_CONCURRENT && facts->tracker && lessons->cancellations < MOST_CANCELLATIONS) {
+    bool concurrent = mode == AUDIT_CONCURRENT && lessons->cancellations < MOST_CANCELLATIONS &&
+                      !lessons->repair.resting;
+    if (concurrent && !facts->tracker && facts->snapshots) {
+        plan.rounds = 1;
+        plan.snapshot = true;
+    } else if (concurrent && facts->tracker) {
         plan.rounds = MOST_ROUNDS;
         plan.last_round_bytes =
             SCANNABLE_IN(max_size(facts->pause_ms, 1) * NS_PER_MS) / LAST_ROUND_SHARE;

@@ -2,6 +2,7 @@
 
 #include "audit/crew.h"
 #include "audit/handover.h"
+#include "audit/snapshot.h"
 #include "base/stats.h"
 #include "base/sys.h"
 #include "os/process.h"
@@ -28,6 +29,7 @@ void exclusion_begin(struct exclusion *exclusion, enum exclusion_kind kind)
     uint64_t began = stats_wait_begins();
     if (kind == EXCLUDE_STEPS) {
         work_hold(FOREVER);
+        snapshot_dismiss();
     } else {
         work_take_over();
         int saved_errno = errno;

@@ -33,6 +33,7 @@ static _Atomic bool dontfork_in_use;
 void listing_open(struct memory *memory)
 {
     memory->pagemap = sandbox_is_brokered() ? -EACCES : pagemap_open();
+    memory->pagemap_refused = memory->pagemap < 0;
 }
 
 void listing_close(struct memory *memory)
@@ -105,22 +106,40 @@ static void take_mapping(const struct mapping *mapping, void *context)
         vector_push(&reading->half_empty, {mapping->start, mapping->end});
 }
 
+/* Returns whether it came to the end. */
+static bool parse(int fd, struct maps_parser *parser)
+{
+    if (fd < 0)
+        return false;
+    char text[16 * KIB];
+    long got;
+    while ((got = sys_read(fd, text, sizeof text)) > 0)
+        maps_parser_feed(parser, text, (size_t)got);
+    sys(close, fd);
+    return maps_parser_finish(parser) && got == 0 && parser->mappings;
+}
+
 static bool read_file(const char *path, struct refusals *refusals, struct reading *reading)
 {
     struct memory *memory = reading->memory;
     memory->visible.count = memory->anonymous.count = memory->writable.count = 0;
     memory->shared.count = reading->found.count = reading->large_bytes = reading->own_bytes = 0;
-    int fd = proc_open(path, refusals);
-    if (fd < 0)
-        return false;
     struct maps_parser parser = {.found = take_mapping, .context = reading};
-    char text[16 * KIB];
-    long got;
-    while ((got = sys_read(fd, text, sizeof text)) > 0)
-        maps_parser_feed(&parser, text, (size_t)got);
-    sys(close, fd);
-    memory->mappings = parser.mappings;
-    return maps_parser_finish(&parser) && got == 0 && parser.mappings;
+    bool whole = parse(proc_open(path, refusals), &parser);
+    memory->mappings = parser.mappings ? parser.mappings : memory->mappings;
+    return whole;
+}
+
+static void take_if_copied(const struct mapping *mapping, void *copied)
+{
+    if (mapping->copied)
+        ranges_add(copied, mapping->start, mapping->end);
+}
+
+void listing_read_copied(range_set *copied)
+{
+    struct maps_parser parser = {.found = take_if_copied, .context = copied};
+    copied->failed |= !parse(sys_open("/proc/self/smaps", O_RDONLY), &parser);
 }
 
 static void read_either(struct reading *reading, bool counted)

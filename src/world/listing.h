@@ -17,7 +17,7 @@ struct memory {
     range_set dense;
 
     int pagemap; /* or negative */
-    bool listed;
+    bool listed, pagemap_refused;
     size_t mappings;
 };
 
@@ -27,6 +27,9 @@ void listing_close(struct memory *memory);
 
 /* Fills in the sets, and `listed` if /proc gave them all. */
 void listing_read(struct memory *memory);
+
+/* In a child: the mappings whose contents are its parent's. */
+void listing_read_copied(range_set *copied);
 
 void listing_release(struct memory *memory);
 

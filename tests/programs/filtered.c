@@ -193,3 +193,64 @@ CASE(filter_at_a_bad_address)
     must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (void *)16) && errno == EFAULT);
     must(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &torn) && errno == EFAULT);
 }
+
+static void expect_held_where_children_see_nothing(int advice)
+{
+    word *place = map_anonymous(4 * MIB, MAP_PRIVATE);
+    need(!inline_call(SYS_madvise, (long)place, 4 * MIB, advice));
+    expect_held_in(place);
+}
+
+CASE(kept_from_children)
+{
+    expect_held_where_children_see_nothing(MADV_DONTFORK);
+}
+
+CASE(wiped_in_children)
+{
+    expect_held_where_children_see_nothing(MADV_WIPEONFORK);
+}
+
+CASE(held_in_the_heap)
+{
+    expect_held_in(filled(VICTIMS * sizeof(word), 0));
+}
+
+enum { HOLDER_BYTES = 400000 };
+
+static NOINLINE void plant_in_a_freed_block(word *volatile *way_there)
+{
+    char *holder = opaque(malloc(HOLDER_BYTES));
+    *way_there = (word *)(holder + HOLDER_BYTES / 2);
+    free(holder);
+    plant(*way_there);
+}
+
+/* Only the heap leads to the holder, which has lost its pages and may lose these too. */
+CASE(held_in_a_freed_block)
+{
+    word *volatile *way_there = filled(sizeof *way_there, 0);
+    churn(16 * MIB);
+    plant_in_a_freed_block(way_there);
+    free_victims();
+    bool reused = spray();
+    check(!reused || !**way_there, "a freed block was reused while a freed block pointed to it");
+}
+
+static bool has_child(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+CASE(exec_beside_a_snapshot)
+{
+    if (case_argument) {
+        check(!has_child(), "the new program has a child");
+        return;
+    }
+    keep_alive(64 * MIB);
+    start(churn_until_done, NULL);
+    await(has_child(), nap(1));
+    exec_self("exec_beside_a_snapshot", "afterwards");
+}

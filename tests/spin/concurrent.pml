@@ -1,5 +1,5 @@
-/* Concurrent and young audits: src/audit/mark_concurrent.c, tracker.c and history.c. There is one
- * block, and any number of audits and rounds.
+/* Concurrent and young audits: src/audit/mark_concurrent.c, snapshot.c, tracker.c and history.c.
+ * There is one block, and any number of audits and rounds.
  *
  * The program allocates the block, frees it, copies its address between a register and pages, and
  * may move a page's mapping, which ends the tracking of that page in silence.
@@ -102,11 +102,41 @@ inline scan(page)
     }
 }
 
+inline release()
+{
+    d_step {
+        if
+        :: candidate -> assert(!in_register && !pointing); state = FREE; age = OLD
+        :: else
+        fi;
+        candidate = false
+    }
+}
+
+/* `pages` are those of the copy that point to the block. A fork may leave page 1 out. */
+inline mark_by_snapshot()
+{
+    d_step { history_is_whole = false; pointer_free = 0; candidate = state == QUARANTINED }
+    stopped = true;
+    d_step { candidate = candidate && !in_register; pages = pointing }
+    stopped = false;
+    if
+    :: skip
+    :: pages = pages & ~bit(1);
+#ifndef MUTANT_SNAPSHOT_TRUSTED
+       candidate = false
+#endif
+    fi;
+    d_step { candidate = candidate && !pages; pages = 0 }
+}
+
 active proctype auditor()
 {
     byte pages;
     bool young, candidate, first_round;
     do
+    ::  mark_by_snapshot();
+        release()
     ::  if
         :: history_is_whole -> young = true
         :: young = false; candidate = state == QUARANTINED
@@ -140,12 +170,6 @@ active proctype auditor()
 #ifdef MUTANT_RELEASE_ONE_AUDIT_EARLY
         candidate = candidate || state == QUARANTINED && age == 0;
 #endif
-        d_step {
-            if
-            :: candidate -> assert(!in_register && !pointing); state = FREE; age = OLD
-            :: else
-            fi;
-            candidate = false
-        }
+        release()
     od
 }
