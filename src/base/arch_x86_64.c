@@ -58,7 +58,9 @@ static long number_fetched_before(const uint8_t *code, const greg_t *saved)
                : !memcmp(code - 4, "\x48\x8b\x45", 3)   ? REG_RBP
                                                         : -1;
     enum { MOST_FRAME_BYTES = 256 };
-    uintptr_t place = base < 0 ? 0 : (uintptr_t)saved[base] + (int8_t)code[-1];
+    if (base < 0)
+        return -1;
+    uintptr_t place = (uintptr_t)saved[base] + (int8_t)code[-1];
     return place - (uintptr_t)saved[REG_RSP] < MOST_FRAME_BYTES ? *(const long *)place : -1;
 }
 

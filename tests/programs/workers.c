@@ -26,7 +26,7 @@ static void *doze(void *unused)
     return unused;
 }
 
-__attribute__((noipa)) void finished(void)
+__attribute__((noinline)) void finished(void)
 {
     puts("finished");
 }
