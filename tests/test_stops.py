@@ -52,7 +52,7 @@ PLANTED = {
         Wrap("base/arch.h", "void arch_save_vectors(void *area)", ""),
     ),
     "an old block is taken for young": (
-        "in_each_kind_of_wait",
+        "in_an_inline_sleep",
         Wrap(
             "audit/elders.h",
             "bool elders_strike(const struct stop *stop, bool young)",
@@ -83,7 +83,7 @@ def test_planted_fault_is_caught(fault):
 
 
 @native
-@pytest.mark.parametrize("name", ["in_each_kind_of_wait", "by_a_thread_that_wakes_during_the_scan"])
+@pytest.mark.parametrize("name", ["in_an_inline_sleep", "by_a_thread_that_wakes_during_the_scan"])
 @pytest.mark.parametrize("counted", [True, False])
 def test_held_while_clocks_stand_still(name, counted):
     uncounted = Wrap(NO_COUNT_OF_TURNS.header, NO_COUNT_OF_TURNS.declaration, "return 0;")

@@ -102,7 +102,6 @@ static void hold_in_each_kind_of_wait(void)
         {"pthread_join", {pthread_join, {(long)start(sleep_for_good, NULL)}, 0}},
         {"pthread_mutex_lock", {pthread_mutex_lock, {(long)&taken}, 0}},
         {"an inline futex", {NULL, {(long)&unchanging, FUTEX_WAIT_PRIVATE}, SYS_futex}},
-        {"an inline nanosleep", {NULL, {(long)&ages}, SYS_nanosleep}},
         {"an inline read", {NULL, {ends[0], (long)&event, 1}, SYS_read}},
     };
     for (size_t i = 0; i < COUNT(kinds); i++) {
