@@ -40,6 +40,11 @@ def test_hardened_unit_has_the_tracker(inherited):
     assert result.stats["young_audits"]
 
 
+@pytest.mark.parametrize("profile", PROFILES)
+def test_reports_have_names(profile):
+    assert "case_double_free" in filtered("double_free", profile).stderr
+
+
 def test_hardened_unit_kills_without_the_trial():
     assert filtered("pages_move", "systemd", "syscalls=all").status == KILLED
 

@@ -93,7 +93,7 @@ static bool postpone(int number)
     int timer = 0;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
     struct itimerspec soon = {.it_value = timespec_from_ns(NS_PER_MS)};
-    return add_relaxed(&times, 1) < MOST_TIMES && sandbox_allows_extras() &&
+    return add_relaxed(&times, 1) < MOST_TIMES && sandbox_allows(EXTRA_REPORTS) &&
            !sys(timer_create, CLOCK_MONOTONIC, &event, &timer) &&
            !sys(timer_settime, timer, 0, &soon, NULL);
 }

@@ -27,7 +27,7 @@ void deliver_to_stderr(const char *text)
     struct timespec left = timespec_from_ns(READER_PATIENCE_NS); /* the kernel counts it down */
     for (; *text; text += strlen(piece)) {
         struct pollfd wanted = {STDERR_FILENO, POLLOUT, 0};
-        if (sandbox_allows_extras() && !sys(ppoll, &wanted, 1, &left, NULL, 0))
+        if (sandbox_allows(EXTRA_REPORTS) && !sys(ppoll, &wanted, 1, &left, NULL, 0))
             return;
         snprintf(piece, sizeof piece, "%.*s", PIPE_BUF, text);
         report_text(piece);
@@ -65,7 +65,7 @@ static long send_to_journal(const char *path, const struct writer *text,
                             const struct finding *finding)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (!sandbox_allows_extras() || !may_write_to(path))
+    if (!sandbox_allows(EXTRA_REPORTS) || !may_write_to(path))
         return -EPERM;
     if ((size_t)snprintf(address.sun_path, sizeof address.sun_path, "%s", path) >=
         sizeof address.sun_path)

@@ -138,7 +138,7 @@ static bool run(struct launch *launch, const struct writer *record, struct write
 
 bool helper_ask(const char *library_path, const struct writer *record, struct writer *answer)
 {
-    if (!sandbox_allows_extras() || is_privileged())
+    if (!sandbox_allows(EXTRA_REPORTS) || is_privileged())
         return false;
     char suppressions[OPTION_TEXT_BYTES + 32];
     snprintf(suppressions, sizeof suppressions, "--suppressions=%s",

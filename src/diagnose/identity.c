@@ -33,7 +33,7 @@ const char *identity_name(void)
 
 void identity_name_this_thread(char name[static THREAD_NAME_BYTES])
 {
-    if (sandbox_allows_extras())
+    if (sandbox_allows(EXTRA_REPORTS))
         sys(prctl, PR_GET_NAME, name);
 }
 

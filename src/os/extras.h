@@ -25,13 +25,14 @@ enum extra {
     EXTRA_SNAPSHOT = 1 << 10,
     EXTRA_SCHEDULING = 1 << 11,
     EXTRA_TIMEOUTS = 1 << 12,
-    EXTRA_MINCORE = 1 << 13,
+    EXTRA_REPORTS = 1 << 13,
+    EXTRA_MINCORE = 1 << 14,
 
     /* Whether no filter can have been added since: see sandbox.c. */
-    EXTRA_NO_NEW_PRIVS_UNSET = 1 << 14,
+    EXTRA_NO_NEW_PRIVS_UNSET = 1 << 15,
 
     /* Any call at all, which holds only without a filter. */
-    EXTRA_ANYTHING = 1 << 15,
+    EXTRA_ANYTHING = 1 << 16,
     EVERY_EXTRA = 2 * EXTRA_ANYTHING - 1,
 };
 

@@ -13,6 +13,7 @@ bool sandbox_expects(enum extra extra);
 /* For just before the calls. A filter can be installed inline, so a yes costs one quick prctl. */
 bool sandbox_allows(enum extra extra);
 
+/* For a call that is in no group. */
 static inline bool sandbox_allows_extras(void)
 {
     return sandbox_allows(EXTRA_ANYTHING);

@@ -85,6 +85,15 @@ CASE(no_child_is_seen)
     must(access("core", F_OK) != 0);
 }
 
+CASE(double_free)
+{
+    enter_profile();
+    void *block = opaque(malloc(100));
+    free(block);
+    free(opaque(block));
+    fail("the second free returned");
+}
+
 static void use_every_extra(void)
 {
     move_sparse_block(8 * MIB);
