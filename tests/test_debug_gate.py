@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 from building import needs, tool
+from compiler import build, needs_compiler
 from planted import editor, markus, place
-from support import CANNOT_SET_UP, ROOT, TIMEOUT_S, Process, compile_program, run
+from support import CANNOT_SET_UP, ROOT, TESTS, TIMEOUT_S, Process, compile_program, run
 
 WAYS = ["execve", "execvp", "execl", "fexecve", "syscall", "posix_spawn", "posix_spawnp"]
 WAYS += ["system", "popen"]
@@ -193,6 +194,20 @@ def test_nothing_is_left_behind(installed):
 def test_forks_do_not_get_dearer(installed):
     first, last = map(int, markus(installed, "debug", descendants(), "forks").stdout.split())
     assert max(first, last) < 100
+
+
+def test_survivors_do_not_make_forks_dearer(installed):
+    result = markus(installed, "debug", descendants(), "forks_and_keeps_a_little").check()
+    assert int(result.stdout) < 400  # Those of every block would take 780.
+
+
+@needs_compiler
+def test_program_with_compiled_checks_is_in_the_run(installed):
+    program = build(
+        TESTS / "programs/descendants.c", "tags", "-g", "-O1", "-D_GNU_SOURCE", f"-I{TESTS}/cases"
+    )
+    status, report = gate(installed, program, "has_no_descriptors")
+    assert (status, kinds(report), report["escaped"]) == (1, ["use after free"], [])
 
 
 def recipe(start):

@@ -36,7 +36,17 @@ static struct source {
     size_t next, populated; /* pages of that lap */
     size_t pages, live;     /* of the arena */
     bool failed;
-} sources[ARENAS + 1];
+} sources[ARENAS], brief_source, lasting_source; /* the last two are private */
+
+/* One survivor keeps the page tables of its whole lap, which each fork must copy. So a site that
+ * has many live blocks puts them in laps apart. Sites may share a count. */
+enum { SITE_COUNT_BITS = 12, LASTING_FROM_BLOCKS = 16 };
+static uint32_t live_by_site[1 << SITE_COUNT_BITS];
+
+static uint32_t *live_of(uint32_t site)
+{
+    return &live_by_site[site * GOLDEN_RATIO >> (64 - SITE_COUNT_BITS)];
+}
 
 static size_t slot_bytes(unsigned arena)
 {
@@ -54,9 +64,8 @@ static size_t least_lap_pages(void)
     return laps_in_use() * PAGES_PER_LAP_IN_USE;
 }
 
-static bool begin_lap(unsigned arena, size_t pages)
+static bool begin_lap(struct source *source, unsigned arena, size_t pages)
 {
-    struct source *source = &sources[arena];
     struct lap *lap = lap_begin(arena, pages, page_bytes);
     if (!lap)
         return false;
@@ -74,7 +83,7 @@ static NOINLINE bool begin_shared_lap(unsigned arena)
                             max_size(source->pages, max_size(for_live, least_lap_pages())));
     source->failed = source->failed || pages > MOST_ARENA_PAGES ||
                      !region_grow(REGION_DEBUG_SLOTS, pages * ARENAS * sizeof(struct slots)) ||
-                     !begin_lap(arena, pages);
+                     !begin_lap(source, arena, pages);
     return !source->failed;
 }
 
@@ -123,9 +132,9 @@ static size_t pages_for(size_t size)
     return align_up(max_size(size, 1), page_bytes) / page_bytes;
 }
 
-static uintptr_t take_private(struct request request, struct lap **lap)
+static uintptr_t take_private(struct request request, uint32_t site, struct lap **lap)
 {
-    struct source *source = &sources[PRIVATE];
+    struct source *source = *live_of(site) < LASTING_FROM_BLOCKS ? &brief_source : &lasting_source;
     size_t pages = pages_for(request.size), alignment = max_size(request.alignment, page_bytes);
     size_t roomy = pages + alignment / page_bytes - 1;
     if (roomy > PRIVATE_LAP_PAGES / 4) {
@@ -133,7 +142,7 @@ static uintptr_t take_private(struct request request, struct lap **lap)
         return *lap ? (*lap)->start : 0;
     }
     if (source->next + roomy > source->pages &&
-        !begin_lap(PRIVATE, max_size(PRIVATE_LAP_PAGES, least_lap_pages())))
+        !begin_lap(source, PRIVATE, max_size(PRIVATE_LAP_PAGES, least_lap_pages())))
         return 0;
     *lap = source->lap;
     (*lap)->users++;
@@ -166,9 +175,10 @@ void *debug_heap_allocate(struct request request, const void *caller, uint32_t s
     bool shared = should_share(request, need, caller);
     struct lap *lap = NULL;
     uintptr_t start = shared ? take_shared(floor_log2(2 * need - 1) - GRANULE_SHIFT, &lap) : 0;
-    if (!start && !(start = take_private(request, &lap)))
+    if (!start && !(start = take_private(request, site, &lap)))
         return NULL;
     lap->blocks++;
+    ++*live_of(site);
     unshared_live += lap->arena == PRIVATE && request.size <= MOST_SLOT_BYTES;
     stat_add(bytes_live, request.size);
     *page_of(start) =
@@ -191,6 +201,7 @@ bool debug_heap_free(const void *address, uint32_t site)
     struct page *page = page_of(start);
     if (page->state != PAGE_LIVE)
         return false;
+    --*live_of(page->allocated);
     page->freed = site;
     page->state = PAGE_FREED;
     size_t size = page->size;

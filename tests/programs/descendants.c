@@ -167,3 +167,17 @@ CASE(forks)
             dprintf(STDOUT_FILENO, "%ld\n", after.ru_minflt - before.ru_minflt);
     }
 }
+
+/* Prints by how many KiB the page tables grow, which each fork copies, as a few blocks survive. */
+CASE(forks_and_keeps_a_little)
+{
+    size_t before = status_bytes("VmPTE");
+    for (int i = 1; i <= 100000; i++) {
+        free(filled(40, 1));
+        if (i % 500 == 0)
+            opaque(filled(40, 1));
+        if (i % 5000 == 0)
+            reap(fork_to(do_nothing), "the child");
+    }
+    printf("%zu\n", (status_bytes("VmPTE") - before) / KIB);
+}
