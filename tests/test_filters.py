@@ -2,8 +2,8 @@
 
 import pytest
 
-from catalog import MODES, cases
-from support import FREQUENT_AUDITS, compile_program, run
+from catalog import MODES, case, cases
+from support import FREQUENT_AUDITS, LINK_MARKUS, compile_program, run
 from variants import Edit, Wrap, build_variant, native
 
 pytestmark = native
@@ -43,6 +43,12 @@ def test_hardened_unit_has_the_tracker(inherited):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_reports_have_names(profile):
     assert "case_double_free" in filtered("double_free", profile).stderr
+
+
+def test_fiber_gets_a_signal_stack_in_a_container():
+    fiber = case("stops/manners/small_fiber_starts_the_markers")
+    argv = [compile_program(fiber.source, *LINK_MARKUS), fiber.name]
+    run([compile_program("programs/confine.c"), "docker", *argv], fiber.options).check()
 
 
 def test_hardened_unit_kills_without_the_trial():

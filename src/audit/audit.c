@@ -89,14 +89,19 @@ static void provide_for_idleness(enum idle_care care, bool may_start_threads)
     }
 }
 
-/* A child process would cost a brief program more than the extra calls could save it. */
-static void try_sandbox_once_busy(void)
+void audit_try_sandbox(void)
 {
-    if (likely(!sandbox_is_untried()) || load_relaxed(&usage.allocated) < TRY_SANDBOX_FROM_BYTES ||
-        !audit_is_possible() || !work_begin(0))
+    if (likely(!sandbox_is_untried()) || !audit_is_possible() || !work_begin(0))
         return;
     crew_try_sandbox();
     work_end();
+}
+
+/* A child process would cost a brief program more than the extra calls could save it. */
+static void try_sandbox_once_busy(void)
+{
+    if (unlikely(sandbox_is_untried()) && load_relaxed(&usage.allocated) >= TRY_SANDBOX_FROM_BYTES)
+        audit_try_sandbox();
 }
 
 static void consider(bool growing, bool may_start_threads)

@@ -12,6 +12,9 @@ void audit_after_frees(bool may_start_threads);
 /* For a thread that has found heap_has_grown set. An audit now may save it from growing further. */
 void audit_after_growth(bool may_start_threads);
 
+/* For a thread that needs to know now what an inherited seccomp filter allows. */
+void audit_try_sandbox(void);
+
 /* Audits the whole quarantine and waits. Returns whether the audit finished. */
 bool audit_now(bool may_start_threads);
 

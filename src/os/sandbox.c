@@ -81,13 +81,14 @@ void sandbox_after_fork(void)
 
 bool sandbox_is_untried(void)
 {
-    return load_relaxed(&untried);
+    return load_acquire(&untried);
 }
 
 void sandbox_try(void)
 {
-    if (atomic_exchange(&untried, false) && !load_relaxed(&has_broker))
+    if (load_relaxed(&untried) && !load_relaxed(&has_broker))
         store_relaxed(&inherited, extras_try());
+    store_release(&untried, false);
 }
 
 void sandbox_note_filter(uintptr_t program)

@@ -44,7 +44,7 @@ static bool make_ours(size_t size)
 
 void signal_stack_provide(void)
 {
-    if (likely(on_fibers) || !this_thread)
+    if (likely(on_fibers) || !this_thread || sandbox_is_untried())
         return;
     on_fibers = true;
     stack_t current = {0};

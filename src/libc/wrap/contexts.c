@@ -1,5 +1,6 @@
 /* Each context needs class stacks of its own, also when a library that was built without the
  * compiler switches between them. A caller that has none goes straight to glibc. */
+#include "audit/audit.h"
 #include "base/arch.h"
 #include "os/next.h"
 #include "runtime/class_stacks.h"
@@ -25,12 +26,14 @@ static int set_with_stacks(const ucontext_t *to)
 
 __attribute__((used)) static void *choose_swapcontext(void)
 {
+    audit_try_sandbox();
     signal_stack_provide();
     return class_stacks_in_use() ? swap_with_stacks : NEXT(swapcontext);
 }
 
 __attribute__((used)) static void *choose_setcontext(void)
 {
+    audit_try_sandbox();
     signal_stack_provide();
     return class_stacks_in_use() ? set_with_stacks : NEXT(setcontext);
 }
