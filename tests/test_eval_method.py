@@ -1,5 +1,6 @@
 """The harness notices what it promises to notice. Nothing here asserts a time."""
 
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -70,8 +71,10 @@ def test_the_witness_understands_the_executable(tmp_path, flag, status):
 
 
 def test_memory_is_summed_over_the_process_tree():
-    hold = f"{sys.executable} -c 'import time; block = b\"x\" * 2**26; time.sleep(2)'"
-    [run] = runs_of(shell(f"{hold} & {hold}; wait"))["glibc"]
+    # The one waits for the other, so both hold their blocks at once however slowly they start.
+    hold = f"{sys.executable} -c 'import os, sys; block = b\"x\" * 2**26; os.system(sys.argv[1])'"
+    nap = shlex.quote("sleep 2")
+    [run] = runs_of(shell(f"{hold} {shlex.quote(f'{hold} {nap}')}"))["glibc"]
     assert run.metrics["peak_mib"] > 128
     assert 0 < run.metrics["mean_mib"] <= run.metrics["peak_mib"]
     assert len(run.series["time_s"]) == len(run.series["memory_mib"]) > 0

@@ -251,12 +251,12 @@ struct waiter {
 #define WAITER(label, call) {.name = #label, .wait = wait_in_##label},
 #define EACH(waiter, list) for (struct waiter *waiter = list; waiter->name; waiter++)
 
-static void mark_ended(void *waiter)
+static inline void mark_ended(void *waiter)
 {
     ((struct waiter *)waiter)->ended = true;
 }
 
-static void *wait_once(void *arg)
+static inline void *wait_once(void *arg)
 {
     struct waiter *waiter = arg;
     double began = seconds(CLOCK_MONOTONIC);

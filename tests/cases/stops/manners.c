@@ -201,21 +201,27 @@ static void *churn_specially(void *policy)
     return NULL;
 }
 
-static void expect_threads_like_the_first(long policy)
+static bool threads_are_like_the_first(void)
 {
     cpu_set_t ours, theirs;
     must(sched_getaffinity(0, sizeof ours, &ours) == 0);
-    join(start(churn_specially, (void *)policy));
-    await(stats().parallel_audits, churn(4 * MIB));
-    nap(20);
+    bool alike = true;
     DIR *tasks = opendir("/proc/self/task");
-    for (struct dirent *task; (task = readdir(tasks));) {
+    for (struct dirent *task; alike && (task = readdir(tasks));) {
         pid_t id = atoi(task->d_name);
         if (id && sched_getaffinity(id, sizeof theirs, &theirs) == 0)
-            check(sched_getscheduler(id) == sched_getscheduler(0) && CPU_EQUAL(&ours, &theirs) &&
-                      getpriority(PRIO_PROCESS, id) == getpriority(PRIO_PROCESS, 0),
-                  "thread %d is scheduled as the one that started it was", id);
+            alike = sched_getscheduler(id) == sched_getscheduler(0) && CPU_EQUAL(&ours, &theirs) &&
+                    getpriority(PRIO_PROCESS, id) == getpriority(PRIO_PROCESS, 0);
     }
+    closedir(tasks);
+    return alike;
+}
+
+static void expect_threads_like_the_first(long policy)
+{
+    join(start(churn_specially, (void *)policy));
+    await(stats().parallel_audits, churn(4 * MIB));
+    await(threads_are_like_the_first(), nap(5)); /* each sees to that when it first runs */
 }
 
 CASE_WITH(markers_started_by_a_batch_thread, "audit=parallel,markers=2")

@@ -42,6 +42,12 @@ static inline void install_lenient_filter(void)
     need(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){2, rules}) == 0);
 }
 
+/* As after setuid. Root could read its own calls all the same. */
+static inline void hide_calls(void)
+{
+    need((getuid() || setuid(65534) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0);
+}
+
 struct raw_action {
     void (*handler)(int, siginfo_t *, void *);
     unsigned long flags;
