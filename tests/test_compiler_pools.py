@@ -101,6 +101,11 @@ def test_dead_plots_retire_within_their_pool(name):
     assert name == "rare_survivors" or result.stats["bytes_retired"] > 800 << 20
 
 
+def test_emptied_plots_keep_no_last_page():
+    """Only the first few plots, which share their pages, may stay. The pool has some 60 spans."""
+    assert int(run_built(build("pools/emptied.c", "pools", "-O2")).check().stdout) < 40
+
+
 def test_retired_addresses_stay_with_their_context():
     assert (
         run_built(build("pools/apart.c", "pools", "-O2"), "retired").check().stats["bytes_retired"]

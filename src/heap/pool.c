@@ -123,6 +123,7 @@ size_t pool_purge_slots(struct span *span, size_t from, size_t to)
             beyond++;
         uintptr_t start = align_up(span_slot_start(span, first), page_bytes);
         uintptr_t end = span_slot_start(span, beyond) - classes.gap_bytes; /* the next slot's too */
+        end = beyond == span->slots && !fences ? span->start + span->bytes : end;
         size_t size = excess(align_down(end, page_bytes), start);
         if (size && pages_discard(start, size)) {
             purged += size;

@@ -21,11 +21,20 @@ enum { IDLE_AFTER_HEAP_SHARE = 4 };
 #define CHUNKS_AFTER_DEAD_BYTES (2 * MIB)
 enum { CHUNKS_TRIED = 3 };
 
+/* A chunk keeps its descriptor and its shadow for ever. Past this many, or as many as would hold
+ * the heap, pools must wait for an audit to clear one. */
+enum { CHUNKS_ALLOWED = 128 };
+static _Atomic size_t chunk_count;
+
 /* A search of a pool is worth its time once audits have released this share of its size. */
 enum { SEARCHED_AFTER_SHARE = 16 };
 
 /* So many plots are looked at for each unit by which the heap grows. */
-enum { VISITS_PER_UNIT = 4 };
+enum { VISITS_PER_UNIT = 16 };
+
+/* Once plots exceed the heap's peak by these two, every empty one is idle. */
+#define SPARE_RESIDENT_BYTES (2 * MIB)
+enum { SPARE_RESIDENT_SHARE = 8 };
 
 /* Whoever changes a resting plot to loaded or purging has it to itself. */
 enum plot_use { PLOT_RESTING, PLOT_BARE /* resting, without pages */, PLOT_LOADED, PLOT_PURGING };
@@ -48,7 +57,12 @@ struct plot {
  */
 struct lock plots_lock = LOCK_OF_RANK(LOCK_CACHES);
 static struct plot *queue, **queue_end = &queue;
-static size_t queue_length;
+static size_t queue_length, queue_bytes;
+
+static size_t plot_bytes(const struct plot *plot)
+{
+    return (size_t)(plot->beyond - plot->first) * plot->span->slot_bytes;
+}
 
 /* Locks: plots_lock, for these two. */
 static void enqueue(struct plot *plot)
@@ -58,6 +72,7 @@ static void enqueue(struct plot *plot)
     *queue_end = plot;
     queue_end = &plot->next_in_queue;
     queue_length++;
+    queue_bytes += plot_bytes(plot);
 }
 
 static struct plot *dequeue(void)
@@ -66,6 +81,7 @@ static struct plot *dequeue(void)
     if (!(queue = plot->next_in_queue))
         queue_end = &queue;
     queue_length--;
+    queue_bytes -= plot_bytes(plot);
     plot->queued = false;
     return plot;
 }
@@ -76,11 +92,6 @@ static void note_resident(struct plot *plot)
     if (!plot->queued)
         enqueue(plot);
     lock_release(&plots_lock);
-}
-
-static size_t plot_bytes(const struct plot *plot)
-{
-    return (size_t)(plot->beyond - plot->first) * plot->span->slot_bytes;
 }
 
 /* Fences are mended for a whole span at once, which no other pool may be using. */
@@ -202,6 +213,11 @@ static bool start_on(struct pool *pool, struct plot *plot)
     return load(&pool->entry.bin, plot, plot->first / GROUP_SLOTS);
 }
 
+static bool may_add_chunk(void)
+{
+    return load_relaxed(&chunk_count) < max_size(CHUNKS_ALLOWED, usage_heap_bytes() / CHUNK_BYTES);
+}
+
 /* Makes a chunk of the extent, or frees that. The extent may be NULL. */
 static struct plot *add_chunk(struct pool *pool, struct extent *extent)
 {
@@ -213,6 +229,7 @@ static struct plot *add_chunk(struct pool *pool, struct extent *extent)
             zone_give_back(&span_zone, extent, EXTENT_IDLE);
         return NULL;
     }
+    add_relaxed(&chunk_count, 1);
     chunk->span->kept = chunk->purgeable = true;
     chunk->beyond = chunk->span->slots;
     chunk->next_chunk = pool->chunks ? pool->chunks->next_chunk : chunk;
@@ -243,6 +260,8 @@ static struct plot *move_pages(struct pool *pool, const struct span *dead)
 {
     struct plot *heir = take_bare_chunk(pool);
     if (!heir) {
+        if (!may_add_chunk())
+            return NULL;
         struct extent *home = retire_move(&span_zone, dead->start, dead->bytes, NULL);
         if (home)
             retire_wipe(home->start, home->size); /* a stale write may have followed free's wipe */
@@ -283,7 +302,7 @@ static struct plot *turn_over(struct pool *pool, struct plot *used)
     if (pool->dead_bytes < CHUNKS_AFTER_DEAD_BYTES)
         return NULL;
     struct plot *chunk = take_bare_chunk(pool);
-    return chunk ? chunk : add_chunk(pool, backing_for_span(CHUNK_BYTES, true));
+    return chunk || !may_add_chunk() ? chunk : add_chunk(pool, backing_for_span(CHUNK_BYTES, true));
 }
 
 static bool grow(struct pool *pool, struct quarry *quarry)
@@ -364,14 +383,17 @@ static bool claim(struct plot *plot)
     return change_use(plot, PLOT_RESTING, PLOT_PURGING);
 }
 
-/* Purges the next plot if it is idle, or with no `patience` whatever is free in it. Returns the
- * bytes. Locks: plots_lock. */
-static size_t visit(const size_t *patience)
+enum purging { IF_IDLE, IF_EMPTY, WHATEVER_IS_FREE };
+
+/* Looks at the next plot, and returns the bytes that it has purged. Locks: plots_lock. */
+static size_t visit(enum purging purging, size_t patience)
 {
     struct plot *plot = dequeue();
     if (load_relaxed(&plot->use) == PLOT_BARE) /* it has retired */
         return 0;
-    if ((patience && !is_idle(plot, *patience)) || !claim(plot)) {
+    bool wanted = purging == WHATEVER_IS_FREE ||
+                  (purging == IF_EMPTY ? is_empty(plot) : is_idle(plot, patience));
+    if (!wanted || !claim(plot)) {
         enqueue(plot);
         return 0;
     }
@@ -389,20 +411,23 @@ void plots_make_room(size_t size)
     if (!option(purge) || !lock_try(&plots_lock))
         return;
     size_t patience = max_size(LEAST_IDLE_AFTER_BYTES, usage_heap_bytes() / IDLE_AFTER_HEAP_SHARE);
+    static size_t peak_bytes;
+    peak_bytes = max_size(peak_bytes, usage_heap_bytes());
+    bool crowded =
+        queue_bytes > peak_bytes + peak_bytes / SPARE_RESIDENT_SHARE + SPARE_RESIDENT_BYTES;
     size_t visits = min_size(queue_length, (size / UNIT_BYTES + 1) * VISITS_PER_UNIT);
     for (size_t purged = 0; visits && purged < size; visits--)
-        purged += visit(&patience);
+        purged += visit(crowded ? IF_EMPTY : IF_IDLE, patience);
     lock_release(&plots_lock);
 }
 
 size_t plots_purge(bool all)
 {
-    static const size_t since_last_look = 0;
     size_t purged = 0;
     for (size_t left = SIZE_MAX; left && option(purge) && work_step();) {
         lock_acquire(&plots_lock);
         if ((left = min_size(left, queue_length))) {
-            purged += visit(all ? NULL : &since_last_look);
+            purged += visit(all ? WHATEVER_IS_FREE : IF_IDLE, 0);
             left--;
         }
         lock_release(&plots_lock);
