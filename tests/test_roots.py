@@ -72,6 +72,13 @@ def test_remembered_mappings_are_not_enough_without_the_count(name):
     assert "a freed block was reused" in result.stderr, str(result)
 
 
+def test_files_in_the_heap_must_not_be_counted():
+    credulous = Wrap("os/pagemap.h", "bool pagemap_finds_no_file(struct range r)", "return true;")
+    beside_a_file = case("dangling/unlisted/mapped_unseen_beside_a_file_in_the_heap")
+    result = MODES[0].run(beside_a_file, library=build_variant(credulous))
+    assert "a freed block was reused" in result.stderr, str(result)
+
+
 def test_tracker_serves_again_after_a_passing_failure():
     fails_once = Wrap(
         "world/tracker.h",

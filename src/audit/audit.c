@@ -5,6 +5,7 @@
 #include "audit/cycle.h"
 #include "audit/journal.h"
 #include "audit/situation.h"
+#include "audit/snapshot.h"
 #include "base/options.h"
 #include "base/report.h"
 #include "base/stats.h"
@@ -260,12 +261,15 @@ bool audit_make_room_for_program(void)
 
 const char *audit_probe_tracker(void)
 {
+    bool snapshots = false;
     if (audit_is_possible() && await_turn()) {
         crew_try_sandbox();
-        if (!auditor_is_running() && auditor_start())
+        bool started = !auditor_is_running() && auditor_start();
+        snapshots = snapshot_is_possible();
+        if (started)
             auditor_end();
         work_end();
         report_flush();
     }
-    return tracker_name();
+    return snapshots ? "snapshots" : tracker_name();
 }

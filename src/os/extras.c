@@ -43,6 +43,7 @@ static const struct trial {
     {EXTRA_MOVE, SYS_msync, {VARIES, VARIES, MS_ASYNC | MS_INVALIDATE}, false},
     {EXTRA_POPULATE, SYS_madvise, {VARIES, VARIES, ADVICE_POPULATE_WRITE}, false},
     {EXTRA_PAGEMAP_SCAN, SYS_ioctl, {VARIES, PAGEMAP_SCAN_IOCTL, VARIES}, false},
+    {EXTRA_PAGEMAP_SCAN, SYS_ioctl, {VARIES, PROCMAP_QUERY_IOCTL, VARIES}, true},
     {EXTRA_LIMITS, SYS_prlimit64, {0, VARIES, 0, VARIES}, false},
     {EXTRA_AFFINITY, SYS_sched_getaffinity, {VARIES, VARIES, VARIES}, false},
     {EXTRA_SIGNAL_STACK, SYS_sigaltstack, {VARIES, VARIES}, false},

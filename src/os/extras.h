@@ -10,6 +10,7 @@
 /* Newer than some supported headers. */
 enum { ADVICE_POPULATE_WRITE = 23 };
 #define PAGEMAP_SCAN_IOCTL _IOWR('f', 16, uint64_t[12])
+#define PROCMAP_QUERY_IOCTL _IOWR('f', 17, uint64_t[13])
 
 enum extra {
     EXTRA_MOVE = 1 << 0,

@@ -77,6 +77,7 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
         [PAGES_EXISTING] = {0, IS_ZERO_PAGE, EXISTS, 0},
         [PAGES_OWN] = {0, IS_FILE | IS_ZERO_PAGE, EXISTS, 0},
         [PAGES_RESIDENT] = {IS_PRESENT, IS_FILE | IS_ZERO_PAGE, 0, 0},
+        [PAGES_PRESENT] = {IS_PRESENT, IS_ZERO_PAGE, 0, 0},
         [PAGES_UNTRACKED] = {0, IS_TRACKED | IS_FILE | IS_ZERO_PAGE, EXISTS, 0},
         [PAGES_UNARMED] = {IS_WRITTEN, 0, 0, 0}, /* the kernel has a short path for just this */
         [PAGES_REARMED] = {IS_WRITTEN, 0, 0, SCAN_AND_ARM},
@@ -118,6 +119,23 @@ long pagemap_scan(int fd, enum page_query query, struct range range, range_set *
         request.start = request.walk_end;
     }
     return 0;
+}
+
+bool pagemap_finds_no_file(struct range range)
+{
+    enum { THERE_OR_NEXT = 0x10, OF_A_FILE = 0x20 };
+    static struct refusals refusals;
+    static bool is_unknown;
+    struct {
+        uint64_t size, flags, address, found_start, rest[9];
+    } query = {.size = sizeof query, .flags = THERE_OR_NEXT | OF_A_FILE, .address = range.start};
+    int fd = is_unknown ? -ENOTTY : proc_open("/proc/thread-self/maps", &refusals);
+    if (fd < 0)
+        return false;
+    long error = sys(ioctl, fd, PROCMAP_QUERY_IOCTL, &query);
+    sys(close, fd);
+    is_unknown = error == -ENOTTY;
+    return !error && query.found_start >= range.end;
 }
 
 /* How much memory one entry describes, or 0. An emulator may give the program larger pages than

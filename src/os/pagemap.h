@@ -9,6 +9,7 @@ enum page_query {
     PAGES_EXISTING,  /* pages that are present or swapped, other than guards and the zero page */
     PAGES_OWN,       /* the same without those of files, which is several times slower to tell */
     PAGES_RESIDENT,  /* those of PAGES_OWN that are present */
+    PAGES_PRESENT,   /* those of PAGES_EXISTING that are present */
     PAGES_UNTRACKED, /* those of PAGES_OWN in mappings that no userfaultfd tracks */
     PAGES_UNARMED,   /* pages that are not armed, perhaps with some that do not exist; very quick */
     PAGES_REARMED,   /* the same in tracked mappings, and arms them */
@@ -20,6 +21,10 @@ int pagemap_open(void);
 /* By the PAGEMAP_SCAN ioctl of Linux 6.7, which is not a basic system call. */
 bool pagemap_can_scan(int fd);
 long pagemap_scan(int fd, enum page_query query, struct range range, range_set *found);
+
+/* Whether the kernel says that no file is mapped in the range, which takes Linux 6.11 and a
+ * descriptor. Only where pagemap_can_scan. */
+bool pagemap_finds_no_file(struct range range);
 
 /* Whether an emulator is giving the program larger pages than the kernel has. */
 bool pagemap_has_smaller_pages(int fd);

@@ -37,16 +37,17 @@ static size_t ask_about(int pagemap, enum page_query query, const range_set *ask
 {
     LOCAL_RANGES(answer);
     size_t blind_bytes = 0, certain_bytes = 0;
+    bool exact = query == PAGES_RESIDENT || query == PAGES_PRESENT;
     bool can_scan = asked->count && pagemap_can_scan(pagemap);
     for (size_t i = 0; i < asked->count; i++) {
         struct range near = asked->at[i];
         while (i + 1 < asked->count && asked->at[i + 1].start - near.end <= NEAR_BYTES)
             near.end = asked->at[++i].end;
         near = (struct range){align_down(near.start, page_bytes), align_up(near.end, page_bytes)};
-        bool answered = (can_scan && !pagemap_scan(pagemap, query, near, &answer)) ||
-                        (query != PAGES_RESIDENT && pagemap >= 0 &&
-                         !pagemap_read(pagemap, near, &answer, &certain_bytes)) ||
-                        (query != PAGES_RESIDENT && !pagemap_guess(near, &answer));
+        bool answered =
+            (can_scan && !pagemap_scan(pagemap, query, near, &answer)) ||
+            (!exact && pagemap >= 0 && !pagemap_read(pagemap, near, &answer, &certain_bytes)) ||
+            (!exact && !pagemap_guess(near, &answer));
         if (!answered) {
             ranges_add(&answer, near.start, near.end);
             blind_bytes += near.end - near.start;
@@ -138,6 +139,22 @@ static bool count_is_exact(int status)
     return exact = during == before + page_bytes && count_own_bytes(status) == before;
 }
 
+/* Telling a file's pages from our own takes a look at each, which the heap can do without. */
+static bool find_resident(int pagemap, const range_set *places, range_set *found)
+{
+    struct range window = {regions[REGION_SPANS].start,
+                           regions[REGION_SPANS].start + layout_window_bytes()};
+    LOCAL_RANGES(anonymous);
+    LOCAL_RANGES(rest);
+    if (pagemap_finds_no_file(window))
+        ranges_add(&anonymous, window.start, window.end);
+    ranges_intersect(&anonymous, places);
+    ranges_copy(&rest, places);
+    ranges_subtract(&rest, &anonymous);
+    return !ask_about(pagemap, PAGES_PRESENT, &anonymous, found) &&
+           !ask_about(pagemap, PAGES_RESIDENT, &rest, found);
+}
+
 bool written_all_within(const struct memory *memory, const range_set *places, range_set *found)
 {
     static struct refusals refusals;
@@ -148,7 +165,7 @@ bool written_all_within(const struct memory *memory, const range_set *places, ra
     size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;
 
     /* The second count catches a page that the kernel, or we, added or took away meanwhile. */
-    bool whole = count != SIZE_MAX && !ask_about(memory->pagemap, PAGES_RESIDENT, places, found) &&
+    bool whole = count != SIZE_MAX && find_resident(memory->pagemap, places, found) &&
                  !found->failed && ranges_bytes(found) == count && count_own_bytes(status) == count;
     sys(close, status);
     return whole;

@@ -45,6 +45,20 @@ CASE(moved_unseen)
 }
 
 /* The listing is the same before and after. */
+/* A page of a file in the heap must not make up for one that the count misses elsewhere. */
+CASE(mapped_unseen_beside_a_file_in_the_heap)
+{
+    word *place = reserve_apart();
+    char *block = aligned_alloc(PAGE, PAGE);
+    int file = scratch_file(PAGE);
+    let_audits_settle();
+    must(INLINE(mmap, block, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, file) == (long)block);
+    must(!*(volatile char *)block);
+    must(INLINE(mmap, place, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+                -1) == (long)place);
+    expect_held_in(place);
+}
+
 CASE(file_written_unseen)
 {
     word *place = mmap((void *)reserve_apart(), PAGE, PROT_READ, MAP_PRIVATE | MAP_FIXED,

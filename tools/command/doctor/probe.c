@@ -60,13 +60,18 @@ static void print_feature(const char *name)
         printf("%s=%s\n", name, value);
 }
 
+static bool lacks_tracker(bool snapshots_do)
+{
+    const char *tracker = LIBRARY_FUNCTION(markus_feature)("tracker");
+    return strcmp(tracker, "none") == 0 || (!snapshots_do && strcmp(tracker, "snapshots") == 0);
+}
+
 /* The library only finds this out when it first needs the tracker, and then does without. */
-static void note_if_untracked(const char *name, const char *needy_value)
+static void note_if_untracked(const char *name, const char *needy_value, bool snapshots_do)
 {
     char value[16];
     if (LIBRARY_FUNCTION(markus_get_option)(name, value, sizeof value) == 0 &&
-        strcmp(value, needy_value) == 0 &&
-        strcmp(LIBRARY_FUNCTION(markus_feature)("tracker"), "none") == 0)
+        strcmp(value, needy_value) == 0 && lacks_tracker(snapshots_do))
         printf("markus: %s=%s needs a write tracker, and there is none here\n", name, value);
 }
 
@@ -83,6 +88,6 @@ void probe_run(void)
 #define PRINT_FEATURE(name, label) print_feature(name);
     PROBE_FEATURES(PRINT_FEATURE)
 #undef PRINT_FEATURE
-    note_if_untracked("audit", "concurrent");
-    note_if_untracked("young", "1");
+    note_if_untracked("audit", "concurrent", true);
+    note_if_untracked("young", "1", false);
 }
