@@ -90,6 +90,11 @@ def test_ccache_tells_protections_apart(tmp_path, setting):
         assert "preprocessed_cache_hit\t2\n" in tool("ccache", "--print-stats", env=env)
 
 
+def test_preprocessing_as_a_step_of_its_own(tmp_path):
+    driver("-save-temps", "-Werror", TREE, cwd=tmp_path, env={"MARKUS_PROTECT": "pools"}).check()
+    assert_pooled(tmp_path / "a.out")
+
+
 def test_macros():
     defined = driver("--protect=pools,bounds", "-dM", "-E", "-x", "c", "-").check().stdout
     assert sorted(re.findall(r"#define (__MARKUS.*)", defined)) == [

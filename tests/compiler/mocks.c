@@ -1,6 +1,10 @@
 /* Stand-ins for functions of the C library, which count their calls. NAME gives each its name. */
 #include <stddef.h>
 
+#ifndef NAME
+#define NAME(function) function
+#endif
+
 int mocked;
 
 long NAME(write)(int fd, const void *from, size_t size)

@@ -1,6 +1,6 @@
 /* Prints how many pages of a pool stay once all its blocks have gone. They do not fill their spans
  * exactly. */
-#include "correct/case.h"
+#include "../correct/case.h"
 
 #include <malloc.h>
 #include <markus.h>

@@ -1,5 +1,5 @@
 /* A user without privileges locks all memory under the usual limit, and goes on to use the heap. */
-#include "correct/case.h"
+#include "../correct/case.h"
 
 #include <errno.h>
 #include <stdbool.h>
