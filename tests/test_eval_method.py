@@ -15,7 +15,7 @@ from markus_eval.command import Command
 from markus_eval.paths import InputError
 from markus_eval.report import summary
 from markus_eval.results import Measurement, Run
-from markus_eval.suites import WALL, olden, stress
+from markus_eval.suites import PER_GIB, WALL, olden, programs, stress
 
 pytestmark = pytest.mark.skipif(bool(support.EMULATOR), reason="the harness measures natively")
 
@@ -112,7 +112,7 @@ SMALL_ARGUMENTS = {
     **{f"olden/{name}": ["6", "3"] for name in olden.KERNEL_SIZES},
     **{f"stress/{name}": ["2"] for name in stress.STEPS},
     **{f"growth/{name}": ["2"] for name in stress.JOB_SIZES},
-    "stress/churn": ["1000", "2"],
+    **{f"stress/{name}": ["1000", "2", "1"] for name in stress.TEAM_STEPS},
     "stress/pause": ["1", "1000"],
     "stress/sleepers": ["1000", "4"],
     "stress/waiters": ["1000", "4", "2"],
@@ -135,6 +135,22 @@ def test_pauses_come_from_the_audit_log():
     [run] = runs_of(command, MARKUS.variant("markus", support.FREQUENT_AUDITS))["markus"]
     assert run.metrics["audits"] > 0
     assert run.metrics["pause_p50_ms"] <= run.metrics["pause_p99_ms"] <= run.series["pause_ms"][-1]
+
+
+def test_a_confined_workload_and_its_baseline_have_a_filter():
+    status = "sed -n 's/^Seccomp_filters:./metric filters /p' /proc/self/status"
+    [[free]] = runs_of(shell(status)).values()
+    runs = runs_of(programs.Confined(**vars(shell(status))), MARKUS)
+    assert [run.metrics["filters"] for [run] in runs.values()] == [free.metrics["filters"] + 1] * 2
+
+
+def test_busy_threads_are_counted_for_each_gib_freed():
+    command = Command(name="churn", source="stress/churn", argv=["20000", "8"])
+    [run] = runs_of(command, MARKUS.variant("markus", support.FREQUENT_AUDITS))["markus"]
+    freed_gib = run.metrics["bytes_freed"] / 2**30
+    assert run.metrics["audits_per_gib"] * freed_gib == pytest.approx(run.metrics["audits"])
+    assert run.metrics["stops_per_gib"] >= run.metrics["audits_per_gib"] > 0
+    assert {metric.key for metric in PER_GIB} <= set(run.metrics)
 
 
 def test_allocators_are_named_as_typed():

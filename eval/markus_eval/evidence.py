@@ -19,6 +19,17 @@ SUMMED = (
     "bytes_released",
     "bytes_held",
 )
+# Metrics for each GiB freed: the statistic, and how many of its units make one of ours.
+PER_GIB = {
+    "stops_per_gib": ("pauses", 1),
+    "signals_per_gib": ("signals", 1),
+    "audits_per_gib": ("audits", 1),
+    "scanned_mib_per_gib": ("bytes_scanned", 2**20),
+    "purged_mib_per_gib": ("bytes_purged", 2**20),
+    "retired_mib_per_gib": ("bytes_retired", 2**20),
+    "stopped_ms_per_gib": ("pause_total_us", 1e3),
+    "throttled_ms_per_gib": ("throttled_us", 1e3),
+}
 QUANTILES = 200
 
 
@@ -66,6 +77,11 @@ def read_statistics(run: Run, allocator: Allocator, folder: Path) -> None:
         audited = totals["bytes_released"] + totals["bytes_held"]
         if audited:
             run.metrics["released_percent"] = 100 * totals["bytes_released"] / audited
+        freed_gib = totals["bytes_freed"] / 2**30
+        for metric, (name, unit) in PER_GIB.items():
+            # An older library, given with --allocator, has fewer statistics.
+            if freed_gib and name in processes[0]:
+                run.metrics[metric] = sum(each[name] for each in processes) / unit / freed_gib
 
     logs = [path.read_text() for path in folder.glob("audits-*.jsonl")]
     audits = [json.loads(line) for log in logs for line in log.split("\n")[:-1]]

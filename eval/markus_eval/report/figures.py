@@ -190,6 +190,7 @@ def _census(measurements: Measurements) -> Iterator[Drawing]:
 
 SPECIAL: dict[str, Callable[[Measurements], Iterator[Drawing]]] = {
     "workloads": _workloads,
+    "confined": _workloads,
     "spec": _workloads,
     "program": _workloads,
     "pauses": _pauses,

@@ -46,8 +46,21 @@ EACH_PAGE = [Metric(f"{page}_ms", f"{page} page", "ms", in_terminal=False) for p
 RELEASED = Metric("released_percent", "share of the audited quarantine released", "%", "value")
 UNREFERENCED = Metric("unreferenced_percent", "share of live bytes unreferenced", "%", "value")
 UNREFERENCED_MOST = Metric("unreferenced_kib", "most live bytes unreferenced", "KiB", "value")
+ARITHMETIC = Metric("arithmetic_s", "time of the arithmetic", "s")
+STOPS = Metric("stops_per_gib", "stops per GiB freed", "", "value")
+RETIRED = Metric("retired_mib_per_gib", "retired without an audit, per GiB freed", "MiB", "value")
+PER_GIB = (
+    STOPS,
+    Metric("signals_per_gib", "signals per GiB freed", "", "value"),
+    Metric("audits_per_gib", "audits per GiB freed", "", "value"),
+    Metric("scanned_mib_per_gib", "scanned per GiB freed", "MiB", "value"),
+    Metric("purged_mib_per_gib", "purged per GiB freed", "MiB", "value"),
+    RETIRED,
+    Metric("stopped_ms_per_gib", "time stopped per GiB freed", "ms", "value"),
+    Metric("throttled_ms_per_gib", "other waiting, over all threads, per GiB freed", "ms", "value"),
+)
 
-USUAL = (WALL, CPU, PEAK, MEAN, AUDITS, PAUSE_MAX)
+USUAL = (WALL, CPU, PEAK, MEAN, AUDITS, replace(RETIRED, in_terminal=False), PAUSE_MAX)
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,8 @@ class Suite:
 SUITES = [
     Suite("program", "Your programs", user.programs),
     Suite("workloads", "Workloads", programs.workloads),
+    Suite("confined", "Workloads under a filter like Docker's", programs.confined),
+    Suite("numpy", "numpy, by size of array", programs.arrays, [ARITHMETIC, PEAK, AUDITS, RETIRED]),
     Suite("speclike", "Debian's builds of programs that SPEC draws on", programs.speclike),
     Suite("spec", "SPEC CPU (estimates, not reportable)", spec.benchmarks),
     Suite("kernels", "Our kernels in the manner of Olden", olden.kernels, group="olden"),
@@ -74,7 +89,8 @@ SUITES = [
         [WALL, PSS, replace(CPU, in_terminal=True), AUDITS, CONTEXTS],
     ),
     Suite("stress", "Allocator stress", stress.stress),
-    Suite("scaling", "Independent churn", stress.scaling, [SPEEDUP], "stress"),
+    Suite("scaling", "Independent threads", stress.scaling, [SPEEDUP], "stress"),
+    Suite("threads", "64 busy threads", stress.threads, [*PER_GIB, CPU, PEAK], "stress"),
     Suite("startup", "Start-up", stress.startup, [START_TIME, START_MEMORY], "stress"),
     Suite(
         "pauses",

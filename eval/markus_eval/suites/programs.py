@@ -1,14 +1,19 @@
 """Real programs from Debian's packages, on inputs that are generated here."""
 
 import random
+import subprocess
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..allocators import UNAUDITED
-from ..benchmark import Settings
+from ..benchmark import Settings, Unavailable
 from ..command import Command
-from ..paths import WORKLOADS
+from ..paths import WORKLOADS, compiled
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+PYTHON = "/usr/bin/python3"  # the distribution's, not that of the harness
+ARRAY_KIB = (8, 16, 32, 64, 128, 256, 512, 1024)
+ARRAY_WORK_KIB = 2**21  # the size of an array, times the steps
 
 
 def _catalog(inputs: Path) -> None:
@@ -28,6 +33,33 @@ def _equations(inputs: Path) -> None:
         for i in range(25)
     )
     (inputs / "rounds.smt2").write_text("".join(rounds))
+
+
+def _rows(inputs: Path) -> None:
+    rows = (
+        f'<r k="k{i * 7919 % 70001}"><a>x{i}</a><b>y{i * 3}</b><c>z</c></r>\n' for i in range(70000)
+    )
+    (inputs / "rows.xml").write_text(f"<t>\n{''.join(rows)}</t>\n")
+
+
+def _graph(inputs: Path) -> None:
+    edges = (f'n{i // 3} -> n{i} [label="e{i}"];\n' for i in range(1, 2200))
+    (inputs / "graph.dot").write_text(f"digraph {{\n{''.join(edges)}}}\n")
+
+
+def _documented_source(inputs: Path) -> None:
+    entries = (
+        f"/** Entry {i}. @param n count */\nstruct s{i} {{ int a; char *b; }};\n"
+        f"int f{i}(int n) {{ struct s{i} *p = malloc(sizeof *p); int t = 0; if (!p) return -1;"
+        f" for (int i = 0; i < n; i++) {{ if (i % 3 == {i % 3}) t += i; else t -= f{i // 2}(i); }}"
+        " p->a = t; free(p); return t; }\n"
+        for i in range(1500)
+    )
+    (inputs / "big.c").write_text(f"#include <stdlib.h>\n{''.join(entries)}")
+    (inputs / "Doxyfile").write_text(
+        "INPUT=big.c\nQUIET=YES\nWARNINGS=NO\nEXTRACT_ALL=YES\nSOURCE_BROWSER=YES\n"
+        "GENERATE_LATEX=NO\nHAVE_DOT=NO\n"
+    )
 
 
 def _c_source(inputs: Path) -> None:
@@ -72,11 +104,7 @@ def workload_commands() -> list[Command]:
 
     return [
         Command(name="perl", argv=["perl", path("words.pl")]),
-        Command(
-            name="python",
-            argv=["/usr/bin/python3", path("records.py")],
-            env={"PYTHONMALLOC": "malloc"},
-        ),
+        Command(name="python", argv=[PYTHON, path("records.py")], env={"PYTHONMALLOC": "malloc"}),
         Command(name="lua", argv=["lua5.4", path("trees.lua")]),
         Command(name="jq", argv=["jq", "-n", "-f", path("group.jq")]),
         Command(name="sqlite", argv=["sqlite3", ":memory:"], stdin=path("orders.sql")),
@@ -93,7 +121,22 @@ def workload_commands() -> list[Command]:
             argv=["php", "-n", "-d", "memory_limit=-1", path("cache.php")],
             env={"USE_ZEND_ALLOC": "0"},
         ),
-        Command(name="strings", argv=["/usr/bin/python3", path("strings.py")]),
+        Command(name="ruby", argv=["/usr/bin/ruby", path("lines.rb")]),
+        Command(name="bash", argv=["bash", path("table.sh")]),
+        Command(name="xsltproc", argv=["xsltproc", path("pivot.xsl"), "rows.xml"], generate=_rows),
+        Command(name="cmake", argv=["cmake", "-P", path("lists.cmake")]),
+        # What these two print can depend on the addresses of their blocks.
+        Command(
+            name="dot", argv=["dot", "-Tsvg", "graph.dot"], generate=_graph, compare_output=False
+        ),
+        Command(
+            name="clang",
+            argv=["clang++-19", "-O1", "-S", "-o", "-", path("templates.cpp")],
+            compare_output=False,
+        ),
+        Command(name="node", argv=["node", path("buffers.js")]),
+        Command(name="doxygen", argv=["doxygen", "Doxyfile"], generate=_documented_source),
+        Command(name="strings", argv=[PYTHON, path("strings.py")]),
     ]
 
 
@@ -104,6 +147,43 @@ def workloads(settings: Settings) -> list[Command]:
         for command in commands:
             command.allocators = [*settings.allocators, UNAUDITED]
     return commands
+
+
+@dataclass(kw_only=True)
+class Confined(Command):
+    """Runs under a seccomp filter like Docker's default one. So does the baseline."""
+
+    def prepare(self, inputs: Path) -> None:
+        self.wrapper = [str(compiled("../../tests/programs/confine")), "docker"]
+        trial = subprocess.run([*self.wrapper, "true"], capture_output=True, text=True)
+        if trial.returncode:
+            raise Unavailable(trial.stderr.strip())
+        super().prepare(inputs)
+
+
+def confined(settings: Settings) -> list[Command]:
+    commands = workload_commands()[: 2 if settings.quick else None]
+    return [Confined(**vars(command)) for command in commands]
+
+
+@dataclass(kw_only=True)
+class Arrays(Command):
+    def prepare(self, inputs: Path) -> None:
+        super().prepare(inputs)
+        if subprocess.run([PYTHON, "-c", "import numpy"], capture_output=True).returncode:
+            raise Unavailable(f"numpy is not installed for {PYTHON}")
+
+
+def arrays(settings: Settings) -> list[Command]:
+    work_kib = ARRAY_WORK_KIB // 8 if settings.quick else ARRAY_WORK_KIB
+    return [
+        Arrays(
+            name=f"{kib}-KiB",
+            argv=[PYTHON, str(WORKLOADS / "arrays.py"), str(kib), str(work_kib // kib)],
+            sample_interval_s=None,
+        )
+        for kib in ARRAY_KIB
+    ]
 
 
 def speclike(settings: Settings) -> list[Command]:

@@ -21,6 +21,10 @@ STEPS = {
     "large": 800,
     "regrow": 16,
 }
+# The steps of each thread, in programs whose threads share nothing.
+TEAM_STEPS = {"churn": STEPS["churn"], "scratch": 2_000_000}
+BUSY_THREADS = 64
+BUSY_DIVISOR = 16
 # The smaller size of each job: MiB of heap, or blocks. The larger is ten times that.
 JOB_SIZES = {"teardown": 200, "children": 200, "stale": 10_000, "sparse": 2_000, "trim": 40}
 QUICK_DIVISOR = 4
@@ -44,12 +48,26 @@ def scaling(settings: Settings) -> list[Command]:
     ]
     return [
         Command(
-            name="churn",
-            source="stress/churn",
-            argv=[_scaled(STEPS["churn"], settings), "2"],
+            name=name,
+            source=f"stress/{name}",
+            argv=[_scaled(steps, settings), "2", "1"],
             allocators=[*settings.allocators, *one_marker[:1]],
             sample_interval_s=None,
         )
+        for name, steps in TEAM_STEPS.items()
+    ]
+
+
+def threads(settings: Settings) -> list[Command]:
+    return [
+        Command(
+            name=f"{name}-{BUSY_THREADS}",
+            source=f"stress/{name}",
+            argv=[_scaled(steps // BUSY_DIVISOR, settings), str(BUSY_THREADS)],
+            allocators=[GLIBC, *settings.all_markus],
+            sample_interval_s=None,
+        )
+        for name, steps in TEAM_STEPS.items()
     ]
 
 

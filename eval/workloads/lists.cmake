@@ -1,0 +1,13 @@
+# Builds, sorts and hashes lists of names, beside a growing set of variables.
+foreach(round RANGE 60)
+  set(names "")
+  foreach(i RANGE 1500)
+    math(EXPR key "(${i} * 7919 + ${round}) % 100003")
+    string(REGEX REPLACE "([0-9])([0-9])" "\\2_\\1" name "target${key}")
+    list(APPEND names "${name}")
+    set("seen_${name}" ${round})
+  endforeach()
+  list(SORT names)
+  string(SHA1 sum "${sum}${names}")
+endforeach()
+message(STATUS "${sum}")
