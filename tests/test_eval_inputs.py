@@ -161,6 +161,22 @@ def test_a_folder_without_the_suite_is_refused(tmp_path):
         olden.originals(Settings(olden=tmp_path))
 
 
+def test_olden_is_built_from_a_folder_of_sources(tmp_path):
+    for name, text in [
+        ("mst/src/main.c", "int nodes; main(int n, char **v) { return size(v[1]) != nodes; }"),
+        ("mst/src/args.c", "int nodes;\n#ifdef TORONTO\nsize(char *s) { return 0; }\n#endif"),
+        ("tsp/main.c", "#error no good"),
+    ]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    before = set(tmp_path.rglob("*"))
+    programs = {each.name: each for each in olden.originals(Settings(olden=tmp_path))}
+    assert [each[0].status for each in measured(programs["mst"]).runs.values()] == ["ok", "ok"]
+    with pytest.raises(InputError, match=r"(?s)cannot build tsp.*no good"):
+        measured(programs["tsp"])
+    assert set(tmp_path.rglob("*")) == before
+
+
 def test_olden_programs_are_found_by_name(tmp_path):
     write_script(tmp_path / "build" / "bh" / "bh", 'echo "elapsed time $$"; test "$*" = "30000 20"')
     bh, bisort, *_ = olden.originals(Settings(olden=tmp_path))

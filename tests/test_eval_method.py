@@ -1,5 +1,6 @@
 """The harness notices what it promises to notice. Nothing here asserts a time."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -78,6 +79,18 @@ def test_memory_is_summed_over_the_process_tree():
     assert run.metrics["peak_mib"] > 128
     assert 0 < run.metrics["mean_mib"] <= run.metrics["peak_mib"]
     assert len(run.series["time_s"]) == len(run.series["memory_mib"]) > 0
+
+
+def test_other_work_on_our_cores_is_noticed():
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(usual)])
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as other:
+        try:
+            measurement = measure("test", shell(":"), Settings(rounds=2), lambda _: None)
+        finally:
+            other.kill()
+            os.sched_setaffinity(0, usual)
+    assert measurement.machine_was_busy()
 
 
 def test_rounds_are_interleaved_and_rotated():

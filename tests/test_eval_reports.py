@@ -86,11 +86,12 @@ def test_a_first_try_from_the_callers_folder(tmp_path):
 
     first = evaluate(*common, "--program", "idle.toml", cwd=tmp_path)
     assert first.returncode == 0, first.stdout + first.stderr
-    opening = r"idle: markus takes [\d.]+ times the time of glibc, .* No audit ran"
-    assert re.search(rf"= results =+\n{opening}", first.stdout)
-    assert re.match(f"- {opening}", (tmp_path / "out/tables.md").read_text())
+    opening = r"idle: markus takes ([\d.]+ times )?the time of glibc.* No audit ran"
+    busy = "The machine was busy.*\n"
+    assert re.search(rf"= results =+\n({busy})?{opening}", first.stdout)
+    assert re.match(f"(- {busy})?- {opening}", (tmp_path / "out/tables.md").read_text())
     page = (tmp_path / "out/report.html").read_text()
-    assert re.search(rf"</h1>\s*<p[^>]*>{opening}", page)
+    assert re.search(rf"</h1>\s*(<p[^>]*>{busy})?\s*<p[^>]*>{opening}", page)
     assert "idle †" in first.stdout and "† No audit ran" in page
     assert str(support.ROOT) not in (tmp_path / "out/results.json").read_text()
 
@@ -170,6 +171,48 @@ def test_the_page_is_whole_and_names_stay_text():
     first = ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]*)', page)[1]))
     assert [text.strip() for text in first.itertext()].count(ODD_NAME) == 2  # a tick and a legend
     assert r"| \_\<script\>\$\\x\$ \& \| 名 |" in report.markdown(invented)
+
+
+def report_of(suite, name, key, values, load_percent=0):
+    """Markus's figure in each round, where glibc's is 1."""
+
+    def run(value):
+        return Run(metrics={key: value, "peak_mib": 1, results.LOAD: load_percent})
+
+    runs = {"glibc": [run(1) for _ in values], "markus": list(map(run, values))}
+    measurement = Measurement(suite, name, runs=runs)
+    return report.text(Results(measurements=[measurement], compared={"markus": "libmarkus.so"}))
+
+
+@pytest.mark.parametrize(
+    ("speeds", "load_percent", "opening", "is_noise"),
+    [
+        ([1.6], 0, "Only one round ran", True),
+        ([1.6] * 5, 60, "The machine was busy", True),
+        ([1.6, 1.6, 0.9, 1.6, 1.6], 0, "", True),
+        ([1.1] * 3, 0, "", True),
+        ([1.1] * 5, 0, "", False),
+        ([1.6] * 3, 0, "", False),
+        ([0.5], 0, "Only one round ran", False),
+    ],
+)
+def test_noise_is_not_reported_as_a_speed_up(speeds, load_percent, opening, is_noise):
+    rates = report_of("servers", "postgres", "requests_per_s", speeds, load_percent)
+    times = report_of("workloads", "lua", "wall_s", [1 / each for each in speeds], load_percent)
+    assert rates.startswith(opening or "Summary") and times.startswith(opening or "lua:")
+    assert bool(re.search(r"PostgreSQL: throughput +within noise\n", rates)) == is_noise
+    assert bool(re.search(r"Workloads: wall time +within noise\n", times)) == is_noise
+    assert ("times the time of glibc" in times) != is_noise
+
+
+def test_the_worst_size_of_array_is_in_the_summary():
+    invented = Results(compared={"markus": "libmarkus.so"})
+    for name, ratio in [("8-KiB", 1.5), ("64-KiB", 9), ("1024-KiB", 2)]:
+        times = {"glibc": 1, "markus": ratio}
+        runs = {who: [Run(metrics={"arithmetic_s": time})] for who, time in times.items()}
+        invented.add(Measurement("numpy", name, runs=runs))
+    text = report.text(invented)
+    assert re.search(r"the worst size: time +9.00", text) and re.search(r"8-KiB .* 1.50", text)
 
 
 def test_results_survive_their_file_and_refuse_what_does_not_fit(tmp_path):

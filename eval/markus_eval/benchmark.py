@@ -1,12 +1,18 @@
 """A benchmark, and the method by which any is measured."""
 
+import os
+import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
+
 from .allocators import GLIBC, MARKUS, Allocator
-from .results import OK, TIMED_OUT, VARYING_OUTPUT, WRONG_OUTPUT, Measurement, Run
+from .results import LOAD, OK, TIMED_OUT, VARYING_OUTPUT, WRONG_OUTPUT, Measurement, Run
+
+LOAD_SAMPLE_S = 0.1
 
 
 class Unavailable(Exception):
@@ -56,6 +62,13 @@ class Benchmark:
         return ""
 
 
+def _load_percent() -> float:
+    """How much of our cores is in use while we do nothing."""
+    cores = psutil.cpu_percent(LOAD_SAMPLE_S, percpu=True)
+    ours = os.sched_getaffinity(0)
+    return statistics.fmean([each for core, each in enumerate(cores) if core in ours] or cores)
+
+
 def measure(
     suite: str, benchmark: Benchmark, settings: Settings, progress: Callable[[str], None]
 ) -> Measurement:
@@ -77,6 +90,7 @@ def measure(
         result.allocators = {each.name: each.describe() for each in allocators}
         result.runs = {each.name: [] for each in allocators}
         for number in range(rounds):
+            load = _load_percent()
             # Rotating keeps any allocator from always following the same other one.
             first = number % len(allocators)
             for allocator in allocators[first:] + allocators[:first]:
@@ -85,6 +99,7 @@ def measure(
                 if not has_enough and not (runs and runs[-1].status == TIMED_OUT):
                     progress(f"round {number + 1} of {rounds}: {allocator.name}")
                     runs.append(benchmark.run(allocator, Path(inputs)))
+                    runs[-1].metrics[LOAD] = load
         if benchmark.compare_output:
             _compare_outputs(result, lambda: benchmark.run(allocators[0], Path(inputs)))
     for run in result.runs[result.baseline]:

@@ -27,7 +27,7 @@ def declare(add: Callable[..., object]) -> None:
     add("--time-limit", type=float, metavar="SECONDS", help="when one run counts as timed out")
     add("--spec", type=Path, metavar="DIR", help="a built SPEC CPU2006 or CPU2017 installation")
     add("--spec-config", default="default", metavar="NAME", help="the config that built it")
-    add("--olden", type=Path, metavar="DIR", help="a folder with Olden's built programs")
+    add("--olden", type=Path, metavar="DIR", help="a folder with Olden's sources or programs")
     add("--output", type=Path, metavar="DIR", help="where to write; results there are added to")
     add("--merge", **files, help="include an earlier results.json; may be repeated")
     add("--report-only", action="store_true", help="measure nothing, and write the reports again")

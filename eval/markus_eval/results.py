@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -19,6 +20,9 @@ TIMED_OUT = "timed out"
 WRONG_OUTPUT = "wrong output"
 VARYING_OUTPUT = "varying output"
 NOT_SERVED = "not served"
+
+LOAD = "load_percent"  # the metric for what other programs took of our cores, before the round
+BUSY_PERCENT = 25
 
 
 @dataclass
@@ -51,6 +55,14 @@ class Measurement:
     @property
     def baseline(self) -> str:
         return next(iter(self.runs))
+
+    @property
+    def rounds(self) -> int:
+        return len(self.runs[self.baseline])
+
+    def machine_was_busy(self) -> bool:
+        loads = [run.metrics.get(LOAD, 0) for run in self.runs[self.baseline]]
+        return statistics.fmean(loads) > BUSY_PERCENT
 
     def no_audit_ran(self) -> bool:
         """Whether markus ran, and never audited."""

@@ -1,5 +1,6 @@
 """From runs to figures: medians with their spread, ratios, and means over benchmarks."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ class Cell:
 
 
 NO_AUDIT = "†"
+# Fewer rounds than these agree by chance too often, so each must also gain what one run can vary.
+ENOUGH_ROUNDS = 5
+RUN_NOISE = 1.15
 
 
 def label(name: str, measurements: Sequence[Measurement]) -> str:
@@ -74,6 +78,31 @@ def combine(
     if medians and (absent := sum(allocator not in each.runs for each in measurements)):
         return Cell(failure=f"{absent} of {len(cells)} not run")
     return _over([how(medians)] if medians else [])
+
+
+def _noise(measurement: Measurement, allocator: str) -> float:
+    """The factor by which a round may flatter the allocator."""
+    if measurement.rounds == 1 or measurement.machine_was_busy():
+        return math.inf
+    return RUN_NOISE if len(measurement.runs[allocator]) < ENOUGH_ROUNDS else 1
+
+
+def gain_is_noise(
+    measurements: Sequence[Measurement],
+    allocator: str,
+    metric: Metric,
+    how: Callable[[Iterable[float]], float] = geometric_mean,
+) -> bool:
+    """Whether the combined figure is a speed-up, and is none in the least favourable rounds."""
+    is_rate = metric.unit.endswith("/s")
+    figure = combine(measurements, allocator, metric, how).median
+    if metric.shown_as != "ratio" or not (is_rate or metric.unit in ("s", "ms")) or not figure:
+        return False
+    cells = [(cell(each, allocator, metric), _noise(each, allocator)) for each in measurements]
+    cells = [(each, noise) for each, noise in cells if each.median is not None]
+    if is_rate:
+        return figure > 1 >= how(each.least / noise for each, noise in cells)
+    return figure < 1 <= how(each.greatest * noise for each, noise in cells)
 
 
 def allocators_of(measurements: Sequence[Measurement], metric: Metric) -> list[str]:

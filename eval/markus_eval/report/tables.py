@@ -7,7 +7,19 @@ from dataclasses import dataclass
 from .. import suites
 from ..results import Measurement, Results
 from ..suites import Metric, Suite
-from .summary import NO_AUDIT, Cell, absolute, allocators_of, cell, combine, geometric_mean, label
+from .summary import (
+    NO_AUDIT,
+    Cell,
+    absolute,
+    allocators_of,
+    cell,
+    combine,
+    gain_is_noise,
+    geometric_mean,
+    label,
+)
+
+NOISE = "within noise"
 
 
 def legend(results: Results) -> str:
@@ -58,16 +70,21 @@ def _title(suite: Suite, metric: Metric, baseline: str) -> str:
 
 def _table(suite: Suite, metric: Metric, measurements: Sequence[Measurement]) -> Table:
     names, baseline = allocators_of(measurements, metric), measurements[0].baseline
+
+    def text(value: Cell, among: Sequence[Measurement], name: str) -> str:
+        figure = _format(value, metric.shown_as)
+        return f"{NOISE} ({figure})" if gain_is_noise(among, name, metric) else figure
+
     rows = [["", *names]]
     for each in measurements:
-        cells = (_format(cell(each, name, metric), metric.shown_as) for name in names)
+        cells = (text(cell(each, name, metric), [each], name) for name in names)
         rows.append([label(each.name, [each]), *cells])
     if metric.shown_as != "value":
         rows[0].insert(1, baseline)
         for row, each in zip(rows[1:], measurements, strict=True):
             row.insert(1, _format(absolute(each, baseline, metric.key), "value", metric.unit))
     if metric.shown_as == "ratio" and len(measurements) > 1 and names:
-        means = (_format(combine(measurements, name, metric), "ratio") for name in names)
+        means = (text(combine(measurements, name, metric), measurements, name) for name in names)
         rows.append([label("geometric mean", measurements), "", *means])
     if suite.varies_markus:
         rows = [list(column) for column in zip(*rows, strict=True)]
@@ -147,7 +164,8 @@ def headline_table(results: Results) -> list[Table]:
                     else combine(chosen, name, line.metric, line.how)
                 )
                 row = rows.setdefault(label(line.label, chosen), {})
-                row[name] = _format(value, line.metric.shown_as)
+                is_noise = gain_is_noise(chosen, name, line.metric, line.how)
+                row[name] = NOISE if is_noise else _format(value, line.metric.shown_as)
     names = list(dict.fromkeys(name for row in rows.values() for name in row))
     body = [[text, *(row.get(name, "-") for name in names)] for text, row in rows.items()]
     title = "Summary, against glibc (geometric means where a suite has several programs)"

@@ -22,9 +22,9 @@ STEPS = {
     "regrow": 16,
 }
 # The steps of each thread, in programs whose threads share nothing.
-TEAM_STEPS = {"churn": STEPS["churn"], "scratch": 2_000_000}
+TEAM_STEPS = {"churn": STEPS["churn"], "scratch": 1_000_000}
 BUSY_THREADS = 64
-BUSY_DIVISOR = 16
+BUSY_DIVISOR = 32
 # The smaller size of each job: MiB of heap, or blocks. The larger is ten times that.
 JOB_SIZES = {"teardown": 200, "children": 200, "stale": 10_000, "sparse": 2_000, "trim": 40}
 QUICK_DIVISOR = 4
