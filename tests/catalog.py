@@ -21,9 +21,12 @@ class Case:
     def __str__(self):
         return "/".join(filter(None, [self.source.parent.name, self.source.stem, self.name]))
 
-    def run(self, options="", more_flags=(), **keywords):
-        flags = LINK_MARKUS if self.source.parent.name in ("api", "stops") else ()
-        argv = [compile_program(self.source, *flags, *more_flags), *filter(None, [self.name])]
+    def run(self, options="", more_flags=(), *, argument=None, **keywords):
+        flags = LINK_MARKUS if self.source.parent.name in ("api", "ring", "stops") else ()
+        argv = [
+            compile_program(self.source, *flags, *more_flags),
+            *filter(None, [self.name, argument]),
+        ]
         options = ",".join(filter(None, [options, self.options]))
         return run(argv, options, own_peak=True, **keywords)
 

@@ -1,5 +1,5 @@
-"""Runs Firefox, a loaded server and the model at once, with frequent audits, and checks that
-memory, mappings and descriptors level off.
+"""Runs Firefox, loaded servers and the model at once, and checks that memory, page tables,
+mappings, addresses and descriptors level off.
 
     PYTHONPATH=eval python tests/soak.py --minutes 20
 """
@@ -21,10 +21,16 @@ from markus_eval.apps.firefox import PAGES, Firefox
 from markus_eval.apps.servers import Nginx
 from markus_eval.apps.service import Launch, served_by_markus
 from model_runs import model_command, tallies
-from support import FREQUENT_AUDITS, LIBRARY, Process
+from support import FREQUENT_AUDITS, LIBRARY, Process, compile_program
 
 # How far the last third may lie above the middle one: a share, and a constant on top.
-SLACK = {"memory_mib": (0.10, 8), "mappings": (0.10, 20), "descriptors": (0.05, 4)}
+SLACK = {
+    "memory_mib": (0.10, 8),
+    "page_tables_kib": (0.10, 256),
+    "mappings": (0.10, 20),
+    "virtual_mib": (0.10, 64),
+    "descriptors": (0.05, 4),
+}
 STATISTICS = ("audits", "abandoned_audits", "bytes_freed", "bytes_released")
 SUMMARY = re.compile(r"^markus: .* \(pid \d+\): (.*)$", re.MULTILINE)
 
@@ -42,6 +48,9 @@ class Outcome:
                 totals["memory_mib"] += process.memory_full_info().pss / 2**20
                 totals["mappings"] += Path(f"/proc/{process.pid}/maps").read_bytes().count(b"\n")
                 totals["descriptors"] += process.num_fds()
+                totals["virtual_mib"] += process.memory_info().vms / 2**20
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                totals["page_tables_kib"] += sum(map(int, re.findall(r"VmPTE:\s*(\d+)", status)))
         self.samples.append(totals)
 
     def thirds(self, name):
@@ -113,23 +122,45 @@ def soak_server(seconds, share, arguments):
         return keep_busy(server, one_round, seconds, share)
 
 
-def soak_model(seconds, share, arguments):
+def watch(argv, options, seconds):
+    """Samples a program that runs for so long by itself."""
     outcome = Outcome()
-    argv = model_command(seconds=round(seconds), cpu_percent=round(100 * share), fork_one_in=20000)
-    with Process(argv, f"{arguments.options},young=1,markers=2") as model:
+    with Process(argv, options) as program:
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and model.child.poll() is None:
-            outcome.sample([psutil.Process(model.pid)])
+        while time.monotonic() < deadline and program.child.poll() is None:
+            outcome.sample([psutil.Process(program.pid)])
             time.sleep(min(5, seconds / 30))
-        result = model.wait()
-    outcome.work = tallies(result)
+        result = program.wait().check()
     outcome.stats = {name: result.stats[name] for name in STATISTICS}
     assert "markus: " not in result.stderr, result.stderr
+    return outcome, result
+
+
+def soak_model(seconds, share, arguments):
+    argv = model_command(seconds=round(seconds), cpu_percent=round(100 * share), fork_one_in=20000)
+    outcome, result = watch(argv, f"{arguments.options},young=1,markers=2", seconds)
+    outcome.work = tallies(result)
     return outcome
 
 
+def soak_steady(seconds, share, arguments, *launcher):
+    """With the default options, since frequent audits leave a heap without rings."""
+    argv = [*launcher, compile_program("programs/steady_server.c"), seconds, 100 * share]
+    return watch(argv, "", seconds)[0]
+
+
+def soak_confined(seconds, share, arguments):
+    return soak_steady(seconds, share, arguments, compile_program("programs/confine.c"), "docker")
+
+
 # Each subject, and its part of the processor time.
-SUBJECTS = {"firefox": (soak_firefox, 0.5), "nginx": (soak_server, 0.2), "model": (soak_model, 0.3)}
+SUBJECTS = {
+    "firefox": (soak_firefox, 0.4),
+    "nginx": (soak_server, 0.1),
+    "model": (soak_model, 0.2),
+    "steady": (soak_steady, 0.15),
+    "confined": (soak_confined, 0.15),
+}
 
 
 def main():

@@ -14,7 +14,7 @@ import subprocess
 import pytest
 
 from catalog import Mode, case, require_tracker, selection
-from model_runs import INLINE, run_model, tallies
+from model_runs import INLINE, model_command, run_model, tallies
 from support import CC, COMMAND, LINK_MARKUS, ROOT, compile_program, run
 from variants import Edit, build_variant, native
 
@@ -22,7 +22,8 @@ pytestmark = native
 
 ERRORS = ["ENOMEM", "EPERM", "ENOSYS", "EMFILE", "EINTR"]
 SOURCES = [path for folder in ("src", "gc") for path in (ROOT / folder).rglob("*.[ch]")]
-USED = {name for path in SOURCES for name in re.findall(r"\bsys\((\w+),", path.read_text())}
+CALL = re.compile(r"\b(?:sys\(|sys_extra\(EXTRA_\w+,\s+)(\w+),")
+USED = {name for path in SOURCES for name in CALL.findall(path.read_text())}
 
 # The first is the macro's parameter. getpid and gettid always succeed. kill only passes on a
 # SIGSEGV that another process sent during a stop. The failure of getsockopt is the library's way to
@@ -32,6 +33,9 @@ USED = {name for path in SOURCES for name in re.findall(r"\bsys\((\w+),", path.r
 # program's own, and is passed on.
 EXEMPT = {"name", "getpid", "gettid", "kill", "getsockopt", "ppoll", "exit_group", "readlinkat"}
 EXEMPT |= {"timer_create", "timer_settime", "unshare", "sigaltstack"}
+
+# exit does not return either. The rest are made for the program's mlockall, which fails with them.
+EXEMPT |= {"exit", "mlockall", "munlockall", "mlock", "mlock2", "munlock", "memfd_create"}
 
 # Calls that only the report of a bug makes, and the second kind only on the background thread.
 IN_REPORTS = {"dup3", "execveat", "recvfrom", "sendmsg", "sendto", "setpgid", "shutdown", "socket"}
@@ -46,6 +50,9 @@ IN_OTHER_CASES = {
     "rt_sigpending": "stops/blocked/one_signal_serves_for_a_whole_wait",
     "sched_getparam": "stops/manners/markers_started_by_a_batch_thread",
 }
+
+# Calls that only a container's filter leads to.
+IN_CONTAINERS = {"clone", "clone3", "getrusage"}
 
 # Fallbacks, and the calls whose failure leads to each.
 REACHED_AFTER = {
@@ -100,6 +107,11 @@ def check_survival(call, error, one_in, tmp_path, record_property):
     rules += [rule(other, "ENOMEM") for other in REACHED_AFTER.get(call, [])]
     if call in IN_OTHER_CASES:
         result = case(IN_OTHER_CASES[call]).run(**with_faults(*rules)).check()
+    elif call in IN_CONTAINERS:
+        require_tracker()
+        argv = [compile_program("programs/confine.c"), "docker", *model_command(operations=3000)]
+        result = run(argv, "audit=concurrent", **with_faults(*rules))
+        tallies(result)
     else:
         (tmp_path / "stats").write_text("something to truncate")
         options = f"stats_file={tmp_path}/stats"
@@ -190,3 +202,11 @@ def test_audits_that_keep_failing_are_reported_once(mode, call, cause):
     (warning,) = [line for line in result.stderr.splitlines() if line.startswith(KEEPS_FAILING)]
     assert cause in warning
     assert result.stats["abandoned_audits"] > 0
+
+
+@pytest.mark.parametrize("call", ["mmap", "munmap", "madvise", "mremap"])
+def test_rings_outlast_failures(call):
+    settings = {"scarce": 1, "scratch": 1, "operations": 1500}
+    faults = with_faults(rule(call, "ENOMEM", 30, SPARED.get(call, 0)))
+    result = run_model(INLINE, "ratio=4", settings=settings, **faults)
+    assert tallies(result)["dangling"] and result.stats["bytes_retired"]

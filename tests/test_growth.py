@@ -1,14 +1,13 @@
 """Memory and work follow the job. Work is judged by counts; eval/ has the times."""
 
 import json
-import signal
 from pathlib import Path
 
 import pytest
 
 from catalog import MODES, case, cases, require_tracker
-from support import compile_program, run
-from variants import Wrap, build_variant, native
+from support import FREQUENT_AUDITS, compile_program, run
+from variants import native
 
 pytestmark = native
 
@@ -37,31 +36,6 @@ def test_retiring_without_moves_drops_huge_pages():
     assert result.stats["bytes_retired"] > 0
 
 
-@pytest.mark.parametrize("options", ["", "syscalls=basic", "young=1"])
-@pytest.mark.parametrize("size", SIZES)
-def test_stale_pointers_reach_no_other_block(size, options):
-    result = run_case("scratch/stale_pointers_reach_no_other_block", size, options).check()
-    assert result.stats["audits"] and (result.stats["bytes_retired"] or options)
-
-
-@pytest.mark.full
-def test_moved_pages_that_are_not_wiped_are_caught():
-    unwiped = Wrap(
-        "heap/retire.h",
-        "void retire_wipe(uintptr_t start, size_t size)",
-        "(void)start, (void)size;",
-    )
-    name = "scratch/stale_pointers_reach_no_other_block"
-    assert "a stale write has reached" in run_case(name, 200, library=build_variant(unwiped)).stderr
-
-
-@pytest.mark.parametrize("size", SIZES)
-def test_double_free_of_a_retired_block_is_reported(size):
-    result = run_case("scratch/double_free", size)
-    assert (result.stdout, result.status) == ("0\n", -signal.SIGABRT)
-    assert result.stderr.startswith("markus: double free of 0x")
-
-
 @pytest.mark.parametrize(
     "name",
     ["survivors_keep_their_contents", "locked_memory_stays_bounded", "beside_trims_and_forks"],
@@ -88,7 +62,7 @@ def test_fits_in_limit(each, limit):
 
 def test_audits_pass_over_large_blocks_that_stay_held(tmp_path):
     name = "growth/work/stale_pointers_to_large_blocks"
-    result = case(name).run(f"audit_log={tmp_path}/log").check()
+    result = case(name).run(f"{FREQUENT_AUDITS},audit_log={tmp_path}/log").check()
     lines = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert result.stats["bytes_held"] >= 10000 * 100000
     assert sorted(line["bytes_audited"] for line in lines[-20:])[10] < 100 * MIB

@@ -3,7 +3,7 @@
 import pytest
 
 from catalog import MODES, case
-from model_runs import CONCURRENT, INLINE, YOUNG, model_command, run_model, tallies
+from model_runs import CONCURRENT, INLINE, PARALLEL, YOUNG, model_command, run_model, tallies
 from support import BUILD, run
 from variants import NO_COUNT_OF_TURNS, STILL_CLOCKS, Edit, Wrap, build_variant, native
 
@@ -43,6 +43,36 @@ def test_option(options, record_property):
 def test_skipping_pages_loses_no_pointer(mode, record_property):
     result = assert_sound(mode, "skip_clean=1", record_property, operations=QUICK, seed=3)
     assert result.total("bytes_skipped") > 0
+
+
+# The usual ratio, since a high one leaves a small heap without rings.
+RINGS = {"options": "ratio=4", "scratch": 1}
+
+
+@pytest.mark.parametrize("mode", [INLINE, PARALLEL, CONCURRENT, YOUNG], ids=str)
+def test_rings(mode, record_property):
+    stats = assert_sound(
+        mode, record_property=record_property, operations=QUICK // 2, **RINGS
+    ).stats
+    assert stats["bytes_retired"] > stats["bytes_freed"] / 4
+
+
+@native
+@pytest.mark.parametrize(
+    ("complaint", "fault"),
+    [
+        (REUSED, Wrap("heap/berth.h", "bool berth_strike(uintptr_t address)", "return false;")),
+        (
+            "lost its contents",
+            Wrap("heap/chunk.h", "bool chunk_is_dead(struct ring_chunk *chunk)", "return true;"),
+        ),
+    ],
+    ids=["pointers into retired chunks ignored", "chunks move from under survivors"],
+)
+def test_planted_fault_in_rings_is_caught(complaint, fault):
+    settings = {"operations": 100 * QUICK, "scratch": 1}
+    result = run_model(INLINE, RINGS["options"], settings=settings, library=build_variant(fault))
+    assert complaint in result.stderr or "overlaps" in result.stderr, str(result)
 
 
 # Under these options no freed block loses its pages, and with them what the model has stored.

@@ -13,7 +13,7 @@ from variants import native
 
 @native
 @pytest.mark.parametrize(
-    "subject", [pytest.param("firefox", marks=pytest.mark.full), "nginx", "model"]
+    "subject", [pytest.param("firefox", marks=pytest.mark.full), "nginx", "model", "confined"]
 )
 def test_subject_runs_and_is_audited(subject):
     if subject == "firefox" and not shutil.which("firefox-esr"):

@@ -4,6 +4,7 @@
 #include "audit/crew.h"
 #include "audit/cycle.h"
 #include "audit/journal.h"
+#include "audit/limits_watch.h"
 #include "audit/situation.h"
 #include "audit/snapshot.h"
 #include "base/options.h"
@@ -27,7 +28,9 @@
 enum { INSISTENT_TRIES = 3 };
 
 #define RESERVE_FROM_BYTES (128 * KIB)
+#define LEAST_RESERVE_BYTES (256 * KIB)
 #define RESERVE_BYTES (1 * MIB)
+enum { HEAP_PER_RESERVE = 8 };
 #define TRY_SANDBOX_FROM_BYTES (2 * MIB)
 
 static bool free_is_wrapped;
@@ -112,7 +115,9 @@ static void consider(bool growing, bool may_start_threads)
     situation_count_as_busy();
     try_sandbox_once_busy();
     signal_stack_provide_if_away();
+    limits_watch(false, audit_is_possible);
     struct plan plan = hope(&facts, growing, false);
+    situation_share_out(&facts);
     bool lacks_crew = growing && free_is_wrapped &&
                       (plan.markers > running_markers || (plan.rounds && !auditor_is_running()));
     if ((plan.urgency > URGENCY_DUE ||
@@ -137,12 +142,16 @@ void audit_after_frees(bool may_start_threads)
 /* An audit for lack of address space must not need any. */
 static void reserve_for_audits(void)
 {
-    static _Atomic bool reserved;
-    if (load_relaxed(&reserved) || load_relaxed(&usage.allocated) < RESERVE_FROM_BYTES ||
+    static _Atomic size_t reserved;
+    size_t wanted =
+        usage_heap_bytes() < HEAP_PER_RESERVE * RESERVE_BYTES ? LEAST_RESERVE_BYTES : RESERVE_BYTES;
+    if (load_relaxed(&reserved) >= wanted || load_relaxed(&usage.allocated) < RESERVE_FROM_BYTES ||
         !work_begin(0))
         return;
-    pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, 0);
-    store_relaxed(&reserved, aside_prepare() && arena_reserve(&audit_arena, RESERVE_BYTES));
+    if (!load_relaxed(&reserved))
+        pages_review_mappings(regions[REGION_SPARE_MAPPINGS].start, 0);
+    if (aside_prepare() && arena_reserve(&audit_arena, wanted))
+        store_relaxed(&reserved, wanted);
     work_end();
 }
 
@@ -160,7 +169,12 @@ void audit_after_growth(bool may_start_threads)
     store_relaxed(&heap_has_grown, false);
     reserve_for_audits();
     try_sandbox_once_busy();
-    if ((free_is_wrapped ? load_relaxed(&usage.freed_resident) : unaudited_bytes()) > option(floor))
+    limits_watch(false, audit_is_possible);
+    struct facts facts;
+    situation_gather(&facts);
+    situation_share_out(&facts);
+    if ((free_is_wrapped ? load_relaxed(&usage.freed_resident)
+                         : policy_unaudited_bytes(&lessons, &facts)) > option(floor))
         consider(true, may_start_threads);
 }
 
@@ -237,25 +251,51 @@ bool audit_and_trim(bool may_start_threads)
     return purged;
 }
 
-void audit_make_room(bool unmap, bool may_start_threads)
+/* An input can ask for the impossible again and again, and programs probe with calls that are meant
+ * to fail. So making room is followed by a rest, which only frees that matter beside `size` end. */
+static _Atomic size_t freed_when_room_was_made;
+static _Atomic uint64_t room_rests_until_ns;
+
+static bool room_may_be_made(size_t size)
 {
-    if (!audit_is_possible())
-        return;
+    size_t gained = usage_freed_bytes() - load_relaxed(&freed_when_room_was_made);
+    return policy_makes_room(size, gained, now_ns() >= load_relaxed(&room_rests_until_ns));
+}
+
+static void make_room(bool unmap, bool may_start_threads)
+{
+    int saved_errno = errno;
+    uint64_t began = now_ns();
+    limits_watch(true, audit_is_possible);
     if (unaudited_bytes() || stat_get(bytes_held) || load_relaxed(&usage.unmapped))
         audit_now(may_start_threads);
     trim(unmap);
+    store_relaxed(&freed_when_room_was_made, usage_freed_bytes());
+    store_relaxed(&room_rests_until_ns, began + (now_ns() - began) * (REST_PER_ROOM_MADE + 1));
+    errno = saved_errno;
 }
 
+bool audit_make_room(size_t size, bool unmap, bool may_start_threads)
+{
+    if (!audit_is_possible())
+        return true;
+    cache_report();
+    if (!room_may_be_made(size))
+        return false;
+    cache_flush();
+    make_room(unmap, may_start_threads);
+    return true;
+}
+
+/* This leaves the thread's cache alone: a signal handler may have interrupted malloc. */
 bool audit_make_room_for_program(void)
 {
-    /* Programs also probe with calls that are meant to fail. */
-    static _Atomic size_t freed_before;
-    size_t freed = load_relaxed(&usage.freed_resident) + load_relaxed(&usage.freed_unmapped);
-    bool may_be_limited = !sandbox_expects(EXTRA_LIMITS) || limits_address_bytes() != SIZE_MAX;
-    if (!may_be_limited || !audit_is_possible() ||
-        (atomic_exchange(&freed_before, freed) == freed && !usage_idle_bytes()))
+    enum { USUAL_BYTES = 8 * MIB }; /* a thread's stack */
+    bool may_be_limited =
+        budget_is_tight() || !sandbox_expects(EXTRA_LIMITS) || limits_address_bytes() != SIZE_MAX;
+    if (!may_be_limited || !audit_is_possible() || !room_may_be_made(USUAL_BYTES))
         return false;
-    audit_make_room(!budget_is_short(), false);
+    make_room(!budget_is_short(), false);
     return true;
 }
 

@@ -22,8 +22,10 @@ bool audit_now(bool may_start_threads);
  * any. */
 bool audit_and_trim(bool may_start_threads);
 
-/* Memory has run out. Audits, gives back every free page, and with `unmap` the addresses too. */
-void audit_make_room(bool unmap, bool may_start_threads);
+/* There is no memory for `size` bytes. Audits, gives back every free page, and with `unmap` the
+ * addresses too. Returns false if it has lately done so, and could gain little; never for size 0.
+ */
+bool audit_make_room(size_t size, bool unmap, bool may_start_threads);
 
 /* The kernel has refused the program a mapping. Returns whether another try could succeed. */
 bool audit_make_room_for_program(void);

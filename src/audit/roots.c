@@ -265,6 +265,10 @@ const char *roots_glimpse(struct memory *memory)
     if (!memory->listed)
         return "/proc cannot be read";
     hide(&memory->visible, &hidden);
+
+    /* A ring's pages would have moved before the next round, so only the stop reads them. */
+    ranges_remove(&memory->visible, regions[REGION_RING].start,
+                  regions[REGION_RING].start + regions[REGION_RING].capacity);
     return memory->visible.failed || memory->dense.failed ? ranges_out_of_memory : NULL;
 }
 

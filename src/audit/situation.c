@@ -1,32 +1,20 @@
 #include "audit/situation.h"
 
 #include "audit/history.h"
+#include "audit/limits_watch.h"
 #include "audit/snapshot.h"
 #include "base/options.h"
 #include "heap/usage.h"
 #include "os/budget.h"
 #include "os/limits.h"
+#include "policy/budget.h"
 #include "world/tracker.h"
-
-#define ADDRESS_LIMIT_RECHECK_BYTES (16 * MIB)
 
 struct lessons lessons = {NO_LESSONS_YET};
 _Atomic unsigned running_markers = 1;
 
 static _Atomic unsigned period = 1, busy_threads;
 static _Atomic size_t most_live_bytes; /* in this period */
-
-static size_t address_bytes(void)
-{
-    static _Atomic size_t asked_at, limit = SIZE_MAX;
-    size_t allocated = load_relaxed(&usage.allocated);
-    if (excess(allocated, load_relaxed(&asked_at)) >= ADDRESS_LIMIT_RECHECK_BYTES) {
-        store_relaxed(&asked_at, allocated);
-        store_relaxed(&limit, limits_address_bytes());
-        store_relaxed(&budget.tight, load_relaxed(&limit) < large_zone.capacity);
-    }
-    return min_size(large_zone.capacity, load_relaxed(&limit));
-}
 
 static size_t shrunk_bytes(size_t live_bytes)
 {
@@ -59,7 +47,8 @@ void situation_gather(struct facts *facts)
         .shrunk_bytes = shrunk_bytes(live_bytes),
         .freed_resident = freed_resident(retired),
         .freed_unmapped = load_relaxed(&usage.freed_unmapped) + retired,
-        .address_bytes = address_bytes(),
+        .address_bytes = limits_watch_address_bytes(),
+        .memory_bytes = limits_watch_memory_bytes(),
         .sealed_blocks = budget_spent(ON_SEALED),
         .history_whole = history_is_whole(),
         .processors = limits_processors(),
@@ -67,6 +56,15 @@ void situation_gather(struct facts *facts)
         .tracker = tracker_is_open(),
         .snapshots = snapshot_is_possible(),
     };
+}
+
+void situation_share_out(const struct facts *facts)
+{
+    struct shares shares = policy_shares(facts);
+#define PUBLISH(name, at_first)                       \
+    if (load_relaxed(&allowance.name) != shares.name) \
+        store_relaxed(&allowance.name, shares.name);
+    ALLOWANCES(PUBLISH)
 }
 
 void situation_count_as_busy(void)

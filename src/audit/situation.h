@@ -11,6 +11,9 @@ INTERNAL _Atomic unsigned running_markers;
 /* With the threads that are running now, and without the time. */
 void situation_gather(struct facts *facts);
 
+/* Tells the heap what the policy allows it. */
+void situation_share_out(const struct facts *facts);
+
 /* Counts the threads that free memory between two audits. */
 void situation_count_as_busy(void);
 unsigned situation_take_busy_threads(void);

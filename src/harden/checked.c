@@ -63,7 +63,7 @@ static void *place_large(struct request request, size_t headroom, uintptr_t like
     size_t lead = align_up(guard_bytes(), request.alignment) +
                   (like ? like % page_bytes : choose_place(inner, request.alignment));
     struct request pages = {align_up(lead + inner, page_bytes) + guard_bytes(), request.alignment,
-                            request.pool, request.zeroed && !checks.free_check};
+                            request.pool, request.zeroed && !checks.free_check, 0};
     uintptr_t start = (uintptr_t)large_allocate(pages, checks.guards);
     if (!start)
         return NULL;
@@ -173,7 +173,7 @@ static void *move(const struct placed *block, size_t size)
 {
     bool by_pages = size > block->size && block->around.large && block->size >= SMALL_MAX_BYTES;
     size_t headroom = heap_size_with_headroom(block->size, size) - size;
-    struct request request = {size, GRANULE_BYTES, block->around.pool, false};
+    struct request request = {size, GRANULE_BYTES, block->around.pool, false, 0};
     void *moved = place(request, headroom, by_pages ? block->start : 0);
     if (!moved && headroom)
         moved = place(request, 0, by_pages ? block->start : 0);

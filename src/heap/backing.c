@@ -9,25 +9,17 @@
 
 #include <string.h>
 
-/* A fault costs as much as ten scans of its page, so fresh memory comes in batches: a share of the
- * heap at first, and huge pages once one is small beside it. */
 #define LEAST_BATCH_BYTES (256 * KIB)
-#define POPULATE_FROM_BYTES (512 * KIB)
-#define HUGE_PAGES_FROM_BYTES (8 * MIB)
+enum { SPANS_PER_BATCH = 3 };
 #define SLOW_HUGE_PAGE_NS (2 * NS_PER_MS)
 #define SHORT_REST_BYTES (16 * MIB)
 #define LONGEST_REST_BYTES (1 * GIB)
-
-/* So much may be idle in the ordinary course of reuse. */
-#define IDLE_ALLOWANCE_BYTES (2 * MIB)
-enum { IDLE_ALLOWANCE_SHARE = 16 };
 
 /* An audit can spare the heap a whole batch only if it comes before the last one has run out. */
 #define LOW_IDLE_BYTES (512 * KIB)
 
 /* Large blocks seldom find an exact fit, so a few of their size may be idle too, in their zone. */
-#define MOST_SIZE_ALLOWED_FOR (8 * MIB)
-enum { IDLE_BLOCKS_ALLOWED = 2 };
+enum { IDLE_BLOCKS_ALLOWED = 2, RECYCLED_SHARE = 4 };
 
 #define LARGE_BATCH_BYTES (1 * MIB)
 #define LEAST_MOVED_BYTES (256 * KIB)
@@ -38,15 +30,15 @@ static _Atomic size_t bytes_until_huge;
 void backing_make_room(size_t size, bool large)
 {
     store_relaxed(&heap_has_grown, true);
-    size_t allowance = max_size(IDLE_ALLOWANCE_BYTES, usage_heap_bytes() / IDLE_ALLOWANCE_SHARE);
+    size_t idle = load_relaxed(&allowance.idle_bytes);
     size_t purged = 0;
     if (large && option(purge)) {
         purged = zone_purge(&span_zone,
-                            min_size(size, excess(load_relaxed(&span_zone.idle_bytes), allowance)));
-        allowance =
-            max_size(allowance, min_size(size, MOST_SIZE_ALLOWED_FOR) * IDLE_BLOCKS_ALLOWED);
+                            min_size(size, excess(load_relaxed(&span_zone.idle_bytes), idle)));
+        idle = max_size(idle, min_size(size * IDLE_BLOCKS_ALLOWED,
+                                       load_relaxed(&allowance.recycled_bytes) / RECYCLED_SHARE));
     }
-    purged += usage_purge(min_size(excess(size, purged), excess(usage_idle_bytes(), allowance)));
+    purged += usage_purge(min_size(excess(size, purged), excess(usage_idle_bytes(), idle)));
     if (segregation && purged < size)
         segregation->make_room(size - purged);
 }
@@ -67,15 +59,15 @@ static bool populate_huge(uintptr_t start)
     return huge;
 }
 
-static struct extent *take_batch(size_t size, size_t heap_bytes)
+static struct extent *take_batch(size_t size, size_t ahead_bytes)
 {
     size_t resting = load_relaxed(&bytes_until_huge);
     store_relaxed(&bytes_until_huge, excess(resting, LEAST_BATCH_BYTES));
-    bool huge = option(huge_pages) && heap_bytes >= HUGE_PAGES_FROM_BYTES && !resting;
+    bool huge = option(huge_pages) && ahead_bytes >= HUGE_PAGE_BYTES && !resting;
     size_t batch = huge ? HUGE_PAGE_BYTES : max_size(size, LEAST_BATCH_BYTES);
     size_t alignment = huge ? HUGE_PAGE_BYTES : 1;
     struct extent *extent =
-        heap_bytes ? zone_take(&span_zone, EXTENT_CLEAN, batch, alignment) : NULL;
+        ahead_bytes ? zone_take(&span_zone, EXTENT_CLEAN, batch, alignment) : NULL;
     if (!extent)
         extent = zone_take(&span_zone, EXTENT_CLEAN, size, 1);
     if (!extent)
@@ -83,17 +75,15 @@ static struct extent *take_batch(size_t size, size_t heap_bytes)
     return extent ? extent : zone_map(&span_zone, size, 1);
 }
 
-struct extent *backing_huge_page(void)
+bool backing_for_chunk(uintptr_t start, size_t size)
 {
-    if (!option(huge_pages) || load_relaxed(&bytes_until_huge) > SHORT_REST_BYTES)
-        return NULL;
-    lock_acquire(&span_zone.lock);
-    struct extent *extent = zone_take_bare(&span_zone, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
-    lock_release(&span_zone.lock);
-    if (!extent || populate_huge(extent->start))
-        return extent;
-    zone_give_back(&span_zone, extent, EXTENT_IDLE);
-    return NULL;
+    backing_make_room(size, false);
+    if (size == HUGE_PAGE_BYTES && option(huge_pages) &&
+        load_relaxed(&bytes_until_huge) <= SHORT_REST_BYTES && populate_huge(start))
+        return true;
+    pages_keep_small(start, HUGE_PAGE_BYTES);
+    pages_populate(start, size);
+    return false;
 }
 
 struct extent *backing_for_span(size_t size, bool dense)
@@ -101,10 +91,14 @@ struct extent *backing_for_span(size_t size, bool dense)
     lock_acquire(&span_zone.lock);
     struct extent *extent = zone_take(&span_zone, EXTENT_IDLE, size, 1);
     bool fresh = !extent;
-    size_t heap_bytes =
-        fresh && dense ? min_size(usage_live_bytes(), load_relaxed(&span_zone.top)) : 0;
+
+    /* A heap of large blocks needs no batches of spans. */
+    size_t ahead_bytes = dense ? min_size(load_relaxed(&allowance.batch_bytes),
+                                          load_relaxed(&span_zone.top) / SPANS_PER_BATCH)
+                               : 0;
+    bool ahead = ahead_bytes >= LEAST_BATCH_BYTES;
     if (fresh)
-        extent = take_batch(size, heap_bytes);
+        extent = take_batch(size, ahead_bytes);
     lock_release(&span_zone.lock);
     if (!fresh && load_relaxed(&span_zone.idle_bytes) < LOW_IDLE_BYTES)
         store_relaxed(&heap_has_grown, true);
@@ -114,13 +108,13 @@ struct extent *backing_for_span(size_t size, bool dense)
     backing_make_room(dense ? extent->size : size, false);
     if (extent->size == HUGE_PAGE_BYTES)
         populate_huge(extent->start);
-    else if (heap_bytes >= POPULATE_FROM_BYTES)
+    else if (ahead)
         pages_populate(extent->start, extent->size);
     lock_acquire(&span_zone.lock);
     struct extent *top = span_zone.scattered && extent->size > size && random_below(2)
                              ? zone_split(&span_zone, extent, extent->size - size)
                              : NULL;
-    enum extent_kind rest = heap_bytes >= POPULATE_FROM_BYTES ? EXTENT_IDLE : EXTENT_CLEAN;
+    enum extent_kind rest = ahead ? EXTENT_IDLE : EXTENT_CLEAN;
     if (top) {
         zone_put(&span_zone, extent, rest);
         extent = top;
@@ -153,13 +147,12 @@ struct extent *backing_take_fresh(struct keeper *keeper, size_t size, size_t ali
 
 bool backing_can_move(void)
 {
-    return option(move_pages) && budget_allows(ON_MOVES) && pages_can_move();
+    return option(move_pages) && !budget_is_short() && pages_can_move();
 }
 
 bool backing_worth_moving(size_t size)
 {
-    return size >= LEAST_MOVED_BYTES && option(move_pages) && !load_relaxed(&heap_tampered_with) &&
-           !budget_is_short();
+    return size >= LEAST_MOVED_BYTES && !load_relaxed(&heap_tampered_with) && backing_can_move();
 }
 
 /* Idle extents that are too short for a fresh block give it their pages, which saves faults and

@@ -8,8 +8,8 @@
  * of memory. */
 struct extent *backing_for_span(size_t size, bool dense);
 
-/* In the span zone. NULL if the machine does not supply them. */
-struct extent *backing_huge_page(void);
+/* Faults in the pages of a new chunk. Returns whether they are one huge page. */
+bool backing_for_chunk(uintptr_t start, size_t size);
 
 /* Addresses in the large zone that have no pages, and are from now on the keeper's, if there is
  * one. NULL when out of memory. Locks: the zone's. */

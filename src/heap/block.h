@@ -21,6 +21,7 @@ struct request {
     size_t alignment; /* a power of two */
     enum pool_id pool;
     bool zeroed;
+    uintptr_t origin; /* see lifetimes.h; 0 keeps the block out of the ring */
 };
 
 /* A block in any state, or the place for one. */
@@ -31,8 +32,9 @@ struct block {
     enum pool_id pool;
     bool large;
     bool reused;  /* for a large block: its pages have served another */
-    bool watched; /* for a small block: see heap_watch */
-    void *record; /* in the heap's arena: the state byte, or the descriptor of a large block */
+    bool watched; /* for a block that is not large: see heap_watch */
+    bool in_chunk;
+    void *record; /* the state byte, the descriptor of a large block, or the chunk */
 };
 
 /* The slots that a thread hands out next: one group of a span that it owns. */

@@ -42,18 +42,13 @@ void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spa
 {
     for (unsigned bin = 0; bin < BIN_COUNT; bin++) {
         struct span *span = cache->spans[bin];
-        if (!span)
+        if (!span || bin == spared || bin == also_spared)
             continue;
-        if (bin == spared || bin == also_spared) {
-            span->in_nursery = false;
-            continue;
-        }
         unload(cache, bin);
         cache->generosity[bin] = 0;
-        if (!span->in_nursery)
-            pool_give_up(span);
+        pool_give_up(span);
     }
-    nursery_close(&cache->nursery);
+    ring_thin(&cache->ring);
     add_relaxed(&usage.allocated, cache->unreported_allocated);
     cache->unreported_allocated = 0;
 }
@@ -140,10 +135,12 @@ ALWAYS_INLINE bool load_slots(struct cache *cache, struct bin *bin, struct span 
     span_note_taken(span, group, free_slots);
     *bin = (struct bin){free_slots, span_slot_start(span, (size_t)group * GROUP_SLOTS),
                         &span->states[group * GROUP_SLOTS], span->slot_bytes, group};
-    cache->unreported_allocated += bytes_in_bin(bin);
+    size_t loaded_bytes = bytes_in_bin(bin);
+    cache->unreported_allocated += loaded_bytes;
+    ring_note_ordinary(&cache->ring, loaded_bytes);
 
     /* In a large heap, a slot leaves the processor's caches while it is in quarantine. */
-    if (bin->slot_bytes <= cache->prefetched_bytes && !span->in_nursery)
+    if (bin->slot_bytes <= cache->prefetched_bytes)
         slots_prefetch(bin->start, bin->slot_bytes, free_slots, MOST_PREFETCHED_BYTES);
     return true;
 }
@@ -187,25 +184,13 @@ void cache_unload(struct bin *bin)
     bin->free_slots = 0;
 }
 
-static bool close_span(struct span *span)
-{
-    bool in_use = my_cache->spans[span->bin] == span;
-    if (in_use)
-        unload(my_cache, span->bin);
-    return in_use;
-}
-
 static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
 {
     report_allocated(cache);
     /* A fork at any point must not find a span both here and in the pool. */
     struct span *old = cache->spans[bin];
     cache->spans[bin] = NULL;
-    if (old)
-        nursery_observe(&cache->nursery, old);
-    struct span *span = pool_exchange(bin, old && !old->in_nursery ? old : NULL);
-    if (!span)
-        span = nursery_cut(&cache->nursery, bin, close_span);
+    struct span *span = pool_exchange(bin, old);
     if (!span) {
         span = span_create(bin, cache->generosity[bin]);
         cache->generosity[bin] += cache->generosity[bin] < MOST_GENEROSITY;
@@ -234,6 +219,41 @@ struct bin *cache_refill(unsigned bin)
     return slots;
 }
 
+void *cache_cut(struct birthplace site, size_t size, size_t alignment)
+{
+    if (!my_cache->ring.advice)
+        return NULL;
+    struct cache *cache = enter();
+    void *block = ring_cut(&cache->ring, site, size, alignment);
+    leave(cache);
+    return block;
+}
+
+bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool large)
+{
+    if (!attach())
+        return false;
+    struct cache *cache = enter();
+    bool watched = ring_observe(&cache->ring, site, block, size, large);
+    leave(cache);
+    return watched;
+}
+
+bool cache_count_free_in_chunk(size_t size)
+{
+    if (!attach()) {
+        add_relaxed(&usage.freed_unmapped, size);
+        return true;
+    }
+    struct cache *cache = enter();
+    cache->ring.freed_bytes += size;
+    bool due = cache->ring.freed_bytes - cache->ring.reported_freed >= REPORT_INTERVAL_BYTES;
+    if (due)
+        ring_report(&cache->ring);
+    leave(cache);
+    return due;
+}
+
 bool cache_count_free(size_t size)
 {
     struct cache *cache = attach() ? my_cache : NULL;
@@ -249,11 +269,22 @@ bool cache_count_free(size_t size)
     return true;
 }
 
+void cache_report(void)
+{
+    if (my_cache == &no_cache)
+        return;
+    struct cache *cache = enter();
+    ring_report(&cache->ring);
+    report_totals(cache);
+    leave(cache);
+}
+
 void cache_flush(void)
 {
     if (my_cache == &no_cache)
         return;
     struct cache *cache = enter();
+    ring_close(&cache->ring);
     cache_give_up_spans(cache, 0, 0);
     report_totals(cache);
     leave(cache);
@@ -266,7 +297,9 @@ __attribute__((no_sanitize("thread"))) void caches_correct_totals(size_t *alloca
         return;
     for (struct cache *cache = caches_ring; cache;
          cache = cache->next == caches_ring ? NULL : cache->next) {
-        *allocated += cache->unreported_allocated;
+        *allocated +=
+            cache->unreported_allocated + cache->ring.used_bytes - cache->ring.reported_used;
+        *freed += cache->ring.freed_bytes - cache->ring.reported_freed;
         *freed += REPORT_INTERVAL_BYTES - cache->bytes_until_report;
         for (size_t bin = 0; bin < BIN_COUNT; bin++)
             *allocated -= bytes_in_bin(&cache->bins[bin]);
@@ -278,11 +311,13 @@ void caches_adopt_after_fork(void)
 {
     pid_t process = sys_getpid();
     lock_acquire(&caches_lock);
+    if (!load_relaxed(&my_cache->refilling)) /* or a handler that forked may have been in a turn */
+        ring_outlive_others(&my_cache->ring);
     for (struct cache *cache = caches_ring; cache;
          cache = cache->next == caches_ring ? NULL : cache->next) {
         if (cache != my_cache) {
-            if (atomic_exchange(&cache->refilling, false))
-                nursery_abandon(&cache->nursery);
+            store_relaxed(&cache->refilling, false);
+            ring_forget(&cache->ring);
             cache_give_up_spans(cache, 0, 0);
             report_totals(cache);
         }

@@ -2,8 +2,9 @@
 #ifndef MARKUS_HEAP_CACHE_H
 #define MARKUS_HEAP_CACHE_H
 
-#include "heap/nursery.h"
+#include "heap/ring.h"
 #include "heap/segregation.h"
+#include "heap/span.h"
 
 #include <sys/types.h>
 
@@ -17,6 +18,8 @@ struct cache {
     size_t bytes_until_report;
     size_t fast_limit;  /* that of `classes`, or 0 while the cache is shut */
     size_t wanted_byte; /* the last of the latest request */
+    pid_t process, thread;
+    struct ring ring;
     _Atomic bool shut, refilling, active;
     unsigned refilled_bin;
     unsigned visits_at_rest;   /* guarded by LOCK_CACHES */
@@ -24,11 +27,9 @@ struct cache {
     size_t unreported_allocated;
     size_t prefetched_bytes; /* slots up to this size are fetched when they are loaded */
     struct cache *next;      /* in a ring, guarded by LOCK_CACHES */
-    pid_t process, thread;
     struct span *spans[BIN_COUNT];
     uint64_t loaded[BIN_COUNT]; /* what free_slots began as */
     uint8_t generosity[BIN_COUNT];
-    struct nursery nursery;
 };
 
 /* Never NULL: at first it is a shared, empty cache that sends every call to the slow path. */
@@ -38,7 +39,8 @@ INTERNAL THREAD_LOCAL struct cache *my_cache;
 ALWAYS_INLINE struct cache *cache_announce(size_t wanted_byte)
 {
     struct cache *cache = my_cache;
-    cache->wanted_byte = wanted_byte;
+    if (likely(cache->thread)) /* or threads that have none would all write to the shared one */
+        cache->wanted_byte = wanted_byte;
     atomic_signal_fence(memory_order_seq_cst);
     return cache;
 }
@@ -60,8 +62,16 @@ struct bin *cache_refill(unsigned bin);
 bool cache_load(struct bin *bin, struct span *span, unsigned group, uint64_t among);
 void cache_unload(struct bin *bin);
 
+/* ring_cut and ring_observe, for the caller's ring. */
+void *cache_cut(struct birthplace site, size_t size, size_t alignment);
+bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool large);
+
 /* Counts a free. Returns whether the shared total has moved. */
 bool cache_count_free(size_t size);
+bool cache_count_free_in_chunk(size_t size);
+
+/* Adds what the caller has allocated and freed to the shared totals. */
+void cache_report(void);
 
 /* Gives up the caller's spans. The cache stays usable, and is reused once the thread has gone. */
 void cache_flush(void);
@@ -72,7 +82,7 @@ void caches_correct_totals(size_t *allocated, size_t *freed);
 /* In a new process, takes back the caches of the threads that were left behind. */
 void caches_adopt_after_fork(void);
 
-/* Gives up all spans but those of two bins. Bin 0 has none. */
+/* Gives up all spans but those of two bins, and thins the ring. Bin 0 has none. */
 void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spared);
 
 INTERNAL struct lock caches_lock;

@@ -313,12 +313,6 @@ struct extent *zone_take_from(struct zone *zone, struct extent *extent, size_t s
     return extent;
 }
 
-void zone_take_whole(struct zone *zone, struct extent *extent)
-{
-    zone_leave_bucket(zone, extent);
-    zone_note_idle_level(zone);
-}
-
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment)
 {
     size_t needed = zone_with_alignment_slack(zone, size, alignment);

@@ -12,7 +12,7 @@ enum extent_kind {
     EXTENT_IDLE,  /* free, wiped, and probably resident */
     EXTENT_CLEAN, /* free, mapped, and untouched since the kernel emptied it */
     EXTENT_HOLE,  /* free and not mapped */
-    EXTENT_STALE, /* free and without pages, but for stale writes; only until zone_vacate */
+    EXTENT_STALE, /* free, with a few wiped pages and any stale writes; until zone_vacate */
     FREE_KINDS,
     EXTENT_TAKEN = FREE_KINDS, /* a span, or in some thread's hands */
     EXTENT_LIVE,               /* a large block */
@@ -79,8 +79,6 @@ static inline size_t zone_grain(const struct zone *zone)
 
 /* Takes a free extent of one kind. NULL if none is large enough. */
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment);
-
-void zone_take_whole(struct zone *zone, struct extent *extent);
 
 /* Cuts an extent that is in no list down to `size`. Returns the rest, as a copy in all but place,
  * or NULL if there is no rest or no memory to describe it. */

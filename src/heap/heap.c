@@ -2,11 +2,13 @@
 
 #include "base/options.h"
 #include "base/report.h"
+#include "base/stats.h"
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/quarantine.h"
 #include "heap/reclaim.h"
 #include "heap/small.h"
+#include "heap/tables.h"
 #include "os/aliases.h"
 #include "os/arena.h"
 #include "os/budget.h"
@@ -28,16 +30,12 @@ void heap_init(bool fast_paths)
                                       &usage.freed_unmapped, &usage.released, &usage.unmapped});
 }
 
-void *heap_allocate(struct request request)
+static void *allocate_ordinary(struct request request, unsigned index)
 {
-    if (request.size > PTRDIFF_MAX)
-        return NULL;
-    unsigned index = size_class_for(request.size, request.alignment);
     if (!index) {
         request.size += PADDING_BYTES;
         return large_allocate(request, false);
     }
-
     struct bin *bin = cache_refill(request.pool * CLASS_COUNT + index);
     if (!bin)
         return NULL;
@@ -47,13 +45,47 @@ void *heap_allocate(struct request request)
     return block;
 }
 
+/* Page-aligned blocks share no page, and those that lose their pages in free must fault. */
+static bool suits_a_ring(struct request request, size_t size)
+{
+    return request.origin && request.pool == POOL_ORDINARY && classes.fast_limit && !segregation &&
+           !span_zone.scattered && !option(census) && request.alignment < SMALLEST_PAGE_BYTES &&
+           size <= min_size(RING_MOST_BLOCK_BYTES, option(unmap_min));
+}
+
+size_t heap_block_bytes(size_t size, size_t alignment)
+{
+    unsigned index = size_class_for(size, alignment);
+    return index ? class_bytes[index] : align_up(size + PADDING_BYTES, page_bytes);
+}
+
+void *heap_allocate(struct request request)
+{
+    if (request.size > PTRDIFF_MAX)
+        return NULL;
+    unsigned index = size_class_for(request.size, request.alignment);
+    size_t size = heap_block_bytes(request.size, request.alignment);
+    if (!suits_a_ring(request, size))
+        return allocate_ordinary(request, index);
+
+    struct birthplace site =
+        birthplace_of(request.origin, index ? index : CLASS_COUNT + floor_log2(size));
+    void *block = cache_cut(site, size, request.alignment);
+    if (block && request.zeroed)
+        small_wipe(block, size);
+    if (!block && (block = allocate_ordinary(request, index)) &&
+        cache_observe(site, (uintptr_t)block, size, !index) && index)
+        heap_watch(heap_block_around((uintptr_t)block));
+    return block;
+}
+
 struct block heap_block_around(uintptr_t address)
 {
     address = untagged(mte_untagged(address));
     size_t in_zone = address - span_zone.start;
     if (in_zone >= load_acquire(&span_zone.top))
         return address - large_zone.start < large_zone.capacity ? large_around(address)
-                                                                : (struct block){0};
+                                                                : chunk_block_around(address);
     struct slot slot;
     ptrdiff_t offset = slot_around(in_zone, &slot);
     if (offset < 0) {
@@ -72,14 +104,21 @@ void slot_quarantine_long(void *start, size_t wiped, slot_byte *state)
     slot_quarantine(start, wiped, state);
 }
 
+void cut_free_long(void *start, chunk_entry *place, uint32_t entry)
+{
+    cut_free(start, place, entry);
+}
+
 bool heap_quarantine(struct block block)
 {
-    if (block.large) {
-        if (!large_quarantine(block.start)) /* another thread was faster */
+    if (block.large || block.in_chunk) {
+        if (!(block.large ? large_quarantine(block.start) : chunk_free(block)))
             report_bug((void *)block.start, NULL, "double free of %p (%zu bytes)",
-                       (void *)block.start, block.size);
-        return true;
+                       (void *)block.start, block.size); /* another thread was faster */
+        return block.large || cache_count_free_in_chunk(block.size);
     }
+    if (block.watched)
+        lifetimes_note_death(block.start);
     size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
     slot_quarantine_as(SLOT_QUARANTINED | (block.watched ? SLOT_WATCHED : 0),
                        (void *)in_current_alias(block.start), wiped, block.record);
@@ -88,13 +127,15 @@ bool heap_quarantine(struct block block)
 
 void heap_watch(struct block block)
 {
-    if (!block.large)
+    if (block.in_chunk)
+        chunk_watch(block);
+    else if (!block.large)
         store_relaxed((slot_byte *)block.record, SLOT_LIVE | SLOT_WATCHED);
 }
 
 bool heap_size_is_possible(struct block block, size_t size, bool exact)
 {
-    size_t rounding = block.large ? page_bytes : 0;
+    size_t rounding = block.large || block.size > SMALL_MAX_BYTES ? page_bytes : 0;
     return size < block.size && (!exact || size + rounding + GRANULE_BYTES >= block.size / 2);
 }
 
@@ -111,7 +152,7 @@ static bool resize_in_place(struct block block, size_t size)
     return stays_large && large_resize(block.start, size + PADDING_BYTES);
 }
 
-void *heap_resize(struct block block, size_t size)
+void *heap_resize(struct block block, size_t size, uintptr_t origin)
 {
     size_t roomy = heap_size_with_headroom(block.size, size);
     if (block.large && budget_is_tight())
@@ -119,7 +160,8 @@ void *heap_resize(struct block block, size_t size)
     if (resize_in_place(block, roomy))
         return (void *)block.start;
 
-    struct request request = {roomy, GRANULE_BYTES, block.pool, false};
+    /* A large block stays one, so that its pages can move. */
+    struct request request = {roomy, GRANULE_BYTES, block.pool, false, block.large ? 0 : origin};
     void *moved = heap_allocate(request);
     if (!moved && resize_in_place(block, size))
         return (void *)block.start;
@@ -150,7 +192,7 @@ void heap_describe(struct markus_stats *stats)
     stats->bytes_released = load_relaxed(&usage.released);
     stats->bytes_quarantined = excess(freed, stats->bytes_released);
     stats->bytes_unmapped = load_relaxed(&usage.unmapped);
-    stats->bytes_retired = load_relaxed(&usage.retired);
+    stats->bytes_retired = stat_get(bytes_retired) + load_relaxed(&usage.retired);
     stats->bytes_live = excess(allocated, freed);
 }
 
@@ -161,10 +203,14 @@ size_t heap_trim(void)
     size_t purged = segregation ? segregation->purge(true) : reclaim_caches(true);
     if (!segregation) {
         purged += pools_purge(true);
-        purged += pools_retire_dead(MOSTLY);
+        purged += pools_retire_dead(MOSTLY, 0);
     }
+    chunks_tidy();
+    berths_unmap(false);
     zone_vacate(&span_zone);
+    zone_vacate(&large_zone);
     purged += usage_purge(SIZE_MAX);
+    tables_trim();
     if (budget_is_tight())
         heap_unmap_all();
     return purged;
@@ -180,7 +226,7 @@ void heap_purge_long_idle(bool shrinking)
         zone_vacate(&span_zone);
     }
     if (shrinking)
-        pools_retire_dead(MOSTLY);
+        pools_retire_dead(MOSTLY, 0);
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
     zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
 }
@@ -188,6 +234,7 @@ void heap_purge_long_idle(bool shrinking)
 void heap_unmap_all(void)
 {
     quarantine_unmap();
+    zone_vacate(&large_zone);
     zone_unmap_free(&span_zone);
     zone_unmap_free(&large_zone);
 }
@@ -200,5 +247,6 @@ void heap_for_each_lock(void (*action)(struct lock *))
     pools_for_each_lock(action);
     action(&span_zone.lock);
     action(&large_zone.lock);
+    action(&berths_lock);
     action(&heap_arena.lock);
 }

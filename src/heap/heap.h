@@ -12,7 +12,10 @@ void heap_init(bool fast_paths);
 /* NULL when out of memory. */
 void *heap_allocate(struct request request);
 
-/* The block that an address points into. Its `start` has no tag. */
+/* The size of the block that a request gets, with the padding. */
+size_t heap_block_bytes(size_t size, size_t alignment);
+
+/* The block that an address points into. Its `start` has no tag. See chunk_block_around too. */
 struct block heap_block_around(uintptr_t address);
 
 /* Accepts a live block. It stays out of circulation until an audit that began after this call finds
@@ -41,7 +44,7 @@ bool heap_size_is_possible(struct block block, size_t size, bool exact);
 
 /* Gives a live block room for `size` bytes. Returns its own address, or that of a new block with
  * its contents, in which case the caller frees the old one. NULL when out of memory. */
-void *heap_resize(struct block block, size_t size);
+void *heap_resize(struct block block, size_t size, uintptr_t origin);
 
 /* Fills in the statistics that describe the heap. */
 void heap_describe(struct markus_stats *stats);

@@ -2,8 +2,10 @@
 
 #include "base/options.h"
 #include "heap/backing.h"
+#include "heap/lifetimes.h"
 #include "heap/segregation.h"
 #include "heap/shadow.h"
+#include "heap/shed.h"
 #include "heap/size_class.h"
 #include "os/budget.h"
 #include "os/guard.h"
@@ -13,11 +15,8 @@
 
 #include <string.h>
 
-/* Freed blocks that are too short to move one by one do so side by side, unless plenty is idle. */
-#define SCRAP_BYTES (128 * KIB)
-#define LONG_RUN_BYTES (1 * MIB)
-#define MOST_RUN_BYTES (2 * MIB)
-#define PLENTY_IDLE_BYTES (8 * MIB)
+/* Looking for what was written costs more in a ring than dropping the pages does here. */
+#define LONGEST_SPARSE_IN_RING (128 * KIB)
 
 struct extent *large_quarantined, *large_dormant, *large_partly_read;
 
@@ -64,6 +63,8 @@ void *large_allocate(struct request request, bool guarded)
                                ? zone_take_kept(&large_zone, keeper, EXTENT_IDLE, size, alignment)
                                : zone_take(&large_zone, EXTENT_IDLE, size, alignment);
     bool resident = block;
+    bool stale = !block && !keeper && retire_keeps_first_pages() &&
+                 (block = zone_take(&large_zone, EXTENT_STALE, size, alignment));
     if (block || (block = backing_take_fresh(keeper, size, alignment))) {
         size = block->size;
         begin_life(block, request.pool == POOL_POINTER_FREE, guarded, resident);
@@ -74,10 +75,12 @@ void *large_allocate(struct request request, bool guarded)
 
     add_relaxed(&usage.allocated, size);
     retire_note_demand(size);
+
+    /* A stale write may have followed the wipe. */
+    if (request.zeroed && (resident || (stale && !shed(block->start, size, SHED_PAGES))))
+        retire_wipe(block->start, size);
     if (!resident)
         backing_for_large(block, request.zeroed);
-    else if (request.zeroed) /* a stale write may have followed the wipe */
-        retire_wipe(block->start, size);
     for (size_t side = 0; guarded && side < COUNT(block->guards); side++)
         block->guards[side] = (uint8_t)guard_install(guard_page(block, side), page_bytes, false);
     return (void *)block->start;
@@ -102,106 +105,38 @@ struct block large_around(uintptr_t address)
     return block;
 }
 
-/* A freed block that no audit has in hand, or an idle scrap that would otherwise part two. */
-static bool can_join_run(const struct extent *extent)
-{
-    if (extent && extent->kind == EXTENT_IDLE)
-        return extent->size < SCRAP_BYTES;
-    return extent && extent->kind == EXTENT_QUARANTINED && !extent->audits &&
-           extent->disposal == DISPOSAL_RESIDENT;
-}
-
-static bool may_join_later(const struct extent *extent)
-{
-    return extent && (extent->kind == EXTENT_LIVE || extent->kind == EXTENT_IDLE);
-}
-
-struct run_of_blocks {
-    struct extent *first; /* linked by `next`; NULL if there is no run */
-    size_t bytes, freed_bytes;
-};
-
-/* Takes the freed neighbours of a block out of quarantine, if with it they make a run that is long,
- * or as long as it will get. Locks: the zone's. */
-static struct run_of_blocks gather_run(struct extent *block)
-{
-    struct run_of_blocks run = {block, block->size, 0}, none = {0};
-    if (block->size > option(unmap_min) || block->keeper || block->guarded || !option(unmap) ||
-        block->disposal != DISPOSAL_RESIDENT || !retire_is_allowed() || protects(tags) ||
-        load_relaxed(&heap_tampered_with) ||
-        load_relaxed(&large_zone.idle_bytes) >= PLENTY_IDLE_BYTES)
-        return none;
-    struct extent *before, *after;
-    for (; can_join_run(before = zone_extent_before(&large_zone, run.first)) &&
-           run.bytes < MOST_RUN_BYTES;
-         run.first = before)
-        run.bytes += before->size;
-    while (can_join_run(after = zone_extent_at(&large_zone, run.first->start + run.bytes)) &&
-           run.bytes < MOST_RUN_BYTES)
-        run.bytes += after->size;
-    bool carving = !block->resident && after && after->kind == EXTENT_CLEAN;
-    if (run.bytes <
-        (carving || may_join_later(before) || may_join_later(after) ? LONG_RUN_BYTES : SCRAP_BYTES))
-        return none;
-    for (struct extent *each = run.first; each; each = each->next) {
-        if (each->kind == EXTENT_IDLE) {
-            zone_take_whole(&large_zone, each);
-            each->disposal = DISPOSAL_NOT_FREED;
-        } else {
-            run.freed_bytes += each->size;
-        }
-        if (each->kind == EXTENT_QUARANTINED)
-            extent_unlink(each);
-        each->kind = EXTENT_TAKEN;
-        uintptr_t end = each->start + each->size;
-        each->next = end < run.first->start + run.bytes ? zone_extent_at(&large_zone, end) : NULL;
-    }
-    return run;
-}
-
 /* Locks: the zone's, which this releases. No audit considers the block until its pages are dealt
  * with, so the system calls need no lock. */
 static void quarantine_and_unlock(struct extent *block)
 {
     size_t size = block->size;
     block->kind = EXTENT_TAKEN;
-    block->next = NULL;
-    struct run_of_blocks run = block->resident ? gather_run(block) : (struct run_of_blocks){0};
     lock_release(&large_zone.lock);
 
     for (size_t side = 0; block->guarded && side < COUNT(block->guards); side++)
         if (!guard_remove(guard_page(block, side), page_bytes, block->guards[side]))
             return; /* and is never reused */
     bool used = block->disposal != DISPOSAL_UNMAPPED && retire_looks_used(block);
-    if (used && !block->resident) {
-        lock_acquire(&large_zone.lock);
-        run = gather_run(block);
-        lock_release(&large_zone.lock);
-    }
-    bool retired = run.first && retire_together(run.first->start, run.bytes);
-    enum disposal disposal = retired || block->disposal == DISPOSAL_UNMAPPED
-                                 ? block->disposal
-                                 : retire_dispose(block, used);
+    if (used || size <= LONGEST_SPARSE_IN_RING)
+        lifetimes_note_death(block->start);
+    enum disposal disposal =
+        block->disposal == DISPOSAL_UNMAPPED ? DISPOSAL_UNMAPPED : retire_dispose(block, used);
     add_relaxed(disposal == DISPOSAL_RESIDENT ? &usage.freed_resident : &usage.freed_unmapped,
                 size);
-    if (retired)
-        retire_count(run.freed_bytes, run.bytes, 0);
-    if (retired || disposal != DISPOSAL_RESIDENT)
-        add_relaxed(&usage.unmapped, retired ? run.freed_bytes : size);
+    usage_count_shed(disposal == DISPOSAL_RESIDENT ? 0 : size, 0, 0);
 
     lock_acquire(&large_zone.lock);
     block->disposal = (uint8_t)disposal;
-    for (struct extent *each = run.first ? run.first : block, *next; each; each = next) {
-        next = each->next;
-        if (each->disposal == DISPOSAL_NOT_FREED) {
-            zone_put(&large_zone, each, retired ? EXTENT_CLEAN : EXTENT_IDLE);
-            continue;
-        }
-        each->kind = EXTENT_QUARANTINED;
-        each->disposal = retired ? DISPOSAL_DISCARDED : each->disposal;
-        extent_link(&large_quarantined, each);
-    }
+    block->kind = EXTENT_QUARANTINED;
+    extent_link(&large_quarantined, block);
     lock_release(&large_zone.lock);
+}
+
+/* A block that was freed with its pages has lost them. */
+static void count_retired(size_t size)
+{
+    add_relaxed(&usage.retired, size);
+    usage_count_shed(size, 0, 0);
 }
 
 /* Takes the zone's lock, and keeps it if there is such a block. */
@@ -296,11 +231,9 @@ bool large_hold(struct extent *block, bool may_sleep)
     if (block->audits < AUDITS_UNTIL_STUCK)
         return false;
     bool dropped = block->disposal == DISPOSAL_RESIDENT && retire_is_allowed() && option(unmap) &&
-                   pages_discard(block->start, block->size);
-    if (dropped) {
-        retire_count(block->size, 0, 0);
-        add_relaxed(&usage.unmapped, block->size);
-    }
+                   shed(block->start, block->size, SHED_PAGES);
+    if (dropped)
+        count_retired(block->size);
     lock_acquire(&large_zone.lock);
     block->disposal = dropped ? DISPOSAL_DISCARDED : block->disposal;
     may_sleep &= block->disposal == DISPOSAL_DISCARDED || block->disposal == DISPOSAL_GUARDED;
@@ -318,8 +251,8 @@ void large_give_back_mappings(void)
     struct extent *lists[] = {large_quarantined, large_dormant};
     for (size_t i = 0; i < COUNT(lists); i++)
         for (struct extent *block = lists[i]; block && budget_is_short(); block = block->next)
-            if (block->disposal == DISPOSAL_GUARDED && block->guard == GUARD_SEALED &&
-                guard_remove(block->start, block->size, GUARD_SEALED) &&
+            if (block->disposal == DISPOSAL_GUARDED && block->guard >= GUARD_SEALED &&
+                guard_remove(block->start, block->size, block->guard) &&
                 !(block->guard = (uint8_t)guard_install(block->start, block->size, true)))
                 block->disposal = DISPOSAL_DISCARDED;
     lock_release(&large_zone.lock);
@@ -337,8 +270,7 @@ void large_unmap_quarantined(void)
             !retire_unmap(block))
             continue;
         holes += before->kind == EXTENT_LIVE;
-        retire_count(resident ? block->size : 0, 0, 0);
-        add_relaxed(&usage.unmapped, resident ? block->size : 0);
+        count_retired(resident ? block->size : 0);
     }
     lock_release(&large_zone.lock);
 }

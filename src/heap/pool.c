@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "base/stats.h"
 #include "heap/retire.h"
+#include "heap/shed.h"
 #include "os/budget.h"
 #include "os/pages.h"
 #include "os/work.h"
@@ -71,7 +72,7 @@ void pool_give_up(struct span *span)
 static size_t count_retired(struct span *span)
 {
     size_t bytes = (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
-    add_relaxed(&usage.unmapped, bytes - span->retired_bytes);
+    usage_count_shed(bytes - span->retired_bytes, 0, 0);
     return span->retired_bytes = (uint32_t)bytes;
 }
 
@@ -80,12 +81,12 @@ size_t pool_retire(struct span *span)
     struct shelf *shelf = &shelves[span->bin];
     size_t addresses = span->bytes, descriptor = span_descriptor_bytes(span);
     lock_acquire(&shelf->lock);
-    span->in_nursery = false;
     span->extent->disposal = DISPOSAL_DISCARDED;
     store_relaxed(&span->place, SPAN_RETIRED);
     size_t freed = count_retired(span);
     lock_release(&shelf->lock);
-    retire_count(freed, addresses, descriptor);
+    add_relaxed(&usage.retired, freed);
+    usage_count_shed(0, addresses, descriptor);
     return freed;
 }
 
@@ -125,7 +126,7 @@ size_t pool_purge_slots(struct span *span, size_t from, size_t to)
         uintptr_t end = span_slot_start(span, beyond) - classes.gap_bytes; /* the next slot's too */
         end = beyond == span->slots && !fences ? span->start + span->bytes : end;
         size_t size = excess(align_down(end, page_bytes), start);
-        if (size && pages_discard(start, size)) {
+        if (size && shed(start, size, SHED_PAGES)) {
             purged += size;
             span->bare = true;
         }
@@ -183,7 +184,7 @@ static bool take_if_dead(struct span *span, unsigned least_share)
     return taken;
 }
 
-size_t pools_retire_dead(unsigned least_share)
+size_t pools_retire_dead(unsigned least_share, unsigned least_audits)
 {
     enum { MOST_BYTES_PER_CALL = 8 * MIB };
     size_t retired = 0;
@@ -192,10 +193,11 @@ size_t pools_retire_dead(unsigned least_share)
         if (!span)
             break;
         uintptr_t start = at = span->start, first_end = start + span->bytes;
-        for (; span && at - start < MOST_BYTES_PER_CALL && take_if_dead(span, least_share);
+        for (; span && at - start < MOST_BYTES_PER_CALL && span->audits_stuck >= least_audits &&
+               take_if_dead(span, least_share);
              span = span_around(at))
             at += span->bytes;
-        bool dropped = at > start && pages_discard(start, at - start);
+        bool dropped = at > start && shed(start, at - start, SHED_PAGES);
         for_each_span (each, start, at)
             dropped ? (void)pool_retire(each) : pool_give_up(each);
         retired += dropped ? at - start : 0;

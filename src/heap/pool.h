@@ -26,9 +26,9 @@ size_t pools_purge(bool all);
 /* The same for some slots of one span, none of which anybody may take meanwhile. */
 size_t pool_purge_slots(struct span *span, size_t from, size_t to);
 
-/* Retires the dead spans of which one part in `least_share` or more is in quarantine, and returns
- * their bytes. Locks: LOCK_AUDIT. */
-size_t pools_retire_dead(unsigned least_share);
+/* Retires the dead spans of which one part in `least_share` or more is in quarantine, and has been
+ * held by `least_audits`. Returns their bytes. Locks: LOCK_AUDIT. */
+size_t pools_retire_dead(unsigned least_share, unsigned least_audits);
 
 /* Gives back the addresses of retired spans too, though nothing else of ours may have them yet.
  * Locks: LOCK_AUDIT. */

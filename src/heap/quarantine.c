@@ -1,10 +1,11 @@
 #include "heap/quarantine.h"
 
 #include "base/options.h"
+#include "heap/chunk.h"
 #include "heap/large.h"
 #include "heap/pool.h"
 #include "heap/shadow.h"
-#include "os/pages.h"
+#include "heap/shed.h"
 #include "os/work.h"
 
 #include <string.h>
@@ -21,8 +22,8 @@ void (*quarantine_inspector)(uintptr_t start, size_t size);
 
 static VECTOR(struct span *) spans;
 static VECTOR(struct large_candidate) large_blocks; /* sorted */
-static size_t chosen_bytes;
-static bool is_census, is_whole;
+static size_t chosen_bytes, chosen_in_berths, stuck_bytes;
+static bool is_census, is_whole, one_hit_will_do;
 
 /* Thousands of large blocks that stay pointed to would make every audit slow. Those without pages
  * lie dormant, until so much has been freed that looking at them all is cheap beside it. */
@@ -39,6 +40,10 @@ static struct lock struck_lock = LOCK_OF_RANK(LOCK_WORKLIST);
 /* Freed memory that is pointed to, and so may have had a pointer stored in it. What has its pages
  * must be read. What has lost them is `bare`, and loses them again. Neither is in order. */
 static range_set struck, struck_bare;
+static VECTOR(struct {
+    uintptr_t start;
+    struct span *span;
+}) struck_spans;
 
 static void choose_in_span(struct span *span, enum slot_state state, uint32_t first_epoch)
 {
@@ -50,6 +55,7 @@ static void choose_in_span(struct span *span, enum slot_state state, uint32_t fi
         if (!slots || !vector_reserve(&spans, spans.count + 1))
             continue;
         store_relaxed(&span_groups(span)[group].candidates, slots);
+        store_relaxed(&span_groups(span)[group].unread, slots);
         chosen += count_bits(slots);
         for (struct run run; take_run(&slots, &run);)
             shadow_paint(span_slot_start(span, group * GROUP_SLOTS + run.first),
@@ -63,10 +69,12 @@ static void choose_in_span(struct span *span, enum slot_state state, uint32_t fi
 static void begin(bool census)
 {
     invariant(!spans.count && !large_blocks.count);
-    chosen_bytes = 0;
+    chosen_bytes = chosen_in_berths = stuck_bytes = 0;
+    chunks_tidy();
     is_census = census;
     vector_clear(&struck);
     vector_clear(&struck_bare);
+    vector_clear(&struck_spans);
     if (!census)
         quarantine_add_dormant(&struck_bare);
 }
@@ -76,6 +84,8 @@ static size_t choose_large(enum extent_kind kind, uint32_t first_epoch)
 {
     bool live = kind == EXTENT_LIVE;
     is_whole = !first_epoch;
+    chosen_in_berths = live ? 0 : berths_choose(first_epoch);
+    chosen_bytes += chosen_in_berths;
     lock_acquire(&large_zone.lock);
     struct extent *block = live ? zone_extent_at(&large_zone, large_zone.start) : large_quarantined;
     for (; block;
@@ -121,8 +131,11 @@ void quarantine_add_dormant(range_set *set)
 void quarantine_unmap(void)
 {
     wake_dormant();
+    chunks_tidy();
+    chunks_unmap_spare();
+    berths_unmap(true);
     large_unmap_quarantined();
-    pools_retire_dead(UINT16_MAX);
+    pools_retire_dead(UINT16_MAX, 0);
     pools_unmap_retired();
 }
 
@@ -161,16 +174,45 @@ size_t quarantine_choose_live(void)
     return choose_large(EXTENT_LIVE, 0);
 }
 
-static void follow(const struct extent *extent, uintptr_t start, uintptr_t end)
+static void note_struck(range_set *set, uintptr_t start, uintptr_t end)
 {
-    if (extent->disposal != DISPOSAL_RESIDENT && extent->disposal != DISPOSAL_DISCARDED)
+    lock_acquire(&struck_lock);
+    vector_push(set, {start, end});
+    lock_release(&struck_lock);
+}
+
+static void follow(const struct extent *extent)
+{
+    if (extent->disposal == DISPOSAL_RESIDENT || extent->disposal == DISPOSAL_DISCARDED)
+        note_struck(extent->disposal == DISPOSAL_RESIDENT ? &struck : &struck_bare, extent->start,
+                    extent->start + extent->size);
+}
+
+static void follow_span(struct span *span)
+{
+    if (is_census || span_pool(span) != POOL_ORDINARY || load_relaxed(&span->struck) ||
+        atomic_exchange(&span->struck, true))
         return;
     lock_acquire(&struck_lock);
-    if (extent->disposal == DISPOSAL_RESIDENT)
-        vector_push(&struck, {start, end});
-    else if (!struck_bare.count || struck_bare.at[struck_bare.count - 1].start != extent->start)
-        vector_push(&struck_bare, {extent->start, extent->start + extent->size});
+    vector_push(&struck_spans, {span->start, span});
     lock_release(&struck_lock);
+}
+
+/* A long block tends to have many pointers to it, and each hit costs as much as reading a line. */
+static void spare_further_hits(uintptr_t start, size_t size)
+{
+    enum { FROM_BYTES = 512 };
+    if (one_hit_will_do && size >= FROM_BYTES)
+        shadow_erase(start, size);
+}
+
+static void strike_berth(uintptr_t address)
+{
+    uintptr_t start = align_down(address, BERTH_BYTES);
+    if (berth_strike(address)) {
+        note_struck(&struck_bare, start, start + BERTH_BYTES);
+        spare_further_hits(start, BERTH_BYTES);
+    }
 }
 
 static void strike_small(struct span *span, uintptr_t address)
@@ -178,9 +220,11 @@ static void strike_small(struct span *span, uintptr_t address)
     unsigned slot = span_slot_of(span, address);
     _Atomic uint64_t *slots = &span_groups(span)[slot / GROUP_SLOTS].candidates;
     uint64_t bit = (uint64_t)1 << slot % GROUP_SLOTS;
-    bool first = (load_relaxed(slots) & bit) && (atomic_fetch_and(slots, ~bit) & bit);
-    if (first && !is_census && span_pool(span) == POOL_ORDINARY)
-        follow(span->extent, span_slot_start(span, slot), span_slot_start(span, slot + 1));
+    if (load_relaxed(slots) & bit) {
+        atomic_fetch_and(slots, ~bit);
+        spare_further_hits(span_slot_start(span, slot), span->slot_bytes);
+        follow_span(span);
+    }
 }
 
 static void strike_large(uintptr_t address)
@@ -190,18 +234,22 @@ static void strike_large(uintptr_t address)
         if (block[count / 2].start <= address)
             block += count / 2;
     bool first = !load_relaxed(&block->struck) && !atomic_exchange(&block->struck, true);
+    if (first)
+        spare_further_hits(block->start, block->end - block->start);
     if (first && !is_census && !block->extent->pointer_free)
-        follow(block->extent, block->start, block->end);
+        follow(block->extent);
 }
 
 /* Markers call this at the same time. */
 static void strike(uintptr_t address, uintptr_t holder)
 {
     (void)holder;
-    if (address < large_zone.start)
-        strike_small(span_around(address), address);
-    else
+    if (address >= large_zone.start)
         strike_large(address);
+    else if (berths_overlap(address, 1))
+        strike_berth(address);
+    else
+        strike_small(span_around(address), address);
 }
 
 static size_t strike_slots_within(struct span *span, struct range range)
@@ -217,11 +265,9 @@ static size_t strike_slots_within(struct span *span, struct range range)
                          (UINT64_MAX >> excess(base + GROUP_SLOTS - 1, last));
         struck_slots += count_bits(slots);
         store_relaxed(candidates, load_relaxed(candidates) & ~slots);
-        for (struct run run;
-             !is_census && span_pool(span) == POOL_ORDINARY && take_run(&slots, &run);)
-            follow(span->extent, span_slot_start(span, base + run.first),
-                   span_slot_start(span, base + run.first + run.count));
     }
+    if (struck_slots)
+        follow_span(span);
     return struck_slots * span->slot_bytes;
 }
 
@@ -239,12 +285,38 @@ size_t quarantine_strike_within(const range_set *ranges)
             strike_large(block->start);
             bytes += block->end - block->start;
         }
+
+    /* Berths hold no memory, so they do not count. */
+    for (uintptr_t at = regions[REGION_RING].start; berth_around(at); at += BERTH_BYTES)
+        if (ranges_overlap(ranges, at, at + BERTH_BYTES))
+            strike_berth(at);
     return bytes;
 }
 
-struct shadow quarantine_shadow(void)
+struct shadow quarantine_shadow(bool rough)
 {
-    return shadow_describe(large_blocks.count, strike);
+    struct shadow shadow =
+        shadow_describe(large_blocks.count || berths_exist(), berths_exist(), strike);
+    one_hit_will_do = shadow.rough = rough;
+    return shadow;
+}
+
+/* Adds the slots that have been struck off and that no scan has come across since. */
+static void add_struck_slots(range_set *blocks, struct span *span)
+{
+    store_relaxed(&span->struck, false);
+    if (span->extent->disposal != DISPOSAL_RESIDENT) {
+        follow(span->extent);
+        return;
+    }
+    for (size_t number = 0; number < span->groups; number++) {
+        struct group *group = &span_groups(span)[number];
+        uint64_t slots = load_relaxed(&group->unread) & ~load_relaxed(&group->candidates);
+        store_relaxed(&group->unread, load_relaxed(&group->unread) & ~slots);
+        for (struct run run; take_run(&slots, &run);)
+            ranges_add(blocks, span_slot_start(span, number * GROUP_SLOTS + run.first),
+                       span_slot_start(span, number * GROUP_SLOTS + run.first + run.count));
+    }
 }
 
 /* Reading would fault every page in. Locked pages cannot be dropped, and exist anyway. */
@@ -254,7 +326,7 @@ static void empty_bare(page_sieve *keep_written)
     if (keep_written && struck_bare.count)
         keep_written(&struck_bare);
     for_each (range, &struck_bare)
-        if (keep_written || !pages_discard(range->start, range->end - range->start))
+        if (keep_written || !shed(range->start, range->end - range->start, SHED_PAGES))
             vector_push(&struck, *range);
     struck.failed |= struck_bare.failed;
     vector_clear(&struck_bare);
@@ -262,13 +334,17 @@ static void empty_bare(page_sieve *keep_written)
 
 void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *keep_written)
 {
+    vector_clear(blocks);
+    sort_by_address(struck_spans.at, struck_spans.count, sizeof *struck_spans.at);
+    for_each (each, &struck_spans)
+        add_struck_slots(blocks, each->span);
+    blocks->failed |= struck_spans.failed;
+    vector_clear(&struck_spans);
     if (stopped)
         empty_bare(keep_written);
-    range_set emptied = *blocks;
-    vector_clear(&emptied);
-    *blocks = struck;
-    struck = emptied;
-    ranges_normalise(blocks);
+    ranges_normalise(&struck);
+    ranges_unite(blocks, &struck);
+    vector_clear(&struck);
 }
 
 void quarantine_add_unread_large(range_set *blocks)
@@ -343,13 +419,23 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
             store_relaxed(&span->states[first + slot], SLOT_FREE);
 }
 
+static void note_stuck(struct span *span, bool stuck)
+{
+    span->audits_stuck = stuck ? span->audits_stuck + (span->audits_stuck < AUDITS_UNTIL_STUCK) : 0;
+    if (span->audits_stuck == AUDITS_UNTIL_STUCK && span_is_dead(span) &&
+        2 * span_count(span, SLOT_QUARANTINED) >= span->slots)
+        stuck_bytes += span->bytes;
+}
+
 static size_t end_in_span(struct span *span, bool release, struct verdict *verdict)
 {
     shadow_clear(span->start, span->bytes);
     if (release && quarantine_inspector)
         inspect_span(span);
     size_t unreached = 0;
+    store_relaxed(&span->struck, false);
     for (unsigned group = 0; group < span->groups; group++) {
+        store_relaxed(&span_groups(span)[group].unread, 0);
         _Atomic uint64_t *candidates = &span_groups(span)[group].candidates;
         uint64_t slots = load_relaxed(candidates);
         if (!slots)
@@ -365,19 +451,19 @@ static size_t end_in_span(struct span *span, bool release, struct verdict *verdi
         verdict->held_unmapped_bytes +=
             (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
     }
+    if (release && is_whole)
+        note_stuck(span, !unreached && !retired);
     if (release && (unreached || retired))
         pool_reconsider(span);
     return unreached;
 }
 
 /* Stale pointers can hold whole spans for good, but need not hold their pages. */
-static void retire_if_much_is_held(size_t resident_bytes)
+static void retire_if_much_is_stuck(void)
 {
     enum { SHARE_OF_HEAP = 32, MOSTLY = 2 };
-    static size_t left_bytes;
-    left_bytes = min_size(left_bytes, resident_bytes);
-    if (resident_bytes - left_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
-        left_bytes = excess(resident_bytes, pools_retire_dead(MOSTLY));
+    if (stuck_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
+        pools_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
 }
 
 struct verdict quarantine_end(bool release)
@@ -394,6 +480,16 @@ struct verdict quarantine_end(bool release)
         verdict.unreached_bytes += releasing == release ? unreached : 0;
         add_relaxed(&usage.released, releasing ? unreached : 0);
     }
+    size_t in_berths = berths_end(release);
+    verdict.unreached_bytes += in_berths;
+    verdict.unreached_unmapped_bytes += in_berths;
+    verdict.held_unmapped_bytes += chosen_in_berths - in_berths;
+    add_relaxed(&usage.released, release ? in_berths : 0);
+    add_relaxed(&usage.unmapped, release ? -in_berths : 0);
+
+    /* What nobody has taken since the last audit need not keep its first pages. */
+    if (release)
+        zone_vacate(&large_zone);
     size_t held_blocks = dormant.blocks, asleep_bytes = release && is_whole ? dormant.bytes : 0;
     LOCAL_RANGES(asleep);
     for_each (block, &large_blocks) {
@@ -416,16 +512,16 @@ struct verdict quarantine_end(bool release)
         }
     }
     ranges_unite(&dormant.addresses, &asleep);
-    if (release) {
+    if (release)
         zone_vacate(&span_zone);
+    if (release && !retire_keeps_first_pages())
         zone_vacate(&large_zone);
-    }
     vector_clear(&spans);
     vector_clear(&large_blocks);
     verdict.held_bytes = chosen_bytes - verdict.unreached_bytes + asleep_bytes;
     verdict.held_unmapped_bytes =
         min_size(verdict.held_unmapped_bytes + asleep_bytes, verdict.held_bytes);
     if (release && is_whole)
-        retire_if_much_is_held(verdict.held_bytes - verdict.held_unmapped_bytes);
+        retire_if_much_is_stuck();
     return verdict;
 }

@@ -19,7 +19,7 @@ size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages);
 size_t quarantine_choose_live(void);
 
 /* The map, with bounds that cover the heap as it is now. */
-struct shadow quarantine_shadow(void);
+struct shadow quarantine_shadow(bool rough);
 
 /* Strikes off the candidates that overlap these ranges, and returns their bytes. */
 size_t quarantine_strike_within(const range_set *ranges);

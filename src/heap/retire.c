@@ -2,6 +2,8 @@
 
 #include "base/options.h"
 #include "heap/backing.h"
+#include "heap/segregation.h"
+#include "heap/shed.h"
 #include "heap/size_class.h"
 #include "os/budget.h"
 #include "os/guard.h"
@@ -11,9 +13,13 @@
 
 #include <string.h>
 
-#define ALWAYS_WIPED_BYTES (64 * KIB)
+#define ALWAYS_WIPED_BYTES (32 * KIB)
 #define MOST_RECYCLED_BYTES (32 * MIB)
-enum { DROPPED_ONE_IN = 64, USED_PERCENT = 30 };
+#define MOST_SHUT_BYTES (4 * MIB)
+enum { USED_PERCENT = 30, TRUSTED_ZEROS_ONE_IN = 8 };
+
+/* Pieces that have moved never merge into one mapping again, so some are let go. */
+enum { DROPPED_ONE_IN = 64 };
 
 /* Pages are worth moving once the program has asked again for a size that it freed. */
 static _Atomic size_t largest_freed, largest_recycled;
@@ -23,10 +29,6 @@ void retire_note_demand(size_t size)
     if (size > load_relaxed(&largest_recycled) && size / 2 < load_relaxed(&largest_freed))
         store_relaxed(&largest_recycled, min_size(2 * size, MOST_RECYCLED_BYTES));
 }
-
-/* The shadow map, page tables and a zone's own tables take about this share of what they describe,
- * and somewhat more is counted, so that the addresses stay a small multiple of the heap. */
-enum { ADDRESSES_PER_BOOKKEEPING_BYTE = 48 };
 
 enum { WIPE_BYTES = 4096 };
 
@@ -62,51 +64,57 @@ struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, stru
     lock_release(&zone->lock);
     if (!home || (home->size == size && pages_move(start, home->start, size)))
         return home;
-    bool clean = pages_discard(home->start, home->size);
+    bool clean = shed(home->start, home->size, SHED_PAGES);
     if (!clean)
         retire_wipe(home->start, home->size);
     zone_give_back(zone, home, clean ? EXTENT_CLEAN : EXTENT_IDLE);
     return NULL;
 }
 
-bool retire_drop(uintptr_t start, size_t size, bool moved)
+bool retire_moved(uintptr_t start, size_t size)
 {
     static THREAD_LOCAL uintptr_t last_end; /* inverted, or it would hold the next block */
     budget_spend(ON_MOVES, ~start != last_end);
     last_end = ~(start + size);
-    return (moved || pages_discard(start, size)) && pages_vacate(start, size);
-}
-
-void retire_count(size_t freed_bytes, size_t address_bytes, size_t descriptor_bytes)
-{
-    add_relaxed(&usage.retired, freed_bytes);
-    add_relaxed(&usage.bookkeeping,
-                address_bytes / ADDRESSES_PER_BOOKKEEPING_BYTE + descriptor_bytes);
+    return pages_vacate(start, size);
 }
 
 bool retire_unmap(struct extent *extent)
 {
     if (!pages_unmap(extent->start, extent->size))
         return false;
-    if (extent->disposal == DISPOSAL_GUARDED && extent->guard == GUARD_SEALED)
+    if (extent->disposal == DISPOSAL_GUARDED && extent->guard >= GUARD_SEALED)
         budget_spend(ON_SEALED, -1);
     extent->disposal = DISPOSAL_UNMAPPED;
     return true;
 }
 
-bool retire_looks_used(const struct extent *block)
+static bool has_data_in_middle(const struct extent *block)
 {
     enum { SAMPLE_BYTES = 256 };
-    if (block->resident || block->size <= ALWAYS_WIPED_BYTES || load_relaxed(&heap_tampered_with))
-        return true;
-    int percent = pages_percent_present(block->start, block->size);
-    if (percent >= 0)
-        return percent > USED_PERCENT;
     for (size_t quarter = 2; quarter <= 3; quarter++)
         if (!is_zero(align_down(block->start + block->size / 4 * quarter, page_bytes),
                      SAMPLE_BYTES))
             return true;
     return false;
+}
+
+static bool is_one_in(unsigned calls)
+{
+    static THREAD_LOCAL uint64_t state;
+    return ((state += GOLDEN_RATIO) >> 32) % calls == 0;
+}
+
+bool retire_looks_used(const struct extent *block)
+{
+    if (block->size <= ALWAYS_WIPED_BYTES || load_relaxed(&heap_tampered_with))
+        return true;
+
+    /* Inherited pages say nothing about this owner, and zeros may be what it wrote. */
+    if (block->resident)
+        return has_data_in_middle(block) || !is_one_in(TRUSTED_ZEROS_ONE_IN);
+    int percent = pages_percent_present(block->start, block->size);
+    return percent >= 0 ? percent > USED_PERCENT : has_data_in_middle(block);
 }
 
 /* Saves the pages for a later block, at an address that nothing points to. */
@@ -120,19 +128,22 @@ static bool recycle(uintptr_t start, size_t size, struct keeper *keeper)
     return home;
 }
 
-/* Pieces that have moved never merge into one mapping again, so let some go. */
-static bool is_turn_to_drop(void)
+bool retire_keeps_first_pages(void)
 {
-    static _Atomic unsigned turn;
-    return add_relaxed(&turn, 1) % DROPPED_ONE_IN == DROPPED_ONE_IN - 1;
+    return retire_is_allowed() && !protects(tags) && !segregation && !budget_is_tight();
 }
 
-bool retire_together(uintptr_t start, size_t size)
+/* Of a buffer that is hardly used, the first page nearly always is. Keeping it for the next owner
+ * saves a fault, and a page table. */
+static bool drop_all_but_first_page(const struct extent *block)
 {
-    if (!backing_can_move())
+    enum { ADDRESSES_PER_TABLE_BYTE = 256 };
+    if (!retire_keeps_first_pages() || block->size > MOST_SHUT_BYTES ||
+        !shed(block->start + page_bytes, block->size - page_bytes, SHED_PAGES))
         return false;
-    bool dropping = is_turn_to_drop();
-    return (dropping || recycle(start, size, NULL)) && retire_drop(start, size, !dropping);
+    retire_wipe(block->start, page_bytes);
+    usage_count_shed(0, 0, page_bytes + block->size / ADDRESSES_PER_TABLE_BYTE);
+    return true;
 }
 
 static enum disposal take_pages_away(struct extent *block, bool used)
@@ -140,12 +151,15 @@ static enum disposal take_pages_away(struct extent *block, bool used)
     if (block->size > load_relaxed(&largest_freed))
         store_relaxed(&largest_freed, min_size(block->size, MOST_RECYCLED_BYTES));
     if (backing_worth_moving(block->size) && block->size <= load_relaxed(&largest_recycled) &&
-        load_relaxed(&large_zone.idle_bytes) < 2 * MOST_RECYCLED_BYTES && used &&
-        !budget_is_tight() && !is_turn_to_drop())
+        load_relaxed(&large_zone.idle_bytes) + block->size <=
+            load_relaxed(&allowance.recycled_bytes) &&
+        used && !budget_is_tight() && !is_one_in(DROPPED_ONE_IN))
         recycle(block->start, block->size, block->keeper);
-    if ((block->guard = (uint8_t)guard_install(block->start, block->size, true)))
+    bool sparse = !used && drop_all_but_first_page(block);
+    if ((sparse && (block->guard = (uint8_t)guard_shut(block->start, block->size))) ||
+        (block->guard = (uint8_t)guard_install(block->start, block->size, true)))
         return DISPOSAL_GUARDED;
-    return pages_discard(block->start, block->size) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
+    return shed(block->start, block->size, SHED_PAGES) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
 }
 
 enum disposal retire_dispose(struct extent *block, bool used)
@@ -159,8 +173,11 @@ enum disposal retire_dispose(struct extent *block, bool used)
     enum disposal disposal = unmap ? take_pages_away(block, used) : DISPOSAL_RESIDENT;
     if (disposal != DISPOSAL_RESIDENT || keep)
         return disposal;
-    if (option(unmap) && !used && pages_discard(block->start, block->size)) {
-        retire_count(0, block->size, 0);
+    if (option(unmap) && !used && drop_all_but_first_page(block))
+        return DISPOSAL_DISCARDED;
+    if (option(unmap) && !used && shed(block->start, block->size, SHED_PAGES)) {
+        /* Under a limit, its addresses cost as much as pages would. */
+        usage_count_shed(0, block->size, budget_is_tight() ? block->size : 0);
         return DISPOSAL_DISCARDED;
     }
     retire_wipe(block->start, block->size);
@@ -171,6 +188,8 @@ void retire_carry(uintptr_t from, uintptr_t to, size_t size)
 {
     bool must_keep =
         option(on_free) == ON_FREE_KEEP && (!option(unmap) || size <= option(unmap_min));
+    if (retire_keeps_first_pages() && !shed(to, size, SHED_PAGES)) /* for stale writes */
+        retire_wipe(to, size);
     if (!must_keep && backing_worth_moving(size) && pages_move(from, to, size))
         return;
 
@@ -186,8 +205,9 @@ enum extent_kind retire_restore(const struct extent *block)
     switch (block->disposal) {
     case DISPOSAL_GUARDED:
         if (block->guard != GUARD_SEALED)
-            return guard_remove(start, block->size, block->guard) ? EXTENT_CLEAN
-                                                                  : EXTENT_QUARANTINED;
+            return !guard_remove(start, block->size, block->guard) ? EXTENT_QUARANTINED
+                   : block->guard == GUARD_SHUT                    ? EXTENT_STALE
+                                                                   : EXTENT_CLEAN;
         if (!pages_unmap(start, block->size))
             return EXTENT_QUARANTINED;
         budget_spend(ON_SEALED, -1);

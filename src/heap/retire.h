@@ -7,10 +7,9 @@
 
 enum disposal {
     DISPOSAL_RESIDENT,  /* still there: wiped, or kept */
-    DISPOSAL_DISCARDED, /* gone, and read as zero */
+    DISPOSAL_DISCARDED, /* gone, but perhaps for the first, and read as zero */
     DISPOSAL_GUARDED,   /* gone, and an access faults */
     DISPOSAL_UNMAPPED,  /* the same, and the addresses do not count towards any limit */
-    DISPOSAL_NOT_FREED, /* an idle extent that is being moved along with freed ones */
 };
 
 /* Zeroes a range, without writing to a page that holds zeros already, and so may not exist. */
@@ -22,12 +21,8 @@ bool retire_is_allowed(void);
 /* Moves the pages to fresh addresses, and returns those, or NULL. They may hold anything. */
 struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, struct keeper *keeper);
 
-/* Leaves the range without pages, whether or not they have `moved`. Fails if they are locked. */
-bool retire_drop(uintptr_t start, size_t size, bool moved);
-
-/* `freed_bytes` that were resident no longer are. Until an audit, their addresses tie up a share of
- * the heap's tables, and perhaps a descriptor. */
-void retire_count(size_t freed_bytes, size_t address_bytes, size_t descriptor_bytes);
+/* Lets the range that they have left join its neighbours. Fails if it is locked. */
+bool retire_moved(uintptr_t start, size_t size);
 
 /* For an extent in quarantine. Nobody else will be given the addresses, since they lie in our
  * window, far from where the kernel looks. */
@@ -36,22 +31,19 @@ bool retire_unmap(struct extent *extent);
 /* A guess, since wiping or moving a large block that was hardly used would fault it in. */
 bool retire_looks_used(const struct extent *block);
 
-/* Large blocks, one by one. */
+/* Whether a large block that was hardly used keeps its first page, through EXTENT_STALE. */
+bool retire_keeps_first_pages(void);
+
 enum disposal retire_dispose(struct extent *block, bool used);
 
-/* Several that lie side by side. Returns false if their pages stay as they are. */
-bool retire_together(uintptr_t start, size_t size);
-
-/* Undoes either. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED.
- */
+/* Undoes that. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED. */
 enum extent_kind retire_restore(const struct extent *block);
 enum extent_kind retire_restore_span(const struct extent *extent);
 
 /* A block of this size has been allocated, and could have used the pages of a freed one. */
 void retire_note_demand(size_t size);
 
-/* Carries the contents of pages that are about to be freed to others that have never been touched.
- */
+/* Carries the contents of pages that are about to be freed to others that have none. */
 void retire_carry(uintptr_t from, uintptr_t to, size_t size);
 
 #endif

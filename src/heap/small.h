@@ -25,16 +25,27 @@ ALWAYS_INLINE void *bin_take_lowest(struct bin *bin)
     return bin_hand_out(bin, lowest_bit(free_slots));
 }
 
-/* The bin that can serve the request at once, or NULL. */
-ALWAYS_INLINE struct bin *small_ready_bin(size_t request)
+/* A block and its size with the padding, or NULL. */
+ALWAYS_INLINE void *small_try_allocate(size_t request, uintptr_t origin, size_t *size)
 {
     struct cache *cache = cache_announce(request);
     if (unlikely(request >= cache->fast_limit))
         return NULL;
     unsigned number = classes.of_last_byte[request >> GRANULE_SHIFT];
+    struct ring *ring = &cache->ring;
+    if (ring->advice && lifetimes_trust(ring->advice, birthplace_of(origin, number))) {
+        size_t at = load_relaxed(&ring->used_bytes);
+        *size = class_bytes[number];
+        return likely(at + *size <= ring->fast_bytes)
+                   ? ring_cut_at(ring, at, *size, birthplace_of(origin, number))
+                   : NULL;
+    }
     struct bin *bin = &cache->bins[number];
     __asm__("" : "+r"(bin)); /* or gcc works the address out twice */
-    return likely(bin->free_slots) ? bin : context_ready_bin(number);
+    if (unlikely(!bin->free_slots) && !(bin = context_ready_bin(number)))
+        return NULL;
+    *size = bin->slot_bytes;
+    return bin_take_lowest(bin);
 }
 
 /* Zeroes from one to four `part`s. They overlap as needed, so the size costs no branch. */
@@ -131,6 +142,59 @@ ALWAYS_INLINE bool small_try_quarantine_before(void *start, struct slot slot, si
 ALWAYS_INLINE bool small_try_quarantine(void *start, struct slot slot)
 {
     return small_try_quarantine_before(start, slot, 0);
+}
+
+/* The entry of the live block that starts at `block` in the thread's present chunk, or NULL. Only
+ * this thread can move that chunk, so it alone needs no claim. */
+ALWAYS_INLINE chunk_entry *cut_find_live(const void *block, uint32_t *entry)
+{
+    const struct ring *ring = &my_cache->ring;
+    size_t offset = (uintptr_t)block - ring->start;
+    if (offset >= ring->length || unlikely(offset % GRANULE_BYTES))
+        return NULL;
+    chunk_entry *place = &ring->entries[offset / GRANULE_BYTES];
+    *entry = load_relaxed(place);
+    return likely((*entry & ENTRY_STATE) == ENTRY_LIVE) ? place : NULL;
+}
+
+ALWAYS_INLINE void cut_free(void *start, chunk_entry *place, uint32_t entry)
+{
+    small_wipe(start, entry_bytes(entry));
+    store_release(place, entry - ENTRY_LIVE);
+}
+
+/* The same, out of line, as for slots. */
+void cut_free_long(void *start, chunk_entry *place, uint32_t entry);
+
+/* The size of a live, ordinary block that the fast paths know, with the padding, or 0. */
+ALWAYS_INLINE size_t small_live_size(const void *block)
+{
+    struct slot slot;
+    uint32_t entry;
+    if (small_find_live(block, &slot))
+        return likely(slot.pool == POOL_ORDINARY) ? slot.size : 0;
+    return cut_find_live(block, &entry) ? entry_bytes(entry) : 0;
+}
+
+/* Frees a live block, if it is such a one and has room for `least_size`. */
+ALWAYS_INLINE bool small_try_free(void *block, size_t least_size)
+{
+    struct slot slot;
+    if (likely(small_find_live(block, &slot)))
+        return likely(!least_size || least_size < slot.size) && small_try_quarantine(block, slot);
+    uint32_t entry;
+    chunk_entry *place = cut_find_live(block, &entry);
+    if (unlikely(!place || (least_size && least_size >= entry_bytes(entry))))
+        return false;
+    bool is_short = entry_bytes(entry) <= INLINE_WIPE_BYTES;
+    if (!is_short && unlikely(load_relaxed(&chunks_tampered_with)))
+        return false;
+    my_cache->ring.freed_bytes += entry_bytes(entry);
+    if (likely(is_short))
+        cut_free(block, place, entry);
+    else
+        cut_free_long(block, place, entry);
+    return true;
 }
 
 #endif

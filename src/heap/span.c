@@ -49,11 +49,10 @@ void spans_init(bool fast_free)
     unit_table.units = (void *)regions[REGION_UNITS].start;
 }
 
-size_t span_length(unsigned bin, unsigned generosity, bool in_nursery)
+static size_t span_length(unsigned bin, unsigned generosity)
 {
     size_t grain = zone_grain(&span_zone), slot_bytes = class_bytes[bin % CLASS_COUNT];
-    size_t usual = in_nursery ? 2 * USUAL_SPAN_BYTES
-                              : max_size(USUAL_SPAN_BYTES, USUAL_FEWEST_SLOTS * slot_bytes);
+    size_t usual = max_size(USUAL_SPAN_BYTES, USUAL_FEWEST_SLOTS * slot_bytes);
     size_t wanted = min_size(max_size(UNIT_BYTES, slot_bytes) << generosity, usual);
     size_t edge_bytes = fences ? (fences->slots_before + fences->slots_after) * slot_bytes : 0;
     size_t best = align_up(wanted + (edge_bytes > wanted / 8 ? edge_bytes : 0), grain);
@@ -130,7 +129,7 @@ struct span *span_create_in(struct extent *extent, unsigned bin)
 
 struct span *span_create(unsigned bin, unsigned generosity)
 {
-    size_t bytes = span_length(bin, generosity, false);
+    size_t bytes = span_length(bin, generosity);
     bool guarded = defence(guards) && !random_below(option(guard_every));
     struct extent *extent =
         backing_for_span(bytes + (guarded ? zone_grain(&span_zone) : 0),

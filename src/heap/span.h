@@ -16,6 +16,7 @@ enum { GROUP_SLOTS = 64 };
 /* One bit for each slot of a group. */
 struct group {
     _Atomic uint64_t candidates; /* in the running audit, and not yet found pointed to */
+    _Atomic uint64_t unread;     /* of those, what has to be read if it is found so */
     _Atomic uint64_t taken[2];   /* for allocation, in the last even and the last odd epoch */
 };
 
@@ -36,7 +37,8 @@ struct span {
     uint16_t groups, bin;
     _Atomic uint8_t place;
     _Atomic uint8_t listed_for; /* calls of pools_purge */
-    bool in_nursery;
+    _Atomic bool struck;        /* it is listed as having slots that are newly found pointed to */
+    uint8_t audits_stuck; /* in a row, that have released none of its freed slots; LOCK_AUDIT's */
     bool kept;     /* its addresses are its owner's for ever, and go back to it after retirement */
     uint8_t guard; /* an enum guard, for the grain that follows the span in its extent */
     bool bare;     /* pages have been dropped since it was fenced; guarded as `place` is */
@@ -95,8 +97,7 @@ enum { MOST_GENEROSITY = 4 };
 /* Larger steps of `generosity` give longer spans. NULL when out of memory. Locks: none held. */
 struct span *span_create(unsigned bin, unsigned generosity);
 
-/* The same in two steps, for wiped pages that the caller has. */
-size_t span_length(unsigned bin, unsigned generosity, bool in_nursery);
+/* The same, for wiped pages that the caller has. */
 struct span *span_create_in(struct extent *extent, unsigned bin);
 
 size_t span_descriptor_bytes(const struct span *span);

@@ -1,5 +1,6 @@
 #include "heap/survey.h"
 
+#include "heap/berth.h"
 #include "heap/large.h"
 #include "heap/quarantine.h"
 #include "os/pages.h"
@@ -35,6 +36,8 @@ static void find_hidden(range_set *hidden)
 {
     push_free_extents(hidden, &large_zone, EXTENT_IDLE);
     push_free_extents(hidden, &large_zone, EXTENT_CLEAN);
+    push_free_extents(hidden, &large_zone, EXTENT_STALE);
+    berths_push_unread(hidden);
     for (const struct extent *block = large_partly_read; block; block = block->next) {
         size_t unread = block->pointer_free ? block->size : page_bytes; /* at each end */
         vector_push(hidden, {block->start, block->start + unread});
@@ -56,6 +59,7 @@ void survey_begin(range_set *spans, range_set *hidden)
 {
     lock_acquire(&span_zone.lock);
     lock_acquire(&large_zone.lock);
+    lock_acquire(&berths_lock);
     add_mapped_part(spans, &span_zone);
     find_hidden(hidden);
 }
@@ -65,11 +69,14 @@ void survey_add_mapped(range_set *set)
     LOCAL_RANGES(mapped);
     add_mapped_part(&mapped, &span_zone);
     add_mapped_part(&mapped, &large_zone);
+    berths_push_mapped(&mapped);
+    ranges_normalise(&mapped);
     ranges_unite(set, &mapped);
 }
 
 void survey_end(void)
 {
+    lock_release(&berths_lock);
     lock_release(&large_zone.lock);
     lock_release(&span_zone.lock);
 }
@@ -92,6 +99,7 @@ bool survey_occupied(range_set *set)
 {
     for_each_span (span, 0, UINTPTR_MAX)
         add_occupied_slots(set, span);
+    berths_push_occupied(set); /* which lie between the two zones */
 
     /* A thread that woke during the stop may have been parked with the lock. */
     if (!lock_acquire_within(&large_zone.lock, 10 * NS_PER_MS))

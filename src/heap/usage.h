@@ -3,6 +3,7 @@
 #ifndef MARKUS_HEAP_USAGE_H
 #define MARKUS_HEAP_USAGE_H
 
+#include "base/allowances.h"
 #include "heap/zone.h"
 
 struct usage {
@@ -17,7 +18,14 @@ struct usage {
     _Atomic size_t bookkeeping; /* the metadata that addresses without pages have tied up */
 } OWN_LINE;
 
+/* What the heap may keep resident that is not live, beside the quarantine. The policy decides. */
+struct allowance {
+#define ALLOWED(name, at_first) _Atomic size_t name;
+    ALLOWANCES(ALLOWED)
+} OWN_LINE;
+
 INTERNAL struct usage usage;
+INTERNAL struct allowance allowance;
 INTERNAL struct zone span_zone, large_zone;
 
 /* Blocks remember the epoch in which they were allocated: see audit/history.h. 0 means that
@@ -51,6 +59,10 @@ static inline size_t usage_idle_bytes(void)
 {
     return load_relaxed(&span_zone.idle_bytes) + load_relaxed(&large_zone.idle_bytes);
 }
+
+/* `freed_bytes` of the quarantine have lost their pages. Until an audit, `address_bytes` tie up a
+ * share of the heap's tables, and `kept_bytes` stay resident for them. */
+void usage_count_shed(size_t freed_bytes, size_t address_bytes, size_t kept_bytes);
 
 /* Gives up to `size` idle bytes back to the kernel. Locks: none held. */
 size_t usage_purge(size_t size);

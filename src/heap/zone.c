@@ -1,6 +1,7 @@
 #include "heap/zone.h"
 
 #include "base/stats.h"
+#include "heap/shed.h"
 #include "os/budget.h"
 #include "os/pages.h"
 #include "os/pieces.h"
@@ -18,6 +19,9 @@ enum { KEPT_ROTATION_FACTOR = 16 };
 
 /* Unmapping frees page tables too, and joins what moves have left in pieces. */
 #define LEAST_VACATED_BYTES (256 * KIB)
+
+/* So much is sure to have a page table of its own. */
+#define LEAST_WITH_TABLES_BYTES (2 * HUGE_PAGE_BYTES)
 
 /* Adds a hole at the top, of which `new_bytes` are about to be mapped afresh. */
 static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
@@ -136,7 +140,7 @@ static void discard_inner_tags(const struct zone *zone, const struct extent *hol
     uintptr_t end =
         align_down((uintptr_t)zone_tag_of(zone, hole->start + hole->size - 1), page_bytes);
     if (first < end && hole->size >= TIDIED_FROM_BYTES)
-        pages_discard(first, end - first);
+        shed(first, end - first, SHED_PAGES);
 }
 
 /* The extent in which the rotation stands, or NULL at the top. */
@@ -290,9 +294,9 @@ struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t mo
 /* Returns what kind of free extent it has become. */
 static enum extent_kind empty(const struct extent *extent, bool unmap)
 {
-    if (unmap && budget_allows(ON_HOLES) && pages_unmap(extent->start, extent->size))
-        return EXTENT_HOLE;
-    return pages_discard(extent->start, extent->size) ? EXTENT_CLEAN : EXTENT_IDLE;
+    enum shedding done = shed(extent->start, extent->size,
+                              unmap && budget_allows(ON_HOLES) ? SHED_ADDRESSES : SHED_PAGES);
+    return done == SHED_ADDRESSES ? EXTENT_HOLE : done ? EXTENT_CLEAN : EXTENT_IDLE;
 }
 
 void zone_vacate(struct zone *zone)
@@ -336,17 +340,35 @@ size_t zone_purge(struct zone *zone, size_t size)
     return purged;
 }
 
-void zone_unmap_free(struct zone *zone)
+static void unmap_clean(struct zone *zone, size_t least_bytes)
 {
-    zone_purge(zone, SIZE_MAX);
     lock_acquire(&zone->lock);
     for (bool works = true; works && budget_allows(ON_HOLES);) {
         struct extent *extent = take_largest(zone, EXTENT_CLEAN);
         if (!extent)
             break;
-        works = pages_unmap(extent->start, extent->size);
+        lock_release(&zone->lock);
+        works = extent->size >= least_bytes &&
+                shed(extent->start, extent->size, SHED_ADDRESSES) == SHED_ADDRESSES;
+        lock_acquire(&zone->lock);
         zone_put(zone, extent, works ? EXTENT_HOLE : EXTENT_CLEAN);
     }
+    lock_release(&zone->lock);
+}
+
+void zone_unmap_free(struct zone *zone)
+{
+    zone_purge(zone, SIZE_MAX);
+    unmap_clean(zone, 0);
+}
+
+void zone_shed_tables(struct zone *zone)
+{
+    unmap_clean(zone, LEAST_WITH_TABLES_BYTES);
+    lock_acquire(&zone->lock);
+    for (size_t bucket = 0; bucket < ZONE_BUCKETS; bucket++)
+        for (struct extent *hole = zone->buckets[EXTENT_HOLE][bucket]; hole; hole = hole->next)
+            discard_inner_tags(zone, hole);
     lock_release(&zone->lock);
 }
 

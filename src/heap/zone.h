@@ -34,6 +34,9 @@ void zone_vacate(struct zone *zone);
 /* Unmaps what is free, to make room under an address-space limit. Locks: none held. */
 void zone_unmap_free(struct zone *zone);
 
+/* Gives back the page tables and the tags of what has no pages. Locks: none held. */
+void zone_shed_tables(struct zone *zone);
+
 /* Scraps between holes are too small for the blocks that left those holes, and would pile up, each
  * a mapping. Once there are many new holes, this unmaps them. For the large zone only. */
 void zone_widen_holes(struct zone *zone);

@@ -22,6 +22,38 @@ static void **spare_list(struct arena *arena, size_t size)
     return &arena->spare[size <= FINE_BYTES ? size / CACHE_LINE : fine_bins + floor_log2(size)];
 }
 
+/* What a trim has joined. Only its first page is resident. */
+struct arena_run {
+    struct arena_run *next;
+    size_t size;
+};
+
+static void put_spare(struct arena *arena, void *memory, size_t size)
+{
+    void **list = spare_list(arena, size);
+    *(void **)memory = *list;
+    *list = memory;
+}
+
+static void put_scraps(struct arena *arena, uintptr_t start, size_t size)
+{
+    for (size_t piece; (piece = min_size(size, FINE_BYTES)); start += piece, size -= piece)
+        put_spare(arena, (void *)start, piece);
+}
+
+static void *cut_from_runs(struct arena *arena, size_t size)
+{
+    for (struct arena_run *run; size < DISCARD_BYTES && (run = arena->runs);) {
+        if (run->size > size) {
+            run->size -= size;
+            return (char *)run + run->size;
+        }
+        arena->runs = run->next;
+        put_scraps(arena, (uintptr_t)run, run->size);
+    }
+    return NULL;
+}
+
 void *arena_allocate(struct arena *arena, size_t size)
 {
     size = rounded(size);
@@ -30,7 +62,8 @@ void *arena_allocate(struct arena *arena, size_t size)
     void *memory = *list;
     if (memory) {
         *list = *(void **)memory;
-    } else if (region_grow(arena->region, arena->used + size) &&
+    } else if (!(memory = cut_from_runs(arena, size)) &&
+               region_grow(arena->region, arena->used + size) &&
                (!arena->on_growth || arena->on_growth(arena->used + size))) {
         memory = (void *)(regions[arena->region].start + arena->used);
         arena->used += size;
@@ -46,10 +79,45 @@ void arena_free(struct arena *arena, void *memory, size_t size)
         uintptr_t first = align_up((uintptr_t)memory, page_bytes);
         pages_discard(first, align_down((uintptr_t)memory + size, page_bytes) - first);
     }
-    void **list = spare_list(arena, size);
     lock_acquire(&arena->lock);
-    *(void **)memory = *list;
-    *list = memory;
+    put_spare(arena, memory, size);
+    arena->freed_bytes += size;
+    lock_release(&arena->lock);
+}
+
+void arena_take_spares(struct arena *arena,
+                       void (*take)(uintptr_t start, size_t size, void *context), void *context)
+{
+    enum { FINE_BINS = FINE_BYTES / CACHE_LINE };
+    void *lists[ARENA_BINS];
+    lock_acquire(&arena->lock);
+    memcpy(lists, arena->spare, sizeof lists);
+    memset(arena->spare, 0, sizeof lists);
+    struct arena_run *runs = arena->runs;
+    arena->runs = NULL;
+    arena->freed_bytes = 0;
+    lock_release(&arena->lock);
+    for (size_t bin = 0; bin < ARENA_BINS; bin++)
+        for (void *each = lists[bin]; each; each = *(void **)each)
+            take((uintptr_t)each,
+                 bin <= FINE_BINS ? bin * CACHE_LINE : (size_t)1 << (bin - FINE_BINS), context);
+    for (; runs; runs = runs->next)
+        take((uintptr_t)runs, runs->size, context);
+}
+
+void arena_put_run(struct arena *arena, uintptr_t start, size_t size)
+{
+    uintptr_t first = align_up(start + sizeof(struct arena_run), page_bytes);
+    size_t whole_pages = excess(align_down(start + size, page_bytes), first);
+    if (whole_pages)
+        pages_discard(first, whole_pages);
+    lock_acquire(&arena->lock);
+    if (whole_pages) {
+        *(struct arena_run *)start = (struct arena_run){arena->runs, size};
+        arena->runs = (struct arena_run *)start;
+    } else {
+        put_scraps(arena, start, size);
+    }
     lock_release(&arena->lock);
 }
 

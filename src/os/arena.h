@@ -13,6 +13,8 @@ struct arena {
     size_t used;
     bool (*on_growth)(size_t used); /* may be NULL; returning false fails the allocation */
     void *spare[ARENA_BINS];
+    struct arena_run *runs;
+    _Atomic size_t freed_bytes; /* since arena_take_spares */
 };
 
 /* A thread may be stopped while it holds the heap's arena, so an audit has one of its own, which
@@ -22,6 +24,11 @@ INTERNAL struct arena heap_arena, audit_arena;
 /* Aligned to a cache line, with unspecified contents. NULL when out of memory. */
 void *arena_allocate(struct arena *arena, size_t size);
 void arena_free(struct arena *arena, void *memory, size_t size);
+
+/* For a trim: takes all that is free, and puts back neighbours as one run without its pages. */
+void arena_take_spares(struct arena *arena,
+                       void (*take)(uintptr_t start, size_t size, void *context), void *context);
+void arena_put_run(struct arena *arena, uintptr_t start, size_t size);
 
 /* Maps `size` bytes ahead of need, so that they are there once address space has run out. */
 bool arena_reserve(struct arena *arena, size_t size);

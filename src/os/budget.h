@@ -11,7 +11,8 @@ enum { BUDGET_SHARE = 4096, MANY_MAPPINGS = 40000 };
 struct budget {
     _Atomic size_t spent[EXPENSES];
     _Atomic size_t mappings; /* that the process was last seen to have */
-    _Atomic bool tight;      /* RLIMIT_AS or RLIMIT_DATA is in force, so addresses are dear too */
+    _Atomic bool tight;      /* a limit counts what is mapped, so addresses are dear too */
+    _Atomic bool locked;     /* so does mlockall */
 };
 INTERNAL struct budget budget;
 
@@ -26,7 +27,7 @@ static inline bool budget_is_short(void)
 
 static inline bool budget_is_tight(void)
 {
-    return load_relaxed(&budget.tight);
+    return load_relaxed(&budget.tight) || load_relaxed(&budget.locked);
 }
 
 static inline bool budget_allows(enum expense expense)

@@ -57,6 +57,14 @@ enum guard guard_install(uintptr_t start, size_t size, bool vacate)
     return GUARD_MAPPED;
 }
 
+enum guard guard_shut(uintptr_t start, size_t size)
+{
+    if (!budget_allows(ON_SEALED) || sys(mprotect, start, size, PROT_NONE))
+        return GUARD_NONE;
+    budget_spend(ON_SEALED, 1);
+    return GUARD_SHUT;
+}
+
 bool guard_remove(uintptr_t start, size_t size, enum guard guard)
 {
     /* Unlike a new mapping, mprotect works when the process has none to spare. */

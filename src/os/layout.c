@@ -22,6 +22,7 @@ enum {
 _Static_assert(METADATA_AT_PART + REGION_COUNT - REGION_UNITS < WINDOW_PARTS, "regions must fit");
 
 #define GROWTH_BYTES (64 * KIB)
+#define MOST_RING_BYTES (32 * GIB)
 
 struct region regions[REGION_COUNT];
 static size_t window_bytes;
@@ -41,6 +42,16 @@ static uintptr_t choose_window(unsigned address_bits, uint64_t random)
                       HUGE_PAGE_BYTES);
 }
 
+void layout_place_ring(size_t bytes)
+{
+    enum { BYTES_PER_BYTE_OF_MAP = 8 * SMALLEST_PAGE_BYTES };
+    size_t map_bytes = align_down(bytes / BYTES_PER_BYTE_OF_MAP, GROWTH_BYTES);
+    bytes = map_bytes * BYTES_PER_BYTE_OF_MAP;
+    regions[REGION_RING] = (struct region){regions[REGION_LARGE].start - bytes, bytes, 0};
+    regions[REGION_RING_SHADOW] =
+        (struct region){regions[REGION_LARGE_SHADOW].start - map_bytes, map_bytes, 0};
+}
+
 static void share_out(uintptr_t window)
 {
     size_t part = window_bytes / WINDOW_PARTS;
@@ -49,6 +60,7 @@ static void share_out(uintptr_t window)
     for (size_t id = REGION_UNITS; id < REGION_COUNT; id++)
         regions[id] = (struct region){window + (METADATA_AT_PART + id - REGION_UNITS) * part,
                                       part - HUGE_PAGE_BYTES, 0};
+    layout_place_ring(min_size((LARGE_AT_PART - SPANS_PARTS) * part, MOST_RING_BYTES));
 }
 
 void layout_init(void)
@@ -74,6 +86,7 @@ bool layout_make_room_for_aliases(void)
     if (LARGE_AT_PART * part != TAG_COUNT * alias)
         return false;
     regions[REGION_SPANS].capacity = alias;
+    layout_place_ring(0);
     regions[REGION_TAG_SHADOW].start = regions[REGION_LARGE].start;
     regions[REGION_LARGE].start += part + alias; /* a fork makes its copy after the shadow */
     regions[REGION_LARGE].capacity -= part + alias;

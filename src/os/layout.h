@@ -9,13 +9,17 @@
 
 enum region_id {
     REGION_SPANS, /* small blocks */
+    REGION_RING,  /* the berths of chunks; ends where the next begins */
     REGION_LARGE, /* blocks of whole pages */
     REGION_UNITS, /* this and all that follow are metadata, unread as far as it is `mapped` */
     REGION_HEAP_ARENA,
     REGION_SPAN_TAGS,
     REGION_LARGE_TAGS,
     REGION_SPAN_SHADOW,
+    REGION_RING_SHADOW, /* ends where the next begins */
     REGION_LARGE_SHADOW,
+    REGION_BERTHS,
+    REGION_CHUNKS,
     REGION_AUDIT_ARENA,
     REGION_MARKER,
     REGION_STACKS,
@@ -44,6 +48,9 @@ struct region {
 INTERNAL struct region regions[REGION_COUNT];
 
 void layout_init(void);
+
+/* Puts so many bytes of berths before the large blocks, and their map before that of those. */
+void layout_place_ring(size_t bytes);
 
 /* Narrows the span zone to one alias, and puts the shadow after the last. The heap must not exist
  * yet. Returns false if the window is too small. */

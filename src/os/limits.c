@@ -1,16 +1,16 @@
 #include "os/limits.h"
 
 #include "base/sys.h"
+#include "os/cgroup.h"
 #include "os/process.h"
 #include "os/sandbox.h"
 
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
-enum { PATH_BYTES = 512, TEXT_BYTES = 4096, WHEN_UNKNOWN = 2 };
+enum { TEXT_BYTES = 4096, WHEN_UNKNOWN = 2 };
 
 static _Atomic unsigned affinity, quota; /* 0 until they have been read */
 
@@ -42,30 +42,14 @@ static unsigned cpus_in_affinity(bool may_open)
     return count ? count : WHEN_UNKNOWN;
 }
 
-/* Reads up to two numbers from a file of a cgroup. "max" and "-1" give 0. */
-static long read_limit(const char *mount, const char *group, const char *file, long *second)
+static void heed_quota(struct cgroup group, void *context)
 {
-    char path[PATH_BYTES], text[64], *rest;
-    snprintf(path, sizeof path, "/sys/fs/cgroup%s%s/%s", mount, group, file);
-    sys_read_file(path, text, sizeof text);
-    long first = strtol(text, &rest, 10);
-    if (second)
-        *second = strtol(rest, NULL, 10);
-    return first > 0 ? first : 0;
-}
-
-/* A quota on any ancestor binds too. */
-static unsigned cpus_in_quota(char *group, bool unified, unsigned cpus)
-{
-    for (char *cut = group ? strchr(group, '\0') : NULL; cut; cut = strrchr(group, '/')) {
-        *cut = '\0';
-        long period = unified ? 0 : read_limit("/cpu", group, "cpu.cfs_period_us", NULL);
-        long quota = unified ? read_limit("", group, "cpu.max", &period)
-                             : read_limit("/cpu", group, "cpu.cfs_quota_us", NULL);
-        if (quota && period > 0)
-            cpus = (unsigned)clamp_size((size_t)(quota / period), 1, cpus);
-    }
-    return cpus;
+    unsigned *cpus = context;
+    size_t period = group.unified ? 0 : cgroup_number(group, "cpu.cfs_period_us", NULL);
+    size_t time = group.unified ? cgroup_number(group, "cpu.max", &period)
+                                : cgroup_number(group, "cpu.cfs_quota_us", NULL);
+    if (time && period)
+        *cpus = (unsigned)clamp_size(time / period, 1, *cpus);
 }
 
 void limits_count_processors(bool may_open)
@@ -76,13 +60,9 @@ void limits_count_processors(bool may_open)
     affinity = brokered ? WHEN_UNKNOWN : cpus_in_affinity(may_open);
     if (!may_open)
         return;
-    static const char *const labels[] = {"\n0::", ":cpu:", ":cpu,cpuacct:"};
     unsigned cpus = CPU_SETSIZE;
-    for (size_t i = 0; !brokered && i < COUNT(labels); i++) {
-        char text[TEXT_BYTES] = "\n";
-        sys_read_file("/proc/self/cgroup", text + 1, sizeof text - 1);
-        cpus = cpus_in_quota(field_after(text, labels[i]), i == 0, cpus);
-    }
+    if (!brokered)
+        cgroups_each("cpu", heed_quota, &cpus);
     quota = cpus;
 }
 

@@ -8,3 +8,4 @@ libcommon_la_SOURCES += %D%/scheduling.c %D%/unseen.c
 libcommon_la_SOURCES += %D%/sanitizer.c
 libcommon_la_SOURCES += %D%/proc.c
 libcommon_la_SOURCES += %D%/extras.c
+libcommon_la_SOURCES += %D%/cgroup.c %D%/room.c

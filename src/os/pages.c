@@ -45,6 +45,8 @@ static long map_if_vacant(uintptr_t start, size_t size, int protection, int flag
     long at = sys(mmap, start, size, protection, ANONYMOUS | MAP_FIXED_NOREPLACE | flags, -1, 0);
     if (at == -ENOMEM && give_up_spare_mappings())
         return map_if_vacant(start, size, protection, flags);
+    if (at == -EAGAIN) /* an inline mlockall */
+        store_relaxed(&budget.locked, true);
     if (at < 0 || (uintptr_t)at == start)
         return at < 0 ? at : 0;
 
@@ -95,10 +97,10 @@ bool pages_discard(uintptr_t start, size_t size)
 
 int pages_percent_present(uintptr_t start, size_t size)
 {
-    enum { MOST_ASKED = 256 };
+    enum { MOST_ASKED = 32 };
     uint8_t present[MOST_ASKED];
     size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
-    start += (size / page_bytes - count) / 2 * page_bytes;
+    start += (size / page_bytes - count) / 3 * page_bytes;
     if (!count || page_bytes != SMALLEST_PAGE_BYTES ||
         sys_extra(EXTRA_MINCORE, mincore, start, count * page_bytes, present))
         return -1;
@@ -112,6 +114,11 @@ void pages_populate(uintptr_t start, size_t size)
     (void)sys_extra(EXTRA_POPULATE, madvise,
                     is_stood_in_for(start) ? pages_stand_in.where_to_touch(start) : start, size,
                     ADVICE_POPULATE_WRITE);
+}
+
+void pages_keep_small(uintptr_t start, size_t size)
+{
+    sys(madvise, start, size, MADV_NOHUGEPAGE);
 }
 
 bool pages_populate_huge(uintptr_t start)

@@ -49,13 +49,16 @@ bool pages_discard(uintptr_t start, size_t size);
 /* The same by a new mapping, which can join its neighbours and is not counted as committed. */
 bool pages_vacate(uintptr_t start, size_t size);
 
-/* Of the pages around the middle of a range, or -1 if the kernel cannot be asked. */
+/* Of the pages a third of the way into a range, or -1 if the kernel cannot be asked. */
 int pages_percent_present(uintptr_t start, size_t size);
 
 /* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page, and
  * returns whether the fault took as long as clearing one does. */
 void pages_populate(uintptr_t start, size_t size);
 bool pages_populate_huge(uintptr_t start);
+
+/* Keeps a kernel that uses huge pages unasked from filling in what is not used. */
+void pages_keep_small(uintptr_t start, size_t size);
 
 /* Moves the pages of `from` onto the zeroed pages of `to`, leaving `from` mapped and empty.
  * After a failure both are still mapped, and each page's contents are in one of the two. */

@@ -8,10 +8,6 @@ enum { FIRST_REST_FROM_CONCURRENCY = 16, LONGEST_REST_FROM_CONCURRENCY = 256 };
 enum { REWRITTEN_PER_ALLOCATED = 3 }; /* what allocating and freeing would write by themselves */
 enum { MOST_BUSY_THREADS = 4 };
 
-/* Audits may come early while they have taken less than one part in so many of the recent time. */
-enum { EARLY_TIME_SHARE = 16 };
-#define RECENT_NS (1 * NS_PER_S)
-
 /* Bounds on measurements, so that one odd audit changes little. */
 enum { LEAST_BYTES_PER_US = 8000, MOST_BYTES_PER_US = 32000, MOST_BARE_STOP_US = 15000 };
 #define TIMED_FROM_BYTES (16 * MIB)
@@ -161,7 +157,7 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
     judge_mode(lessons, facts, plan, outcome);
     lessons->penalty_bytes =
         finished ? 0 : doubled(lessons->penalty_bytes, FIRST_PENALTY_BYTES, MOST_PENALTY_BYTES);
-    lessons->next_early_ns = clamp_size(lessons->next_early_ns, excess(facts->time_ns, RECENT_NS),
-                                        facts->time_ns + RECENT_NS) +
-                             outcome->duration_ns * EARLY_TIME_SHARE;
+    lessons->last_audit_ns = facts->time_ns + outcome->duration_ns;
+    if (!plan.young)
+        lessons->audit_us = blended(lessons->audit_us, outcome->duration_ns / NS_PER_US);
 }

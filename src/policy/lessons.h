@@ -28,7 +28,7 @@ struct lessons {
     _Atomic size_t fixed_bytes;   /* the roots, and what could be scanned in the time of a stop */
     _Atomic size_t penalty_bytes; /* after a failure, the next try waits for this many frees */
     _Atomic size_t bytes_per_us, bare_stop_us;
-    _Atomic uint64_t next_early_ns;
+    _Atomic uint64_t last_audit_ns, audit_us; /* when it ended, and how long a full one takes */
     _Atomic unsigned busy_threads, other_threads, cancellations;
     _Atomic unsigned signalled_threads, last_signalled_threads; /* by each stop, and by the last */
     _Atomic bool has_tracked;

@@ -1,1 +1,1 @@
-libcommon_la_SOURCES += %D%/lessons.c %D%/plan.c
+libcommon_la_SOURCES += %D%/budget.c %D%/lessons.c %D%/plan.c

@@ -1,6 +1,7 @@
 #include "policy/plan.h"
 
 #include "base/options.h"
+#include "policy/budget.h"
 
 /* However small the heap, a stop costs something, and more so when it holds up several busy
  * threads. The limit counts the heap as at least this, times the square of their number.
@@ -15,6 +16,9 @@ enum { MOST_TIMES_THE_REST = 4 };
 /* Shares of the limit at which an audit is due: if it may spare the heap from growing, if the
  * program goes on freeing meanwhile, and if it opens the way for young audits. */
 enum { EARLY_SHARE = 8, CONCURRENT_SHARE = 2, PREPARING_SHARE = 8 };
+
+/* So many percent of memory are worth one percent of time. */
+enum { MEMORY_PER_TIME = 8 };
 
 #define LEAST_EPOCH_BYTES (4 * MIB)
 #define MOST_EPOCH_BYTES (32 * MIB)
@@ -63,7 +67,8 @@ static size_t limit_bytes(const struct lessons *lessons, const struct facts *fac
     size_t rest = excess(heap, policy_unaudited_bytes(lessons, facts));
     heap = min_size(heap + (facts->discount ? 0 : facts->unmapped_bytes),
                     facts->ratio > 1 ? SIZE_MAX : rest * MOST_TIMES_THE_REST);
-    return max_size(max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio, facts->floor);
+    size_t limit = max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio;
+    return max_size(min_size(limit, policy_shares(facts).quarantine_bytes), facts->floor);
 }
 
 static size_t unmapped_budget(const struct lessons *lessons, const struct facts *facts)
@@ -121,6 +126,17 @@ static enum urgency concurrent_urgency(const struct lessons *lessons, const stru
                  min_size(EPOCHS_UNTIL_OVERDUE * epoch, limit), desperate);
 }
 
+/* The square-root rule: the share of the time that audits take, and the share of the memory that
+ * waits for them, have their least weighted sum where the two are equal. */
+static bool is_worth_auditing(const struct lessons *lessons, const struct facts *facts,
+                              size_t bytes)
+{
+    size_t resident = facts->heap_bytes + lessons->fixed_bytes;
+    size_t waited_us = excess(facts->time_ns, lessons->last_audit_ns) / NS_PER_US;
+    return (unsigned __int128)bytes * waited_us >=
+           (unsigned __int128)resident * lessons->audit_us * MEMORY_PER_TIME;
+}
+
 static enum urgency resident_urgency(const struct lessons *lessons, const struct facts *facts,
                                      struct plan plan, size_t limit)
 {
@@ -133,7 +149,7 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
     /* The limit grows with the quarantine: at the default ratio, twice the limit would be as much
      * again as the live heap. */
     size_t desperate = limit + limit / 2;
-    bool early = facts->growing && facts->early && facts->time_ns >= lessons->next_early_ns;
+    bool early = facts->growing && facts->early && is_worth_auditing(lessons, facts, bytes);
     if (!plan.rounds)
         return grade(bytes, early ? limit / EARLY_SHARE : limit, desperate, desperate);
 
@@ -214,4 +230,10 @@ bool policy_audits_to_trim(const struct lessons *lessons, const struct facts *fa
 {
     return policy_unaudited_bytes(lessons, facts) + lessons->held_resident + facts->unmapped_bytes >
            work_bytes(lessons, facts) / NEGLIGIBLE_SHARE;
+}
+
+bool policy_makes_room(size_t size, size_t gained_bytes, bool rested)
+{
+    enum { SHARE_THAT_MATTERS = 16 };
+    return rested || !size || gained_bytes > size / SHARE_THAT_MATTERS;
 }

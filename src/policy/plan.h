@@ -28,4 +28,9 @@ bool policy_trims_thoroughly(const struct lessons *lessons, const struct facts *
                              uint64_t rested_ns);
 bool policy_audits_to_trim(const struct lessons *lessons, const struct facts *facts);
 
+/* Making room for a request that has been refused is followed by a rest too. `gained_bytes` have
+ * been freed since. */
+enum { REST_PER_ROOM_MADE = 64 };
+bool policy_makes_room(size_t size, size_t gained_bytes, bool rested);
+
 #endif

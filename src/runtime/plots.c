@@ -6,6 +6,7 @@
 #include "heap/pool.h"
 #include "heap/retire.h"
 #include "os/arena.h"
+#include "os/budget.h"
 #include "os/pages.h"
 #include "os/work.h"
 
@@ -277,7 +278,7 @@ static struct plot *retire(struct pool *pool, struct plot *dead)
     if (!change_use(dead, PLOT_RESTING, PLOT_PURGING))
         return NULL;
     struct plot *heir = move_pages(pool, dead->span);
-    bool retired = heir && retire_drop(dead->span->start, dead->span->bytes, true);
+    bool retired = heir && retire_moved(dead->span->start, dead->span->bytes);
     if (retired)
         pool_retire(dead->span);
     store_release(&dead->use, retired ? PLOT_BARE : PLOT_RESTING);
@@ -295,7 +296,7 @@ static struct plot *turn_over(struct pool *pool, struct plot *used)
     bool dead = span_is_dead(judged->span);
     pool->dead_bytes = dead ? pool->dead_bytes + plot_bytes(judged) : 0;
     if (!dead || !classes.fast_limit || span_zone.scattered || !retire_is_allowed() ||
-        !backing_can_move())
+        !backing_can_move() || !budget_allows(ON_MOVES))
         return NULL;
     if (judged->next_chunk)
         return retire(pool, judged);

@@ -3,7 +3,7 @@
  * pool of three blocks does not take a page; later ones are whole spans. No such span is ever given
  * up, but the pages of a plot go back to the kernel once it is idle.
  *
- * A pool whose blocks die young has a nursery of its own (see heap/nursery.h). It uses long plots,
+ * A pool whose blocks die young moves their pages on, as a ring does. It uses long plots,
  * called chunks, and moves the pages of a dead one to the next, which is a chunk of the same pool.
  * Locks: none held on entry. Only the pool's thread may pass it. */
 #ifndef MARKUS_RUNTIME_PLOTS_H

@@ -157,7 +157,7 @@ AVX2 bool kernel_avx2(const struct shadow *shadow, const scanned_word *words, si
         bool dense = packed.count > block - block / 4;
         if (dense)
             block = min_size(align_down(count - done, LANES), DENSE_BLOCK_WORDS);
-        if (dense || !can_pack || any_painted(shadow->span_bits, bits, packed.count) ||
+        if (dense || !can_pack || !settle_packed(shadow, bits, packed.count) ||
             (packed.any_large && shadow->large_painted &&
              any_large_hit(shadow, &bounds, words + done, block)))
             report_hits(shadow, words + done, block, holder + done * sizeof *words);

@@ -106,7 +106,7 @@ AVX512 ALWAYS_INLINE bool scan(const struct shadow *shadow, const scanned_word *
         if (i < length)
             pack(&packed, bits, classify(&bounds, block + i, first_lanes(length - i)));
         any_pointer |= packed.count || packed.in_large;
-        if (any_painted(shadow->span_bits, bits, packed.count) ||
+        if (!settle_packed(shadow, bits, packed.count) ||
             (packed.in_large && shadow->large_painted &&
              any_large_hit(shadow, &bounds, block, length)))
             exact(shadow, block, length, holder + done * sizeof *words);

@@ -24,4 +24,15 @@ ALWAYS_INLINE bool any_painted(const uint32_t *map, const uint32_t *bits, size_t
     return hits & 1;
 }
 
+/* Reports the hits among packed words, or returns false if their words have to be gone through. */
+ALWAYS_INLINE bool settle_packed(const struct shadow *shadow, const uint32_t *bits, size_t count)
+{
+    if (likely(!any_painted(shadow->span_bits, bits, count)))
+        return true;
+    for (size_t i = 0; shadow->rough && i < count; i++)
+        if (shadow->span_bits[bits[i] / 32] >> bits[i] % 32 & 1)
+            shadow->hit(shadow->origin + ((uintptr_t)bits[i] << SPAN_BIT_SHIFT), 0);
+    return shadow->rough;
+}
+
 #endif

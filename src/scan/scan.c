@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/stats.h"
 #include "base/sys.h"
+#include "heap/chunk.h"
 #include "heap/quarantine.h"
 #include "marker.h"
 #include "os/faults.h"
@@ -100,10 +101,11 @@ static void read_words(struct reader *reader, uintptr_t start, uintptr_t end)
 /* A freed block counts as live unless it is still a candidate. */
 static uint64_t slots_to_read(struct span *span, unsigned group)
 {
-    uint64_t slots = ~span_slots_in(span, group, SLOT_FREE) &
-                     ~load_relaxed(&span_groups(span)[group].candidates);
-    if (!group || (size_t)(group + 1) * GROUP_SLOTS > span->slots)
-        slots &= ~span_slots_in(span, group, SLOT_ABSENT);
+    /* In this order, a slot that is being freed shows in one of the two. */
+    uint64_t slots = span_slots_in(span, group, SLOT_LIVE);
+    atomic_thread_fence(memory_order_acquire);
+    slots |= span_slots_in(span, group, SLOT_QUARANTINED) &
+             ~load_relaxed(&span_groups(span)[group].candidates);
     if (option(on_free) == ON_FREE_KEEP || span->slot_bytes >= SKIP_SLOTS_FROM_BYTES ||
         count_bits(slots) < SKIP_SLOTS_BELOW_LIVE)
         return slots;
@@ -118,6 +120,16 @@ static struct run groups_within(const struct span *span, uintptr_t start, uintpt
     return (struct run){first, span_pool(span) == POOL_ORDINARY ? last - first + 1 : 0};
 }
 
+/* What is read in the stop cannot change, and need not be read again when it is struck off. */
+static void note_read(const struct reader *reader, struct span *span, size_t group, uint64_t slots)
+{
+    _Atomic uint64_t *unread = &span_groups(span)[group].unread;
+    if (batch.stopped && (load_relaxed(unread) & slots) &&
+        span_slot_start(span, group * GROUP_SLOTS + lowest_bit(slots)) >= reader->from &&
+        span_slot_start(span, group * GROUP_SLOTS + floor_log2(slots) + 1) <= reader->to)
+        store_relaxed(unread, load_relaxed(unread) & ~slots);
+}
+
 static void read_spans(struct reader *reader)
 {
     struct range pending = {0};
@@ -125,6 +137,7 @@ static void read_spans(struct reader *reader)
         struct run groups = groups_within(span, reader->from, reader->to);
         for (size_t group = groups.first; group < groups.first + groups.count; group++) {
             uint64_t slots = slots_to_read(span, (unsigned)group);
+            note_read(reader, span, group, slots);
             for (struct run run; take_run(&slots, &run);) {
                 uintptr_t start = span_slot_start(span, group * GROUP_SLOTS + run.first);
                 if (start != pending.end) {
@@ -175,10 +188,12 @@ static void read_while_running(struct reader *reader)
         read_rest_of_slice(reader);
 }
 
-void scan_note_tampering(void)
+void scan_note_tampering(uintptr_t start, size_t size)
 {
     enum { NAP_NS = 20000, MOST_NAPS = 100000 }; /* a forked child may inherit a count */
     static _Atomic bool drained;
+    if (berths_overlap(start, size))
+        atomic_store(&chunks_tampered_with, true);
     if (load_acquire(&drained))
         return;
     atomic_store(&heap_tampered_with, true);
@@ -219,7 +234,7 @@ static void help(void)
 
 static void run_batch(const struct scan *scan, bool alone)
 {
-    batch.shadow = quarantine_shadow();
+    batch.shadow = quarantine_shadow(!scan->wrap_kernel && !protects(tags));
     unsigned threads = scan->threads + (scan->waiters && load_relaxed(scan->waiters));
     bool helped = scan->helpers && !alone;
     atomic_store(&batch.claimed, 0);

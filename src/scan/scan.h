@@ -34,7 +34,7 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges);
 
 /* The program is about to protect or unmap heap pages. Returns once no marker can trip over them.
  * Locks: none. */
-void scan_note_tampering(void);
+void scan_note_tampering(uintptr_t start, size_t size);
 
 /* Locks: none. */
 const char *scan_kernel_name(void);

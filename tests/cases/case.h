@@ -105,28 +105,47 @@ static inline int scratch_file(size_t size)
     return file;
 }
 
-/* Allocates and frees `total` bytes in small blocks, checking each one's contents. A few outlive
- * their neighbours, so that spans cannot be retired and it takes audits to get the memory back. */
+/* A queue of blocks, linked through their first words. */
+struct elders {
+    void **first, **last;
+    size_t count;
+};
+
+static inline void elders_free_down_to(struct elders *elders, size_t count)
+{
+    for (void **oldest; elders->count > count; elders->count--) {
+        oldest = elders->first;
+        elders->first = (void **)*oldest;
+        free((void *)oldest);
+    }
+}
+
+static inline void elders_add(struct elders *elders, void *block)
+{
+    *(elders->count++ ? elders->last : (void **)&elders->first) = block;
+    elders->last = (void **)block;
+    elders_free_down_to(elders, 768);
+}
+
+/* Allocates and frees `total` bytes in small blocks, checking each one's contents. A third of them
+ * live too long for a ring, so that it takes audits to get the memory back. */
 static inline void churn(size_t total)
 {
     struct {
         void *p;
         size_t size;
     } live[64] = {{0, 0}};
-    void *elders[64] = {0};
-    size_t rounds = 0;
+    struct elders elders = {NULL, NULL, 0};
     uint32_t seed = (uint32_t)total;
     total /= churn_divisor;
     for (size_t done = 0, held = 0; done < total || held;) {
         for (int i = 0; i < (int)COUNT(live); i++) {
             if (live[i].p) {
                 check(holds(live[i].p, live[i].size, i + 1), "a live block was overwritten");
-                void **elder = &elders[rounds % COUNT(elders)], *dying = live[i].p;
-                if (i == 0) {
-                    dying = *elder;
-                    *elder = live[i].p;
-                }
-                free(dying);
+                if (i % 3)
+                    free(live[i].p);
+                else
+                    elders_add(&elders, live[i].p);
                 live[i].p = NULL;
                 held--;
             }
@@ -138,10 +157,8 @@ static inline void churn(size_t total)
                 held++;
             }
         }
-        rounds++;
     }
-    for (size_t i = 0; i < COUNT(elders); i++)
-        free(elders[i]);
+    elders_free_down_to(&elders, 0);
 }
 
 /* Needs no /proc and no descriptor. See programs/launch.c for what it starts from. */

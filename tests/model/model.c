@@ -34,6 +34,8 @@ static void operate(void)
         record->claimed = false;
     }
     churn_briefly();
+    if (settings.scratch && one_in(100))
+        library.markus_audit();
     if (one_in(5000))
         malloc_trim(0);
     unsigned long done = ++tally.operations;

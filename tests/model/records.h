@@ -134,11 +134,37 @@ static inline void adopt(struct record *record, void *block, size_t size)
         point_to(record, false);
 }
 
+/* Blocks from one site die at once, but for the last, which this returns. Each `site` is a depth of
+ * the stack. */
+static NOINLINE void *after_scratch(size_t site, size_t size, size_t count)
+{
+    void *room = opaque(__builtin_alloca(GRANULE * (site + 1)));
+    for (;; count--) {
+        void *block = malloc(size);
+        if (!block || !count)
+            return opaque(room) ? block : NULL;
+        extents_admit(hide(block), size, 0, NULL);
+        free(memset(block, 1, size));
+    }
+}
+
+/* Each site serves for a while, and is trusted before one of its blocks first survives. */
+static inline void *allocate_after_scratch(size_t *size, bool *plain)
+{
+    static __thread size_t calls;
+    size_t site = calls / 8 % 512;
+    *size = (size_t[]){1000, 3000, 9000, 40000}[site % 4];
+    *plain = true;
+    void *block = after_scratch(site, *size, (calls++ % 8 ? 16 * KIB : 12 * MIB) / *size);
+    return granted(block, "malloc") ? block : NULL;
+}
+
 /* Some blocks have no visible pointer at all, and must survive none the less. */
 static inline void create(struct record *record)
 {
     size_t size = random_size();
-    void *block = allocate_somehow(size, &record->plain);
+    void *block = settings.scratch && one_in(4) ? allocate_after_scratch(&size, &record->plain)
+                                                : allocate_somehow(size, &record->plain);
     if (!block)
         return;
     record->place = one_in(10) ? (struct place){0} : place_open(number_of(record), record->place);

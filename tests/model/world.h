@@ -16,6 +16,7 @@ typedef volatile uintptr_t word;
     X(fork_one_in, 4000, "how rarely an operation is a fork; 0 for never")                     \
     X(starve_every, 0, "if not 0, descriptors run out and come back after so many operations") \
     X(freed_carriers, 0, "1 to store pointers in freed blocks, which must keep their pages")   \
+    X(scratch, 0, "1 for sites that earn and lose a ring's trust, and audits on request")      \
     X(scarce, 0, "1 if memory, threads or audits may be refused, in good form")
 
 static struct {

@@ -1,6 +1,7 @@
 /* The parts that work without stopping threads, driven from several at once for ThreadSanitizer.
  * The argument names the part. Each also checks what it can see for itself. */
 #include "base/options.h"
+#include "base/stats.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
 #include "heap/quarantine.h"
@@ -61,7 +62,7 @@ static void *use_arena(void *number)
 static pthread_rwlock_t world = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 
 /* Releases the whole quarantine while the other threads go on. */
-static void release_all(void)
+static void release_all(bool may_trim)
 {
     if (!lock_try(&lock))
         return;
@@ -69,7 +70,7 @@ static void release_all(void)
     pthread_rwlock_wrlock(&world);
     pthread_rwlock_unlock(&world);
     quarantine_end(true);
-    if (!below(4))
+    if (may_trim && !below(4))
         heap_trim();
     lock_release(&lock);
 }
@@ -81,7 +82,7 @@ static void *use_heap(void *number)
     for (int round = 0; round < ROUNDS; round++) {
         size_t size = sizeof(size_t) + below((size_t)1 << below(below(20) ? 12 : 22));
         pthread_rwlock_rdlock(&world);
-        size_t *block = heap_allocate((struct request){size, GRANULE_BYTES, below(2), below(2)});
+        size_t *block = heap_allocate((struct request){size, GRANULE_BYTES, below(2), below(2), 0});
         expect(block && !*block);
         *block = size;
         if ((block = atomic_exchange(&shelf[below(COUNT(shelf))], block))) {
@@ -93,7 +94,35 @@ static void *use_heap(void *number)
             cache_flush();
         pthread_rwlock_unlock(&world);
         if (!below(100))
-            release_all();
+            release_all(true);
+    }
+    return NULL;
+}
+
+/* Any thread frees the blocks of any ring, while their chunks move, are abandoned and are tidied.
+ */
+static void *use_rings(void *number)
+{
+    static size_t *_Atomic shelf[4];
+    random_state = (uintptr_t)number;
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t size = round % 2 ? 3000 : 20000;
+        pthread_rwlock_rdlock(&world);
+        size_t *block = heap_allocate((struct request){size, GRANULE_BYTES, 0, false, 1});
+        expect(block && !*block);
+        *block = size;
+        if (below(2))
+            block = atomic_exchange(&shelf[below(COUNT(shelf))], block);
+        if (block) {
+            struct block found = heap_block_around((uintptr_t)block);
+            expect(found.state == SLOT_LIVE && *block < found.size && *block);
+            heap_quarantine(found);
+        }
+        if (!below(1500))
+            cache_flush();
+        pthread_rwlock_unlock(&world);
+        if (!below(500))
+            release_all(false);
     }
     return NULL;
 }
@@ -113,14 +142,14 @@ static void strike_together(void)
 {
     size_t struck_bytes = 0;
     for (size_t i = 0; i < COUNT(freed); i++) {
-        freed[i] = (uintptr_t)heap_allocate((struct request){i % 50 ? 40 : 40000, 16, 0, false});
+        freed[i] = (uintptr_t)heap_allocate((struct request){i % 50 ? 40 : 40000, 16, 0, false, 0});
         struct block block = heap_block_around(freed[i]);
         struck_bytes += i % 2 ? 0 : block.size;
         heap_quarantine(block);
     }
     lock_acquire(&lock);
     quarantine_choose_all();
-    shadow = quarantine_shadow();
+    shadow = quarantine_shadow(false);
     on_every_thread(strike_the_even);
     LOCAL_RANGES(queued);
     quarantine_take_struck(&queued, false, NULL);
@@ -140,6 +169,7 @@ static void lay_out_where_allowed(void)
     expect(window != MAP_FAILED && munmap(window, (REGION_COUNT + 1) * part) == 0);
     for (size_t id = 0; id < REGION_COUNT; id++)
         regions[id] = (struct region){align_up((uintptr_t)window, GIB) + id * part, part / 2, 0};
+    layout_place_ring(part / 4);
     expect(region_grow(REGION_PROCESS, page_bytes));
 }
 
@@ -160,6 +190,11 @@ int main(int argc, char **argv)
         on_every_thread(use_heap);
         on_every_thread(use_heap); /* These take over the caches of the first. */
         expect(load_relaxed(&usage.released));
+    } else if (!strcmp(argv[1], "rings")) {
+        allowance.ring_bytes = allowance.all_rings_bytes = GIB;
+        allowance.abandoned_chunks = KIB;
+        on_every_thread(use_rings);
+        expect(stat_get(bytes_retired) > 16 * MIB);
     } else {
         strike_together();
     }

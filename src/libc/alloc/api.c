@@ -124,7 +124,8 @@ EXPORT void *markus_malloc_noscan(size_t size)
     /* The block has to suit whichever free the program calls. */
     if (role != ROLE_SERVING && !malloc_is_ours())
         return malloc(size);
-    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_POINTER_FREE, false}, CALLER);
+    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_POINTER_FREE, false, 0},
+                         CALLER);
 }
 
 EXPORT int markus_add_root(const void *start, size_t size)

@@ -32,14 +32,13 @@ static COLD bool make_room(size_t size, int tries, const void *caller)
 {
     /* The first audit can be held up by what the failed call left on the stack. */
     enum { MOST_AUDITS = 2 };
-    if (tries == MOST_AUDITS || size > large_zone.capacity) {
-        errno = ENOMEM;
-        return false;
-    }
-    cache_flush();
+
     /* Holes cost mappings, which may be what is lacking. */
-    audit_make_room(tries || !budget_is_short(), may_start_threads(caller));
-    return true;
+    if (tries < MOST_AUDITS && size <= large_zone.capacity &&
+        audit_make_room(tries ? 0 : size, tries || !budget_is_short(), may_start_threads(caller)))
+        return true;
+    errno = ENOMEM;
+    return false;
 }
 
 /* With MTE the heap works on addresses without tags, and with the checks off. */
@@ -58,6 +57,16 @@ static void *try_allocate(struct request request, const void *caller)
                       was_unchecked);
 }
 
+static void audit_if_due(const void *caller)
+{
+    if (unlikely(load_relaxed(&heap_has_grown)))
+        audit_after_growth(may_start_threads(caller));
+    if (unlikely(my_cache->ring.has_turned)) {
+        my_cache->ring.has_turned = false;
+        audit_after_frees(may_start_threads(caller));
+    }
+}
+
 void *allocate_slow(struct request request, const void *caller)
 {
     if (unlikely(!startup_unless_excluded()))
@@ -67,8 +76,7 @@ void *allocate_slow(struct request request, const void *caller)
     for (int tries = 0; unlikely(!block) && make_room(request.size, tries, caller); tries++)
         block = try_allocate(request, caller);
     samples_allocated(block, caller);
-    if (unlikely(load_relaxed(&heap_has_grown)))
-        audit_after_growth(may_start_threads(caller));
+    audit_if_due(caller);
     return unlikely(protects(tags)) ? tags_attach(block) : block;
 }
 
@@ -77,50 +85,52 @@ static NOINLINE void *allocate_tagged_slow(size_t size, const void *caller)
     void *block = checks.on ? checked_try_allocate(size) : NULL;
     if (block)
         return tags_attach(block);
-    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
+    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false, 0}, caller);
 }
 
 /* Each combination gets code of its own, since a branch or a saved register is a tenth of it. */
-#define ALLOCATE_FENCED(name, zeroed, tagged)                                  \
-    static NOINLINE void *name(size_t size, const void *caller)                \
-    {                                                                          \
-        void *block = red_zones_try_allocate(size, zeroed, tagged);            \
-        struct request request = {size, GRANULE_BYTES, POOL_ORDINARY, zeroed}; \
-        return likely(block) ? block : allocate_slow(request, caller);         \
+#define ALLOCATE_FENCED(name, zeroed, tagged)                                     \
+    static NOINLINE void *name(size_t size, const void *caller)                   \
+    {                                                                             \
+        void *block = red_zones_try_allocate(size, zeroed, tagged);               \
+        struct request request = {size, GRANULE_BYTES, POOL_ORDINARY, zeroed, 0}; \
+        return likely(block) ? block : allocate_slow(request, caller);            \
     }
 ALLOCATE_FENCED(allocate_fenced, false, false)
 ALLOCATE_FENCED(allocate_fenced_zeroed, true, false)
 ALLOCATE_FENCED(allocate_fenced_tagged, false, true)
 ALLOCATE_FENCED(allocate_fenced_zeroed_tagged, true, true)
 
-NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller)
+NOINLINE void *allocate_zeroed_slow(size_t size, const void *caller, uintptr_t origin)
 {
     if (red_zones_fast_limit)
         return protects(tags) ? allocate_fenced_zeroed_tagged(size, caller)
                               : allocate_fenced_zeroed(size, caller);
     struct bin *bin = tags_ready_bin(size);
     if (!bin)
-        return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, true}, caller);
+        return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, true, origin},
+                             caller);
     void *block = tags_take(bin);
     small_wipe(block, bin->slot_bytes);
     return block;
 }
 
-static NOINLINE void *allocate_untagged(size_t size, const void *caller)
+static NOINLINE void *allocate_untagged(size_t size, const void *caller, uintptr_t origin)
 {
     void *block = checks.on && !mte_is_on() ? checked_try_allocate(size) : NULL;
     if (block)
         return block;
-    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false}, caller);
+    return allocate_slow((struct request){size, GRANULE_BYTES, POOL_ORDINARY, false, origin},
+                         caller);
 }
 
-NOINLINE void *allocate_plain_slow(size_t size, const void *caller)
+NOINLINE void *allocate_plain_slow(size_t size, const void *caller, uintptr_t origin)
 {
     if (red_zones_fast_limit)
         return protects(tags) ? allocate_fenced_tagged(size, caller)
                               : allocate_fenced(size, caller);
     if (!protects(tags))
-        return allocate_untagged(size, caller);
+        return allocate_untagged(size, caller, origin);
     struct bin *bin = tags_ready_bin(size);
     return likely(bin) ? tags_take(bin) : allocate_tagged_slow(size, caller);
 }
@@ -163,9 +173,11 @@ static COLD size_t stranger_size(const void *address, struct bug bug, const char
     struct placed block = history_block_around(bug.address);
     bool freed = block.start == untagged(bug.address);
     size_t size = freed ? 0 : size_in_other_heap(address);
-    if (size || (freed ? detection_report(bug, "%s %p (%zu bytes)", if_freed, (void *)bug.address,
-                                          block.size)
-                       : detection_report(bug, "invalid %s of %p", call, address)))
+    void *freed_at = (void *)bug.address;
+    if (size || (!freed ? detection_report(bug, "invalid %s of %p", call, address)
+                 : block.around.in_chunk && !block.size
+                     ? detection_report(bug, "%s %p", if_freed, freed_at)
+                     : detection_report(bug, "%s %p (%zu bytes)", if_freed, freed_at, block.size)))
         return size;
     abort();
 }
@@ -205,24 +217,25 @@ NOINLINE void free_slow(void *address, const void *caller)
         free_slowest(address, caller);
 }
 
-static void *try_resize_untagged(void *address, size_t size, const void *caller)
+static void *try_resize_untagged(void *address, size_t size, const void *caller, uintptr_t origin)
 {
     address = (void *)mte_untagged((uintptr_t)address);
     bool was_unchecked = mte_override(true);
     return leave_heap(unlikely(checks.serialised) ? diagnose_resize(address, size, caller)
-                      : checks.on                 ? checked_resize(address, size)
-                                  : heap_resize(heap_block_around((uintptr_t)address), size),
+                      : checks.on
+                          ? checked_resize(address, size)
+                          : heap_resize(heap_block_around((uintptr_t)address), size, origin),
                       was_unchecked);
 }
 
-static void *try_resize(void *address, size_t size, const void *caller)
+static void *try_resize(void *address, size_t size, const void *caller, uintptr_t origin)
 {
     void *plain = (void *)untagged((uintptr_t)address);
-    void *resized = try_resize_untagged(plain, size, caller);
+    void *resized = try_resize_untagged(plain, size, caller, origin);
     return resized == plain ? address : tags_attach(resized);
 }
 
-NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
+NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller, uintptr_t origin)
 {
     if (unlikely(!startup_unless_excluded()))
         return NEXT(realloc)(address, size);
@@ -234,7 +247,7 @@ NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
         struct bug bug = {BUG_FATAL, .caller = caller};
         size_t kept =
             min_size(size, stranger_size(address, bug, "realloc of freed block", "realloc"));
-        resized = allocate_plain_slow(size, caller);
+        resized = allocate_plain_slow(size, caller, origin);
         if (resized) {
             memcpy(resized, address, kept);
             other_allocator_free(address);
@@ -242,12 +255,14 @@ NOINLINE void *reallocate_slow(void *address, size_t size, const void *caller)
         return resized;
     }
     for (int tries = 0; size && !resized; tries++)
-        if (!(resized = try_resize(address, size, caller)) && !make_room(size, tries, caller))
+        if (!(resized = try_resize(address, size, caller, origin)) &&
+            !make_room(size, tries, caller))
             return NULL;
     if (resized != address)
         free_slow(address, caller);
     else if (block.around.large && size < block.size / 2) /* a tail was cut off */
         audit_after_frees(may_start_threads(caller));
+    audit_if_due(caller);
     return resized;
 }
 

@@ -119,31 +119,31 @@ static void *aligned_new(size_t size, size_t alignment)
     return infallible_memalign(alignment, size);
 }
 
-static void *arena_malloc(size_t arena, size_t size)
+static void *in_arena_malloc(size_t arena, size_t size)
 {
     (void)arena;
     return adopted_malloc(size);
 }
 
-static void *arena_calloc(size_t arena, size_t count, size_t size)
+static void *in_arena_calloc(size_t arena, size_t count, size_t size)
 {
     (void)arena;
     return adopted_calloc(count, size);
 }
 
-static void *arena_realloc(size_t arena, void *block, size_t size)
+static void *in_arena_realloc(size_t arena, void *block, size_t size)
 {
     (void)arena;
     return adopted_realloc(block, size);
 }
 
-static void arena_free(size_t arena, void *block)
+static void in_arena_free(size_t arena, void *block)
 {
     (void)arena;
     own_free(block);
 }
 
-static void *arena_memalign(size_t arena, size_t alignment, size_t size)
+static void *in_arena_memalign(size_t arena, size_t alignment, size_t size)
 {
     (void)arena;
     return adopted_memalign(alignment, size);
@@ -177,11 +177,11 @@ const struct firefox_entry firefox_entries[] = {
     {"moz_xstrndup", infallible_strndup, AFTER_TEXT},
     {"moz_xmemdup", infallible_memdup, AFTER_TEXT},
 
-    {"moz_arena_malloc", arena_malloc, AFTER_NULL},
-    {"moz_arena_calloc", arena_calloc, AFTER_NULL},
-    {"moz_arena_realloc", arena_realloc, AFTER_TWO_NULLS},
-    {"moz_arena_free", arena_free, NO_BLOCK},
-    {"moz_arena_memalign", arena_memalign, AFTER_NULL},
+    {"moz_arena_malloc", in_arena_malloc, AFTER_NULL},
+    {"moz_arena_calloc", in_arena_calloc, AFTER_NULL},
+    {"moz_arena_realloc", in_arena_realloc, AFTER_TWO_NULLS},
+    {"moz_arena_free", in_arena_free, NO_BLOCK},
+    {"moz_arena_memalign", in_arena_memalign, AFTER_NULL},
 
 #define OPERATORS(new, delete)                                                                \
     {new, infallible_malloc, WITH_SIZES}, {new "RKSt9nothrow_t", adopted_malloc, WITH_SIZES}, \

@@ -24,53 +24,42 @@ void *own_calloc(size_t count, size_t size)
     size_t total;
     if (unlikely(__builtin_mul_overflow(count, size, &total)))
         total = SIZE_MAX;
-    struct bin *bin = small_ready_bin(total);
-    if (unlikely(!bin))
-        return allocate_zeroed_slow(total, CALLER);
-
-    /* A stale write may have followed the wipe in free. */
-    void *block = bin_take_lowest(bin);
-    small_wipe(block, bin->slot_bytes);
+    size_t block_size;
+    void *block = small_try_allocate(total, ORIGIN, &block_size);
+    if (unlikely(!block))
+        return allocate_zeroed_slow(total, CALLER, ORIGIN);
+    small_wipe(block, block_size); /* a stale write may have followed the wipe in free */
     return block;
 }
 
 void *own_realloc(void *block, size_t size)
 {
-    struct slot slot;
     if (!block)
         return allocate_inline(size);
-    if (unlikely(!small_find_live(block, &slot) || !size))
-        return reallocate_slow(block, size, CALLER);
-    if (heap_size_suits(slot.size, size))
+    size_t old_size = small_live_size(block), new_size;
+    if (unlikely(!old_size || !size))
+        return reallocate_slow(block, size, CALLER, ORIGIN);
+    if (heap_size_suits(old_size, size))
         return block;
 
-    struct bin *bin = small_ready_bin(heap_size_with_headroom(slot.size, size));
-    if (unlikely(!bin || slot.pool != POOL_ORDINARY))
-        return reallocate_slow(block, size, CALLER);
-    void *moved = memcpy(bin_take_lowest(bin), block, min_size(size, slot.size));
-    if (unlikely(!small_try_quarantine(block, slot)))
-        free_slow(block, CALLER);
+    void *moved = small_try_allocate(heap_size_with_headroom(old_size, size), ORIGIN, &new_size);
+    if (unlikely(!moved))
+        return reallocate_slow(block, size, CALLER, ORIGIN);
+    memcpy(moved, block, min_size(size, old_size));
+    free_inline(block);
     return moved;
 }
 
-/* As in glibc, an alignment that is no power of two is rounded up to one. */
 void *own_memalign(size_t alignment, size_t size)
 {
-    if (alignment > SIZE_MAX / 2 + 1) {
-        errno = EINVAL;
-        return NULL;
-    }
-    if (alignment <= GRANULE_BYTES)
-        return allocate_inline(size);
-    alignment = (size_t)2 << floor_log2(alignment - 1);
-    return allocate_slow((struct request){size, alignment, POOL_ORDINARY, false}, CALLER);
+    return allocate_aligned_inline(alignment, size);
 }
 
 int own_posix_memalign(void **block, size_t alignment, size_t size)
 {
     if (alignment < sizeof(void *) || (alignment & (alignment - 1)))
         return EINVAL;
-    void *aligned = own_memalign(alignment, size);
+    void *aligned = allocate_aligned_inline(alignment, size);
     if (aligned)
         *block = aligned;
     return aligned ? 0 : ENOMEM;
@@ -89,8 +78,8 @@ void *own_pvalloc(size_t size)
 
 size_t own_malloc_usable_size(void *block)
 {
-    struct slot slot;
-    return likely(small_find_live(block, &slot)) ? slot.size - PADDING_BYTES : usable_size(block);
+    size_t size = small_live_size(block);
+    return likely(size) ? size - PADDING_BYTES : usable_size(block);
 }
 
 EXPORT_AS(malloc, own_malloc);

@@ -33,11 +33,17 @@ void *own_aligned_alloc(size_t alignment, size_t size)
     return own_memalign(alignment, size);
 }
 
-size_t malloc_roomiest_size(size_t size)
+size_t malloc_roomiest_aligned_size(size_t size, size_t alignment)
 {
     /* The checked heap gives exactly what is asked for. */
-    unsigned class = checks.on || size >= SMALL_MAX_BYTES ? 0 : size_class_for(size, GRANULE_BYTES);
-    return class ? (size_t)class_bytes[class] - PADDING_BYTES : size;
+    return checks.on || size > PTRDIFF_MAX
+               ? size
+               : heap_block_bytes(size, max_size(alignment, GRANULE_BYTES)) - PADDING_BYTES;
+}
+
+size_t malloc_roomiest_size(size_t size)
+{
+    return malloc_roomiest_aligned_size(size, GRANULE_BYTES);
 }
 
 struct mallinfo2 own_mallinfo2(void)

@@ -14,5 +14,6 @@ int own_malloc_trim(size_t kept);
 
 /* The largest request that takes no more memory than one of `size`, as far as is known ahead. */
 size_t malloc_roomiest_size(size_t size);
+size_t malloc_roomiest_aligned_size(size_t size, size_t alignment);
 
 #endif

@@ -152,45 +152,39 @@ static COLD void *fail_without_runtime(enum form form, size_t size)
     return NULL;
 }
 
-#define DEFINE_NEW(name, parameters, arguments, alignment)                            \
-    static NOINLINE void *slow##name parameters                                       \
-    {                                                                                 \
-        void *block = steps_aside(FORM##name) ? NULL : own_memalign(alignment, size); \
-        if (block)                                                                    \
-            return block;                                                             \
-        __typeof__(&slow##name) next = hidden(FORM##name);                            \
-        return next ? next arguments : fail_without_runtime(FORM##name, size);        \
-    }                                                                                 \
-    EXPORT void *name parameters                                                      \
-    {                                                                                 \
-        bool plain = load_relaxed(&manner) == DIRECT && (alignment) <= GRANULE_BYTES; \
-        struct bin *bin = likely(plain) ? small_ready_bin(size) : NULL;               \
-        return likely(bin) ? bin_take_lowest(bin) : slow##name arguments;             \
+#define DEFINE_NEW(name, parameters, arguments, alignment)                                       \
+    static NOINLINE void *slow##name parameters                                                  \
+    {                                                                                            \
+        void *block = steps_aside(FORM##name) ? NULL : allocate_aligned_inline(alignment, size); \
+        if (block)                                                                               \
+            return block;                                                                        \
+        __typeof__(&slow##name) next = hidden(FORM##name);                                       \
+        return next ? next arguments : fail_without_runtime(FORM##name, size);                   \
+    }                                                                                            \
+    EXPORT void *name parameters                                                                 \
+    {                                                                                            \
+        bool plain = load_relaxed(&manner) == DIRECT && (alignment) <= GRANULE_BYTES;            \
+        size_t block_size;                                                                       \
+        void *block = likely(plain) ? small_try_allocate(size, ORIGIN, &block_size) : NULL;      \
+        return likely(block) ? block : slow##name arguments;                                     \
     }
 
 /* Only a size that is too large counts as wrong: many programs pass that of a base class. */
-ALWAYS_INLINE bool is_too_large(size_t size, struct slot slot)
-{
-    return size && size >= slot.size;
-}
-
-#define DEFINE_DELETE(name, parameters, arguments, least_size)                              \
-    static NOINLINE void slow##name parameters                                              \
-    {                                                                                       \
-        if (steps_aside(FORM##name)) {                                                      \
-            ((__typeof__(&slow##name))hidden(FORM##name)) arguments;                        \
-            return;                                                                         \
-        }                                                                                   \
-        if (least_size)                                                                     \
-            check_size(block, least_size, false);                                           \
-        own_free(block);                                                                    \
-    }                                                                                       \
-    EXPORT void name parameters                                                             \
-    {                                                                                       \
-        struct slot slot;                                                                   \
-        if (unlikely(load_relaxed(&manner) != DIRECT || !small_find_live(block, &slot) ||   \
-                     is_too_large(least_size, slot) || !small_try_quarantine(block, slot))) \
-            slow##name arguments;                                                           \
+#define DEFINE_DELETE(name, parameters, arguments, least_size)                               \
+    static NOINLINE void slow##name parameters                                               \
+    {                                                                                        \
+        if (steps_aside(FORM##name)) {                                                       \
+            ((__typeof__(&slow##name))hidden(FORM##name)) arguments;                         \
+            return;                                                                          \
+        }                                                                                    \
+        if (least_size)                                                                      \
+            check_size(block, least_size, false);                                            \
+        own_free(block);                                                                     \
+    }                                                                                        \
+    EXPORT void name parameters                                                              \
+    {                                                                                        \
+        if (unlikely(load_relaxed(&manner) != DIRECT || !small_try_free(block, least_size))) \
+            slow##name arguments;                                                            \
     }
 
 NEW_FORMS(DEFINE_NEW)

@@ -116,9 +116,9 @@ static void free_with_size(void *block, size_t size)
     free(block);
 }
 
-static size_t roomiest(size_t size)
+static size_t roomiest(size_t size, size_t alignment)
 {
-    return malloc_is_served() ? malloc_roomiest_size(size) : size;
+    return malloc_is_served() ? malloc_roomiest_aligned_size(size, alignment) : size;
 }
 
 /* clang-format off */
@@ -137,7 +137,7 @@ SERVE(void, dallocx, (void *block, int flags), (block, flags), block, free(block
 SERVE(void, sdallocx, (void *block, size_t size, int flags), (block, size, flags), block,
       free_with_size(block, size))
 SERVE(size_t, nallocx, (size_t size, int flags), (size, flags), NULL,
-      size > PTRDIFF_MAX ? 0 : roomiest(size))
+      size > PTRDIFF_MAX ? 0 : roomiest(size, ALIGNMENT(flags)))
 
 /* The shapes that tcmalloc and mimalloc have under several names. A tag is std::nothrow. */
 #define BY_SIZE(name, result) SERVE(void *, name, (size_t size), (size), NULL, result)
@@ -192,7 +192,8 @@ FREE(tc_cfree)
 FREE_SIZED(tc_free_sized)
 USABLE_SIZE(tc_malloc_size)
 USABLE_SIZE(MallocExtension_GetAllocatedSize)
-SERVE(size_t, tc_nallocx, (size_t size, int flags), (size, flags), NULL, roomiest(size))
+SERVE(size_t, tc_nallocx, (size_t size, int flags), (size, flags), NULL,
+      roomiest(size, ALIGNMENT(flags)))
 
 /* mimalloc. */
 BY_SIZE(mi_malloc, malloc(size))
@@ -245,8 +246,8 @@ FREE_SIZED_ALIGNED(mi_free_size_aligned)
 USABLE_SIZE(mi_usable_size)
 USABLE_SIZE(mi_malloc_size)
 USABLE_SIZE(mi_malloc_usable_size)
-SERVE(size_t, mi_good_size, (size_t size), (size), NULL, roomiest(size))
-SERVE(size_t, mi_malloc_good_size, (size_t size), (size), NULL, roomiest(size))
+SERVE(size_t, mi_good_size, (size_t size), (size), NULL, roomiest(size, 0))
+SERVE(size_t, mi_malloc_good_size, (size_t size), (size), NULL, roomiest(size, 0))
 
 /* A block of ours stays ours. Without a block, the heap that is named must make one. */
 #define HEAP_RESIZE(name, result) \

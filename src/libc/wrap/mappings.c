@@ -38,7 +38,7 @@ static bool note_change(void *address, size_t size)
     if (!watching() || !is_plausible(address, size))
         return false;
     if (layout_overlaps_blocks((uintptr_t)address, size))
-        scan_note_tampering();
+        scan_note_tampering((uintptr_t)address, size);
     return true;
 }
 
@@ -139,7 +139,8 @@ void *watched_mremap(void *address, size_t size, size_t new_size, int flags, voi
 /* What the heap keeps without using it must not be why a limit refuses the program. */
 static bool room_was_made(bool failed)
 {
-    return unlikely(failed) && errno == ENOMEM && watching() && audit_make_room_for_program();
+    return unlikely(failed) && (errno == ENOMEM || errno == EAGAIN) && watching() &&
+           audit_make_room_for_program();
 }
 
 EXPORT void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)

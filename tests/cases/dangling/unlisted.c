@@ -138,5 +138,9 @@ CASE(no_descriptor_and_the_result_of_an_ended_thread)
         pid_t id = *(pid_t *)(disguised[i] ^ DISGUISE);
         await(tgkill(getpid(), id, 0) != 0, nap(1));
     }
+
+    /* glibc reuses another thread's blocks only through this one's cache, if that has room. */
+    for (size_t i = 0; i < 8 * COUNT(victim_sizes); i++)
+        opaque(malloc(victim_size(i)));
     free_and_expect_no_reuse();
 }

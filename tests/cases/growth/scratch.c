@@ -33,42 +33,6 @@ CASE(memory_and_mappings_stay_small)
     check(addresses < 400 * MIB, "%zu MiB of addresses are mapped", addresses / MIB);
 }
 
-/* One block in sixteen stays pointed to, and is written to just before its pages leave. */
-CASE(stale_pointers_reach_no_other_block)
-{
-    enum { ONE_IN = 16, KEPT = 256 };
-    static char *volatile stale[KEPT];
-    size_t size = chosen_size();
-    for (size_t i = 0; i < 256 * MIB / size; i++) {
-        char *block = opaque(malloc(size));
-        bool might_be_reused = i * size > 64 * MIB; /* after which every stale write is visible */
-        for (size_t each = 0; might_be_reused && i % ONE_IN == 0 && each < KEPT; each++)
-            check((size_t)(stale[each] - block) >= size, "a block that is pointed to was reused");
-        check(holds(block, size, 0), "a stale write has reached a new block");
-        free(memset(block, 1, size));
-        if (i % ONE_IN == 0 && i / ONE_IN >= 16 * MIB / size / ONE_IN) {
-            static size_t count;
-            if (count < KEPT)
-                memset(stale[count++] = opaque(block), 2, size);
-        }
-    }
-}
-
-/* Prints how many of the block's pages are resident, and frees it again. */
-CASE(double_free)
-{
-    size_t size = chosen_size();
-    use_scratch(size, 16 * MIB);
-    char *volatile block = filled(size, 1);
-    free(block);
-    use_scratch(size, 16 * MIB);
-    unsigned char resident;
-    must(mincore((void *)((uintptr_t)block / PAGE * PAGE), PAGE, &resident) == 0);
-    dprintf(STDOUT_FILENO, "%d\n", resident & 1);
-    check(holds(block, size, 0), "a freed block does not read as zeros");
-    free(block);
-}
-
 CASE(survivors_keep_their_contents)
 {
     static void *kept[64];

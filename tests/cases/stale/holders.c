@@ -12,6 +12,7 @@ static void expect_held_in_freed(char *holder, size_t size)
         check(!reused || !place[VICTIMS / 2],
               "a freed block was reused while a freed block pointed to it");
     }
+    churn(256 * MIB); /* so that audits of every kind have seen it */
 }
 
 static char *freed(void *block)
