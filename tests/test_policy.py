@@ -155,3 +155,10 @@ def test_concurrent_marking_has_to_pay(policy, first_audit, rewritten, allocated
     concurrent = [policy.replay(line).rounds > 0 for _ in range(18)]
     assert concurrent == [True, *[stays] * 16, True]
     assert policy.plan({**facts, "audit": CONCURRENT}).rounds
+
+
+@pytest.mark.parametrize(("room", "snapshot"), [(1500, False), (2100, True)])
+def test_snapshot_needs_room_for_a_second_heap(policy, first_audit, room, snapshot):
+    facts = {**first_audit["facts"], "live_bytes": 1024 * MIB, "heap_bytes": 1024 * MIB}
+    facts |= {"tracker": 0, "snapshots": 1, "memory_bytes": room * MIB}
+    assert bool(policy.plan(facts).rounds) == snapshot

@@ -177,7 +177,10 @@ struct plan policy_plan(const struct lessons *lessons, const struct facts *facts
     /* A program that keeps ending our threads would never see a concurrent audit finish. */
     bool concurrent = mode == AUDIT_CONCURRENT && lessons->cancellations < MOST_CANCELLATIONS &&
                       !lessons->repair.resting;
-    if (concurrent && !facts->tracker && facts->snapshots) {
+
+    /* Any page may come to exist twice while a snapshot lasts. */
+    bool has_room = facts->memory_bytes / 2 >= facts->heap_bytes;
+    if (concurrent && !facts->tracker && facts->snapshots && has_room) {
         plan.rounds = 1;
         plan.snapshot = true;
     } else if (concurrent && facts->tracker) {
