@@ -2,6 +2,7 @@
 
 #include "base/stats.h"
 #include "heap/shed.h"
+#include "os/aliases.h"
 #include "os/budget.h"
 #include "os/pages.h"
 #include "os/pieces.h"
@@ -14,6 +15,7 @@ enum { KEPT_TRIED = 128 };
 
 /* A rotating zone grows this far before it goes back to its start. */
 #define ROTATION_BYTES (64 * GIB)
+#define LOCKED_ROTATION_BYTES (64 * MIB) /* after mlockall, which locks its tables too */
 #define TIDIED_FROM_BYTES (32 * MIB)
 enum { KEPT_ROTATION_FACTOR = 16 };
 
@@ -180,7 +182,8 @@ static struct extent *take_hole(struct zone *zone, size_t size, size_t alignment
     if (!zone->rotating)
         return zone_take(zone, EXTENT_HOLE, size, alignment);
     struct extent *hole = take_hole_ahead(zone, size, alignment);
-    if (hole || load_relaxed(&zone->top) < ROTATION_BYTES)
+    if (hole ||
+        load_relaxed(&zone->top) < (aliases.locking ? LOCKED_ROTATION_BYTES : ROTATION_BYTES))
         return hole;
     zone->turn = 0;
     return take_hole_ahead(zone, size, alignment);

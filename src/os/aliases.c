@@ -123,12 +123,21 @@ static long map_up_to(uintptr_t end)
     return 0;
 }
 
-long aliases_reach(uintptr_t end)
+/* Locks: the zone's. */
+static long map_range(uintptr_t start, size_t size)
 {
-    long error = map_up_to(end);
-    if (!error && aliases.locking && sys(mlock2, aliases.start, end - aliases.start, MLOCK_ONFAULT))
+    long error = map_up_to(start + size);
+    if (!error && aliases.locking && sys(mlock2, start, size, MLOCK_ONFAULT))
         return -ENOMEM;
     return error;
+}
+
+/* The addresses stay, but no longer count against the limit on locked memory. */
+static bool unmap_range(uintptr_t start, size_t size)
+{
+    if (aliases.locking)
+        sys(munlock, start, size);
+    return aliases_discard(start, size);
 }
 
 const char *aliases_start(void)
@@ -144,11 +153,12 @@ const char *aliases_start(void)
     aliases.start = regions[REGION_SPANS].start;
     aliases.shadow = (uint8_t *)regions[REGION_TAG_SHADOW].start;
     aliases.tiles = (struct tile *)regions[REGION_TAG_TILES].start;
-    if (aliases_reach(aliases.start + 1))
+    if (map_up_to(aliases.start + 1))
         return "the kernel refuses to map the aliases";
     aliases.bytes = TAG_COUNT * ALIAS_BYTES;
-    pages_stand_in = (struct pages_stand_in){aliases.start,   aliases.bytes,     aliases_reach,
-                                             aliases_discard, aliases_make_huge, in_current_alias};
+    pages_stand_in =
+        (struct pages_stand_in){aliases.start,   aliases.bytes,     map_range,       unmap_range,
+                                aliases_discard, aliases_make_huge, in_current_alias};
     return NULL;
 }
 

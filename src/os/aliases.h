@@ -56,9 +56,6 @@ ALWAYS_INLINE uintptr_t untagged(uintptr_t address)
     return is_aliased(address) ? address - ((address - aliases.start) & TAG_BITS) : address;
 }
 
-/* Makes the zone usable up to `end`. Returns 0 or -errno. Locks: the zone's. */
-long aliases_reach(uintptr_t end);
-
 bool aliases_discard(uintptr_t start, size_t size);
 
 ALWAYS_INLINE struct tile *tile_around(uintptr_t address)

@@ -58,7 +58,7 @@ static long map_if_vacant(uintptr_t start, size_t size, int protection, int flag
 long pages_map(uintptr_t start, size_t size, enum pages_use use)
 {
     if (is_stood_in_for(start))
-        return pages_stand_in.reach(start + size);
+        return pages_stand_in.map(start, size);
     return map_if_vacant(start, size, use == PAGES_READ_ONLY ? PROT_READ : READ_WRITE,
                          use == PAGES_FOR_METADATA ? MAP_NORESERVE : 0);
 }
@@ -70,7 +70,7 @@ long pages_reserve(uintptr_t start, size_t size)
 
 bool pages_unmap(uintptr_t start, size_t size)
 {
-    return is_stood_in_for(start) ? pages_stand_in.discard(start, size)
+    return is_stood_in_for(start) ? pages_stand_in.unmap(start, size)
                                   : sys(munmap, start, size) == 0;
 }
 

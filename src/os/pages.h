@@ -15,7 +15,8 @@ INTERNAL size_t page_bytes;
 struct pages_stand_in {
     uintptr_t start;
     size_t bytes;
-    long (*reach)(uintptr_t end);
+    long (*map)(uintptr_t start, size_t size);
+    bool (*unmap)(uintptr_t start, size_t size);
     bool (*discard)(uintptr_t start, size_t size);
     void (*make_huge)(uintptr_t start);
     uintptr_t (*where_to_touch)(uintptr_t address);

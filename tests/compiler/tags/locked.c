@@ -39,6 +39,14 @@ int main(int argc, char **argv)
         CHECK((late = opaque(malloc(BLOCK_BYTES))));
     CHECK(late && is_locked(late, 16));
 
+    for (int turn = 0; turn < 200000; turn++)
+        free(memset(opaque(malloc(100)), 1, 100));
+    for (int turn = 0; turn < 2000; turn++) {
+        char *large = opaque(malloc(MIB / 4));
+        CHECK(large);
+        free(large);
+    }
+
     int status;
     *late = 1;
     if (!fork())
