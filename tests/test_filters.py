@@ -28,6 +28,10 @@ def test_under_a_profile(name, profile, inherited):
     assert filtered(name, profile, inherited=inherited).check().stats["audits"]
 
 
+def test_trial_takes_no_descriptor():
+    filtered("lowest_descriptor_during_the_trial", "docker").check()
+
+
 def test_pages_are_copied_with_the_basic_calls():
     assert "realloc copied" in filtered("pages_move", options="syscalls=basic").stderr
 

@@ -22,7 +22,8 @@
 #endif
 
 /* Stands for an argument that differs from one call to the next. The kernel takes it for an error
- * wherever it stands, so that a trial has no effect. */
+ * wherever it stands, so that a trial has no effect. The child shares the program's descriptors, so
+ * the error must come before the kernel reserves one. */
 #define VARIES (-3L)
 
 enum {
@@ -87,7 +88,7 @@ static const struct trial {
     {EXTRA_REPORTS, SYS_getegid, {0}, true},
     {EXTRA_REPORTS, SYS_ppoll, {VARIES, VARIES, VARIES}, true},
     {EXTRA_REPORTS, SYS_socket, {AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, VARIES}, true},
-    {EXTRA_REPORTS, SYS_socketpair, {AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, VARIES}, true},
+    {EXTRA_REPORTS, SYS_socketpair, {AF_UNIX, VARIES, 0, VARIES}, true},
     {EXTRA_REPORTS, SYS_sendmsg, {VARIES, VARIES, VARIES}, true},
     {EXTRA_REPORTS, SYS_sendto, {VARIES, VARIES, VARIES, VARIES}, true},
     {EXTRA_REPORTS, SYS_recvfrom, {VARIES, VARIES, VARIES, VARIES}, true},

@@ -69,6 +69,27 @@ CASE(lowest_descriptor)
     join(thread);
 }
 
+static void *bring_on_the_trial(void *unused)
+{
+    churn(4 * MIB);
+    done = true;
+    return unused;
+}
+
+static void redirect_during_the_trial(void)
+{
+    int file = scratch_file(0);
+    start(bring_on_the_trial, NULL);
+    while (!done)
+        must(close(STDIN_FILENO) == 0 && dup(file) == STDIN_FILENO);
+}
+
+CASE(lowest_descriptor_during_the_trial)
+{
+    for (int i = 0; i < 60; i++)
+        reap(fork_to(redirect_during_the_trial), "a child");
+}
+
 CASE(no_child_is_seen)
 {
     sigset_t children, pending;
