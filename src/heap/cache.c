@@ -234,7 +234,8 @@ bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool la
     if (!attach())
         return false;
     struct cache *cache = enter();
-    bool watched = ring_observe(&cache->ring, site, block, size, large);
+    ring_note_ordinary(&cache->ring, large ? size : 0);
+    bool watched = ring_observe(&cache->ring, site, block, size);
     leave(cache);
     return watched;
 }

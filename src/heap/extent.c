@@ -227,7 +227,9 @@ struct extent *zone_neighbour_of_kind(const struct zone *zone, const struct exte
 void zone_put(struct zone *zone, struct extent *extent, enum extent_kind kind)
 {
     invariant(kind < FREE_KINDS && extent->kind >= FREE_KINDS);
-    for (struct extent *neighbour; (neighbour = zone_neighbour_of_kind(zone, extent, kind));) {
+    bool merges = kind != EXTENT_STALE || !zone->keeps_stale_apart;
+    for (struct extent *neighbour;
+         merges && (neighbour = zone_neighbour_of_kind(zone, extent, kind));) {
         zone_leave_bucket(zone, neighbour);
         zone_absorb(zone, extent, neighbour);
     }
@@ -318,4 +320,10 @@ struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, 
     size_t needed = zone_with_alignment_slack(zone, size, alignment);
     struct extent *extent = needed <= zone->capacity ? find_fit(zone, kind, needed) : NULL;
     return zone_take_from(zone, extent, size, alignment);
+}
+
+struct extent *zone_take_close_fit(struct zone *zone, enum extent_kind kind, size_t size)
+{
+    struct extent *extent = find_fit(zone, kind, size);
+    return extent && extent->size < 2 * size ? zone_take_from(zone, extent, size, 1) : NULL;
 }

@@ -61,6 +61,9 @@ struct zone {
     size_t turn;    /* the offset at which that goes on */
     bool scattered; /* takes from either end of a free extent, at random */
 
+    /* Stale extents are not merged, so that a block of the same size finds the same pages. */
+    bool keeps_stale_apart;
+
     _Atomic size_t idle_bytes; /* may be read without the lock */
     size_t idle_low_bytes;     /* the least that idle_bytes has been since zone_long_idle_bytes */
     struct extent *spare, *foreign;
@@ -79,6 +82,9 @@ static inline size_t zone_grain(const struct zone *zone)
 
 /* Takes a free extent of one kind. NULL if none is large enough. */
 struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, size_t alignment);
+
+/* The same, among those that are hardly longer. */
+struct extent *zone_take_close_fit(struct zone *zone, enum extent_kind kind, size_t size);
 
 /* Cuts an extent that is in no list down to `size`. Returns the rest, as a copy in all but place,
  * or NULL if there is no rest or no memory to describe it. */

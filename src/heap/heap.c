@@ -45,12 +45,16 @@ static void *allocate_ordinary(struct request request, unsigned index)
     return block;
 }
 
+/* Beyond this, looking through a block for what was written costs more than asking the kernel. */
+#define LONGEST_SPARSE_IN_RING (128 * KIB)
+
 /* Page-aligned blocks share no page, and those that lose their pages in free must fault. */
 static bool suits_a_ring(struct request request, size_t size)
 {
     return request.origin && request.pool == POOL_ORDINARY && classes.fast_limit && !segregation &&
            !span_zone.scattered && !option(census) && request.alignment < SMALLEST_PAGE_BYTES &&
-           size <= min_size(RING_MOST_BLOCK_BYTES, option(unmap_min));
+           size <= min_size(RING_MOST_BLOCK_BYTES, option(unmap_min)) &&
+           (size <= LONGEST_SPARSE_IN_RING || !retire_expects_sparse(size));
 }
 
 size_t heap_block_bytes(size_t size, size_t alignment)
@@ -111,14 +115,14 @@ void cut_free_long(void *start, chunk_entry *place, uint32_t entry)
 
 bool heap_quarantine(struct block block)
 {
+    if (block.large || block.watched)
+        lifetimes_note_death(block.start);
     if (block.large || block.in_chunk) {
         if (!(block.large ? large_quarantine(block.start) : chunk_free(block)))
             report_bug((void *)block.start, NULL, "double free of %p (%zu bytes)",
                        (void *)block.start, block.size); /* another thread was faster */
         return block.large || cache_count_free_in_chunk(block.size);
     }
-    if (block.watched)
-        lifetimes_note_death(block.start);
     size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
     slot_quarantine_as(SLOT_QUARANTINED | (block.watched ? SLOT_WATCHED : 0),
                        (void *)in_current_alias(block.start), wiped, block.record);

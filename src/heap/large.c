@@ -2,7 +2,6 @@
 
 #include "base/options.h"
 #include "heap/backing.h"
-#include "heap/lifetimes.h"
 #include "heap/segregation.h"
 #include "heap/shadow.h"
 #include "heap/shed.h"
@@ -15,14 +14,15 @@
 
 #include <string.h>
 
-/* Looking for what was written costs more in a ring than dropping the pages does here. */
-#define LONGEST_SPARSE_IN_RING (128 * KIB)
-
 struct extent *large_quarantined, *large_dormant, *large_partly_read;
+static size_t last_sparse_size[2]; /* below and above unmap_min; guarded by the lock of the zone */
+
+static _Atomic bool stale_fell_short;
 
 void large_init(void)
 {
     zone_init(&large_zone, REGION_LARGE, REGION_LARGE_TAGS, page_bytes);
+    large_zone.keeps_stale_apart = retire_is_allowed();
     large_zone.rotating = protects(tags); /* in place of tags, which large blocks lack */
     large_zone.tables[1].region = REGION_LARGE_SHADOW;
     large_zone.tables[1].shift = LARGE_BIT_SHIFT + 3;
@@ -49,6 +49,28 @@ static void begin_life(struct extent *block, bool pointer_free, bool guarded, bo
         zone_put_up_signposts(&large_zone, block);
 }
 
+/* Cutting up a longer one would lose the place of its pages. Locks: the zone's. */
+static struct extent *take_stale(size_t size, size_t alignment)
+{
+    return alignment <= page_bytes ? zone_take_close_fit(&large_zone, EXTENT_STALE, size) : NULL;
+}
+
+/* Makes several such blocks side by side. Once freed they share a mapping, and are released
+ * together. Locks: the zone's. */
+static struct extent *take_batch_of_sparse(size_t size)
+{
+    enum { BLOCKS_PER_BATCH = 16 };
+    size_t count = size == last_sparse_size[size > option(unmap_min)] ? BLOCKS_PER_BATCH : 1;
+    last_sparse_size[size > option(unmap_min)] = size;
+    struct extent *batch = backing_take_fresh(NULL, count * size, 1);
+    for (struct extent *last;
+         batch && --count && (last = zone_split(&large_zone, batch, count * size));)
+        zone_put(&large_zone, last, EXTENT_STALE);
+    if (batch)
+        zone_trim(&large_zone, batch, size, EXTENT_CLEAN);
+    return batch;
+}
+
 void *large_allocate(struct request request, bool guarded)
 {
     size_t size = request.size, alignment = request.alignment;
@@ -58,13 +80,17 @@ void *large_allocate(struct request request, bool guarded)
     struct keeper *keeper = NULL;
     if (segregation && !(keeper = segregation->keeper()))
         return NULL;
+    bool sparse = retire_expects_sparse(size); /* and so has no use for idle pages */
     lock_acquire(&large_zone.lock);
-    struct extent *block = keeper
+    struct extent *block = sparse ? NULL
+                           : keeper
                                ? zone_take_kept(&large_zone, keeper, EXTENT_IDLE, size, alignment)
                                : zone_take(&large_zone, EXTENT_IDLE, size, alignment);
     bool resident = block;
-    bool stale = !block && !keeper && retire_keeps_first_pages() &&
-                 (block = zone_take(&large_zone, EXTENT_STALE, size, alignment));
+    bool stale =
+        !block && !keeper && retire_keeps_few_pages() && (block = take_stale(size, alignment));
+    if (sparse && !block && alignment <= page_bytes)
+        block = take_batch_of_sparse(size);
     if (block || (block = backing_take_fresh(keeper, size, alignment))) {
         size = block->size;
         begin_life(block, request.pool == POOL_POINTER_FREE, guarded, resident);
@@ -79,8 +105,12 @@ void *large_allocate(struct request request, bool guarded)
     /* A stale write may have followed the wipe. */
     if (request.zeroed && (resident || (stale && !shed(block->start, size, SHED_PAGES))))
         retire_wipe(block->start, size);
-    if (!resident)
+    if (!resident && !stale)
+        store_relaxed(&stale_fell_short, true);
+    if (!resident && !sparse)
         backing_for_large(block, request.zeroed);
+    else if (sparse && !stale)
+        backing_make_room(size, true);
     for (size_t side = 0; guarded && side < COUNT(block->guards); side++)
         block->guards[side] = (uint8_t)guard_install(guard_page(block, side), page_bytes, false);
     return (void *)block->start;
@@ -116,11 +146,10 @@ static void quarantine_and_unlock(struct extent *block)
     for (size_t side = 0; block->guarded && side < COUNT(block->guards); side++)
         if (!guard_remove(guard_page(block, side), page_bytes, block->guards[side]))
             return; /* and is never reused */
-    bool used = block->disposal != DISPOSAL_UNMAPPED && retire_looks_used(block);
-    if (used || size <= LONGEST_SPARSE_IN_RING)
-        lifetimes_note_death(block->start);
+    struct footprint footprint =
+        block->disposal == DISPOSAL_UNMAPPED ? (struct footprint){0} : retire_footprint(block);
     enum disposal disposal =
-        block->disposal == DISPOSAL_UNMAPPED ? DISPOSAL_UNMAPPED : retire_dispose(block, used);
+        block->disposal == DISPOSAL_UNMAPPED ? DISPOSAL_UNMAPPED : retire_dispose(block, footprint);
     add_relaxed(disposal == DISPOSAL_RESIDENT ? &usage.freed_resident : &usage.freed_unmapped,
                 size);
     usage_count_shed(disposal == DISPOSAL_RESIDENT ? 0 : size, 0, 0);
@@ -209,6 +238,24 @@ void large_transfer(uintptr_t from, uintptr_t to, size_t size)
         memcpy((void *)to, (void *)from, size);
     else
         retire_carry(from, to, size);
+}
+
+void large_vacate_unwanted(void)
+{
+    if (atomic_exchange(&stale_fell_short, false))
+        zone_vacate(&large_zone);
+}
+
+void large_open(struct extent *first, size_t size, size_t count)
+{
+    if (!guard_remove(first->start, size, GUARD_SHUT))
+        return;
+    budget_spend(ON_SEALED, 1 - count);
+    lock_acquire(&large_zone.lock);
+    for (struct extent *each = first; count--;
+         each = zone_extent_at(&large_zone, each->start + each->size))
+        each->disposal = DISPOSAL_DISCARDED;
+    lock_release(&large_zone.lock);
 }
 
 bool large_release(struct extent *block)

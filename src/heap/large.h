@@ -33,6 +33,14 @@ void *large_relocate(uintptr_t start, size_t size);
  * They need not be the first of either. */
 void large_transfer(uintptr_t from, uintptr_t to, size_t size);
 
+/* Drops the stale extents that nobody has taken, if they would otherwise pile up. For just before an
+ * audit adds more. Locks: LOCK_AUDIT. */
+void large_vacate_unwanted(void);
+
+/* Takes the guards off so many shut neighbours in one call, just before their release.
+ * Locks: LOCK_AUDIT. */
+void large_open(struct extent *first, size_t size, size_t count);
+
 /* Makes a quarantined block free, unless the kernel refuses. Locks: LOCK_AUDIT. */
 bool large_release(struct extent *block);
 

@@ -9,7 +9,7 @@
 enum { EARLY_BLOCKS = 3 };
 
 /* Each early death scores one. A ban takes four times as many to work off as the one before. */
-enum { TRUSTED = 16, MOST_SCORE = 4 * TRUSTED, DOUBTED = -32, MOST_BANS = 7 };
+enum { TRUSTED = 8, MOST_SCORE = 64, DOUBTED = -32, MOST_BANS = 7 };
 
 /* Trust lapses after so many audits, until a block of the site is next watched. Sites that have
  * gone out of use then leave the table, and slots that audits have released in their classes are

@@ -46,12 +46,6 @@ ALWAYS_INLINE bool lifetimes_trust(const struct lifetimes *lifetimes, struct bir
     return lifetimes->trusted[site.index] == site.tag;
 }
 
-static inline bool lifetimes_doubt(const struct lifetimes *lifetimes, struct birthplace site)
-{
-    return lifetimes->reputations[site.index].tag == site.tag &&
-           lifetimes->reputations[site.index].score < 0;
-}
-
 /* Returns whether the new block is being watched, in which case its death must be noted. */
 bool lifetimes_watch(struct lifetimes *lifetimes, struct birthplace site, uintptr_t block,
                      size_t size, size_t clock);

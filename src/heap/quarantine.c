@@ -6,6 +6,7 @@
 #include "heap/pool.h"
 #include "heap/shadow.h"
 #include "heap/shed.h"
+#include "os/guard.h"
 #include "os/work.h"
 
 #include <string.h>
@@ -466,6 +467,21 @@ static void retire_if_much_is_stuck(void)
         pools_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
 }
 
+static void open_unreached_runs(void)
+{
+    for (size_t first = 0, end; first < large_blocks.count; first = end + (end == first)) {
+        const struct large_candidate *blocks = large_blocks.at;
+        for (end = first; end < large_blocks.count && !load_relaxed(&blocks[end].struck) &&
+                          blocks[end].extent->disposal == DISPOSAL_GUARDED &&
+                          blocks[end].extent->guard == GUARD_SHUT &&
+                          (end == first || blocks[end].start == blocks[end - 1].end);)
+            end++;
+        if (end > first + 1)
+            large_open(blocks[first].extent, blocks[end - 1].end - blocks[first].start,
+                       end - first);
+    }
+}
+
 struct verdict quarantine_end(bool release)
 {
     struct verdict verdict = {0};
@@ -487,9 +503,10 @@ struct verdict quarantine_end(bool release)
     add_relaxed(&usage.released, release ? in_berths : 0);
     add_relaxed(&usage.unmapped, release ? -in_berths : 0);
 
-    /* What nobody has taken since the last audit need not keep its first pages. */
-    if (release)
-        zone_vacate(&large_zone);
+    if (release) {
+        large_vacate_unwanted();
+        open_unreached_runs();
+    }
     size_t held_blocks = dormant.blocks, asleep_bytes = release && is_whole ? dormant.bytes : 0;
     LOCAL_RANGES(asleep);
     for_each (block, &large_blocks) {
@@ -514,7 +531,7 @@ struct verdict quarantine_end(bool release)
     ranges_unite(&dormant.addresses, &asleep);
     if (release)
         zone_vacate(&span_zone);
-    if (release && !retire_keeps_first_pages())
+    if (release && !retire_keeps_few_pages())
         zone_vacate(&large_zone);
     vector_clear(&spans);
     vector_clear(&large_blocks);

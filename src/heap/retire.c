@@ -16,7 +16,7 @@
 #define ALWAYS_WIPED_BYTES (32 * KIB)
 #define MOST_RECYCLED_BYTES (32 * MIB)
 #define MOST_SHUT_BYTES (4 * MIB)
-enum { USED_PERCENT = 30, TRUSTED_ZEROS_ONE_IN = 8 };
+enum { USED_PERCENT = 30, TRUSTED_ZEROS_ONE_IN = 16 };
 
 /* Pieces that have moved never merge into one mapping again, so some are let go. */
 enum { DROPPED_ONE_IN = 64 };
@@ -105,16 +105,61 @@ static bool is_one_in(unsigned calls)
     return ((state += GOLDEN_RATIO) >> 32) % calls == 0;
 }
 
-bool retire_looks_used(const struct extent *block)
+static struct footprint footprint_of(const struct extent *block, const uint8_t *present,
+                                     size_t count)
+{
+    struct footprint footprint = {0};
+    size_t found = 0;
+    for (size_t page = 0; page < count; page++) {
+        if (likely(!present[page]))
+            continue;
+        if (found < COUNT(footprint.pages))
+            footprint.pages[found] = (uint16_t)page;
+        if ((footprint.used = 100 * ++found > USED_PERCENT * count))
+            return footprint;
+    }
+    footprint.listed = found <= COUNT(footprint.pages) && count * page_bytes == block->size;
+    footprint.count = (uint8_t)found;
+    return footprint;
+}
+
+/* A bit for each half of a doubling. */
+static THREAD_LOCAL uint64_t sparse_sizes;
+
+static uint64_t bit_of_size(size_t size)
+{
+    return (uint64_t)1 << (2 * floor_log2(size) + (size >> (floor_log2(size) - 1) & 1)) % 64;
+}
+
+bool retire_expects_sparse(size_t size)
+{
+    return (sparse_sizes & bit_of_size(size)) && size <= MOST_SHUT_BYTES &&
+           retire_keeps_few_pages();
+}
+
+static struct footprint find_footprint(const struct extent *block)
 {
     if (block->size <= ALWAYS_WIPED_BYTES || load_relaxed(&heap_tampered_with))
-        return true;
+        return (struct footprint){.used = true};
 
     /* Inherited pages say nothing about this owner, and zeros may be what it wrote. */
     if (block->resident)
-        return has_data_in_middle(block) || !is_one_in(TRUSTED_ZEROS_ONE_IN);
-    int percent = pages_percent_present(block->start, block->size);
-    return percent >= 0 ? percent > USED_PERCENT : has_data_in_middle(block);
+        return (struct footprint){.used = has_data_in_middle(block) ||
+                                          !is_one_in(TRUSTED_ZEROS_ONE_IN)};
+    uint8_t present[MOST_SHUT_BYTES / SMALLEST_PAGE_BYTES];
+    size_t count = min_size(block->size / page_bytes, sizeof present);
+    uintptr_t start = block->start + (block->size / page_bytes - count) / 2 * page_bytes;
+    return pages_list_present(start, count, present)
+               ? footprint_of(block, present, count)
+               : (struct footprint){.used = has_data_in_middle(block)};
+}
+
+struct footprint retire_footprint(const struct extent *block)
+{
+    struct footprint footprint = find_footprint(block);
+    uint64_t bit = bit_of_size(block->size);
+    sparse_sizes = footprint.used ? sparse_sizes & ~bit : sparse_sizes | bit;
+    return footprint;
 }
 
 /* Saves the pages for a later block, at an address that nothing points to. */
@@ -128,41 +173,46 @@ static bool recycle(uintptr_t start, size_t size, struct keeper *keeper)
     return home;
 }
 
-bool retire_keeps_first_pages(void)
+bool retire_keeps_few_pages(void)
 {
     return retire_is_allowed() && !protects(tags) && !segregation && !budget_is_tight();
 }
 
-/* Of a buffer that is hardly used, the first page nearly always is. Keeping it for the next owner
- * saves a fault, and a page table. */
-static bool drop_all_but_first_page(const struct extent *block)
+/* Leaves a buffer that was hardly used with a few wiped pages, which the next owner will touch too:
+ * those that exist, or else the first. */
+static bool keep_few_pages(const struct extent *block, struct footprint footprint)
 {
-    enum { ADDRESSES_PER_TABLE_BYTE = 256 };
-    if (!retire_keeps_first_pages() || block->size > MOST_SHUT_BYTES ||
-        !shed(block->start + page_bytes, block->size - page_bytes, SHED_PAGES))
+    enum { ADDRESSES_PER_TABLE_BYTE = 512 };
+    if (footprint.used || !retire_keeps_few_pages() || block->size > MOST_SHUT_BYTES)
         return false;
-    retire_wipe(block->start, page_bytes);
-    usage_count_shed(0, 0, page_bytes + block->size / ADDRESSES_PER_TABLE_BYTE);
+    if (!footprint.listed || !pages_are_never_swapped()) {
+        if (!shed(block->start + page_bytes, block->size - page_bytes, SHED_PAGES))
+            return false;
+        footprint = (struct footprint){.count = 1};
+    }
+    for (size_t i = 0; i < footprint.count; i++)
+        retire_wipe(block->start + footprint.pages[i] * page_bytes, page_bytes);
+    usage_count_shed(0, 0, footprint.count * page_bytes + block->size / ADDRESSES_PER_TABLE_BYTE);
     return true;
 }
 
-static enum disposal take_pages_away(struct extent *block, bool used)
+static enum disposal take_pages_away(struct extent *block, struct footprint footprint)
 {
     if (block->size > load_relaxed(&largest_freed))
         store_relaxed(&largest_freed, min_size(block->size, MOST_RECYCLED_BYTES));
     if (backing_worth_moving(block->size) && block->size <= load_relaxed(&largest_recycled) &&
         load_relaxed(&large_zone.idle_bytes) + block->size <=
             load_relaxed(&allowance.recycled_bytes) &&
-        used && !budget_is_tight() && !is_one_in(DROPPED_ONE_IN))
+        footprint.used && !budget_is_tight() && !is_one_in(DROPPED_ONE_IN))
         recycle(block->start, block->size, block->keeper);
-    bool sparse = !used && drop_all_but_first_page(block);
+    bool sparse = keep_few_pages(block, footprint);
     if ((sparse && (block->guard = (uint8_t)guard_shut(block->start, block->size))) ||
         (block->guard = (uint8_t)guard_install(block->start, block->size, true)))
         return DISPOSAL_GUARDED;
     return shed(block->start, block->size, SHED_PAGES) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
 }
 
-enum disposal retire_dispose(struct extent *block, bool used)
+enum disposal retire_dispose(struct extent *block, struct footprint footprint)
 {
     bool keep = option(on_free) == ON_FREE_KEEP, tampered = load_relaxed(&heap_tampered_with);
     bool unmap = protects(tags) || (option(unmap) && block->size > option(unmap_min));
@@ -170,12 +220,12 @@ enum disposal retire_dispose(struct extent *block, bool used)
     /* The next owner must not inherit protections or advice, and we must not trip over them. */
     if (tampered && (unmap || !keep) && pages_renew(block->start, block->size) && !unmap)
         return DISPOSAL_DISCARDED;
-    enum disposal disposal = unmap ? take_pages_away(block, used) : DISPOSAL_RESIDENT;
+    enum disposal disposal = unmap ? take_pages_away(block, footprint) : DISPOSAL_RESIDENT;
     if (disposal != DISPOSAL_RESIDENT || keep)
         return disposal;
-    if (option(unmap) && !used && drop_all_but_first_page(block))
+    if (option(unmap) && keep_few_pages(block, footprint))
         return DISPOSAL_DISCARDED;
-    if (option(unmap) && !used && shed(block->start, block->size, SHED_PAGES)) {
+    if (option(unmap) && !footprint.used && shed(block->start, block->size, SHED_PAGES)) {
         /* Under a limit, its addresses cost as much as pages would. */
         usage_count_shed(0, block->size, budget_is_tight() ? block->size : 0);
         return DISPOSAL_DISCARDED;
@@ -188,7 +238,7 @@ void retire_carry(uintptr_t from, uintptr_t to, size_t size)
 {
     bool must_keep =
         option(on_free) == ON_FREE_KEEP && (!option(unmap) || size <= option(unmap_min));
-    if (retire_keeps_first_pages() && !shed(to, size, SHED_PAGES)) /* for stale writes */
+    if (retire_keeps_few_pages() && !shed(to, size, SHED_PAGES)) /* for stale writes */
         retire_wipe(to, size);
     if (!must_keep && backing_worth_moving(size) && pages_move(from, to, size))
         return;

@@ -7,7 +7,7 @@
 
 enum disposal {
     DISPOSAL_RESIDENT,  /* still there: wiped, or kept */
-    DISPOSAL_DISCARDED, /* gone, but perhaps for the first, and read as zero */
+    DISPOSAL_DISCARDED, /* gone, but perhaps for a few, and read as zero */
     DISPOSAL_GUARDED,   /* gone, and an access faults */
     DISPOSAL_UNMAPPED,  /* the same, and the addresses do not count towards any limit */
 };
@@ -28,13 +28,22 @@ bool retire_moved(uintptr_t start, size_t size);
  * window, far from where the kernel looks. */
 bool retire_unmap(struct extent *extent);
 
-/* A guess, since wiping or moving a large block that was hardly used would fault it in. */
-bool retire_looks_used(const struct extent *block);
+/* How much of a large block was used. Wiping or moving one that hardly was would fault it in. */
+struct footprint {
+    bool used;   /* a guess */
+    bool listed; /* these are all of its resident pages */
+    uint8_t count;
+    uint16_t pages[6];
+};
+struct footprint retire_footprint(const struct extent *block);
 
-/* Whether a large block that was hardly used keeps its first page, through EXTENT_STALE. */
-bool retire_keeps_first_pages(void);
+/* Whether the last block of about that size that this thread freed was hardly used. */
+bool retire_expects_sparse(size_t size);
 
-enum disposal retire_dispose(struct extent *block, bool used);
+/* Whether a large block that was hardly used keeps those pages, through EXTENT_STALE. */
+bool retire_keeps_few_pages(void);
+
+enum disposal retire_dispose(struct extent *block, struct footprint footprint);
 
 /* Undoes that. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED. */
 enum extent_kind retire_restore(const struct extent *block);

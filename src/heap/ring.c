@@ -244,14 +244,8 @@ static void open_or_close(struct ring *ring)
     ring->served_in_window = 0;
 }
 
-bool ring_observe(struct ring *ring, struct birthplace site, uintptr_t block, size_t size,
-                  bool large)
+bool ring_observe(struct ring *ring, struct birthplace site, uintptr_t block, size_t size)
 {
-    /* Large buffers that will never be cut from a chunk must not make all other blocks seem old. */
-    if (large)
-        ring_note_ordinary(ring, ring->lifetimes && lifetimes_doubt(ring->lifetimes, site)
-                                     ? WATCH_EVERY_BYTES
-                                     : size);
     size_t bytes = ring->ordinary_bytes;
     if (bytes < WATCH_EVERY_BYTES)
         return false;

@@ -57,8 +57,7 @@ static inline void ring_note_ordinary(struct ring *ring, size_t bytes)
 }
 
 /* For a new block of the ordinary heap. Returns whether it is being watched: see lifetimes.h. */
-bool ring_observe(struct ring *ring, struct birthplace site, uintptr_t block, size_t size,
-                  bool large);
+bool ring_observe(struct ring *ring, struct birthplace site, uintptr_t block, size_t size);
 
 /* Adds what the fast paths have allocated and freed to `usage`. */
 void ring_report(struct ring *ring);

@@ -5,8 +5,6 @@
 #include "os/proc.h"
 #include "os/sandbox.h"
 
-#include <sys/sysinfo.h>
-
 /* The kernel's interface, which older headers lack. */
 struct scan_request {
     uint64_t size, flags, start, end, walk_end, runs, run_capacity, max_pages;
@@ -247,7 +245,5 @@ long pagemap_guess(struct range range, range_set *found)
             if (resident[i] & 1)
                 ranges_add(found, range.start, range.start + page_bytes);
     }
-    struct sysinfo machine = {0};
-    long error = sys(sysinfo, &machine);
-    return error || !machine.totalswap ? error : -ENOTSUP;
+    return pages_are_never_swapped() ? 0 : -ENOTSUP;
 }

@@ -6,6 +6,7 @@
 #include "os/sandbox.h"
 
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 
 enum { READ_WRITE = PROT_READ | PROT_WRITE, ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS };
 
@@ -95,18 +96,16 @@ bool pages_discard(uintptr_t start, size_t size)
                                   : sys(madvise, start, size, MADV_DONTNEED) == 0;
 }
 
-int pages_percent_present(uintptr_t start, size_t size)
+bool pages_list_present(uintptr_t start, size_t count, uint8_t *present)
 {
-    enum { MOST_ASKED = 32 };
-    uint8_t present[MOST_ASKED];
-    size_t count = min_size(size / page_bytes, MOST_ASKED), found = 0;
-    start += (size / page_bytes - count) / 3 * page_bytes;
-    if (!count || page_bytes != SMALLEST_PAGE_BYTES ||
-        sys_extra(EXTRA_MINCORE, mincore, start, count * page_bytes, present))
-        return -1;
-    for (size_t i = 0; i < count; i++)
-        found += present[i] & 1;
-    return (int)(100 * found / count);
+    return page_bytes == SMALLEST_PAGE_BYTES &&
+           !sys_extra(EXTRA_MINCORE, mincore, start, count * page_bytes, present);
+}
+
+bool pages_are_never_swapped(void)
+{
+    struct sysinfo machine = {0};
+    return !sys_extra(EXTRA_MINCORE, sysinfo, &machine) && !machine.totalswap;
 }
 
 void pages_populate(uintptr_t start, size_t size)

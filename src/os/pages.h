@@ -50,8 +50,11 @@ bool pages_discard(uintptr_t start, size_t size);
 /* The same by a new mapping, which can join its neighbours and is not counted as committed. */
 bool pages_vacate(uintptr_t start, size_t size);
 
-/* Of the pages a third of the way into a range, or -1 if the kernel cannot be asked. */
-int pages_percent_present(uintptr_t start, size_t size);
+/* Sets the lowest bit of a byte for each page that is resident. False if the kernel cannot be
+ * asked. Any other page holds zeros if the machine has no swap space, which must be asked
+ * afterwards. */
+bool pages_list_present(uintptr_t start, size_t count, uint8_t *present);
+bool pages_are_never_swapped(void);
 
 /* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page, and
  * returns whether the fault took as long as clearing one does. */
