@@ -33,8 +33,8 @@ void *large_relocate(uintptr_t start, size_t size);
  * They need not be the first of either. */
 void large_transfer(uintptr_t from, uintptr_t to, size_t size);
 
-/* Drops the stale extents that nobody has taken, if they would otherwise pile up. For just before an
- * audit adds more. Locks: LOCK_AUDIT. */
+/* Drops the stale extents that nobody has taken, if they would otherwise pile up. For just before
+ * an audit adds more. Locks: LOCK_AUDIT. */
 void large_vacate_unwanted(void);
 
 /* Takes the guards off so many shut neighbours in one call, just before their release.
