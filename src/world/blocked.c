@@ -13,6 +13,8 @@
  * A /proc that has failed is not tried again for as long. */
 enum { RECENT_STOPS = 16, HARRIED_STOPS = 64 };
 
+#define ANSWERS_WITHIN_NS (20 * NS_PER_MS) /* of a thread's own processor time */
+
 static struct waste {
     uint64_t expected_until, harried_until;
 } by_sleepers, by_wakers;
@@ -84,6 +86,14 @@ void blocked_note_request(struct thread *thread)
     store_release(&watch->in_call, watch->seen == SEEN_IN_CALL && is_unmoved(thread));
     if (!watch->turns) /* the signal vouches only for what follows it */
         watch->since = stop_number;
+    if (!(load_relaxed(&thread->state) & THREAD_REQUESTED))
+        watch->signalled_at_ns = watch->clock_ns;
+}
+
+bool blocked_ignores_request(const struct thread *thread)
+{
+    return (load_relaxed(&thread->state) & THREAD_REQUESTED) && !atomic_load(&thread->unqueued) &&
+           processor_time(thread->id) > thread->watch.signalled_at_ns + ANSWERS_WITHIN_NS;
 }
 
 static void read_clock(struct thread *thread)

@@ -44,6 +44,9 @@ bool blocked_may_have_changed(const struct thread *thread);
 /* Whether both witnesses say that none of those that were left alone has run. */
 bool blocked_verify(bool (*wanted)(const struct thread *), bool exposed);
 
+/* Whether it has run with our signal pending, and so is not just waiting for a processor. */
+bool blocked_ignores_request(const struct thread *thread);
+
 /* The thread is about to be signalled. */
 void blocked_note_request(struct thread *thread);
 

@@ -65,8 +65,7 @@ static size_t count_threads(bool (*wanted)(const struct thread *))
 /* A thread that runs on without answering the last stop would only keep the others waiting. */
 static bool is_straggler(const struct thread *thread)
 {
-    return is_awaited(thread) && (load_relaxed(&thread->state) & THREAD_REQUESTED) &&
-           !atomic_load(&thread->unqueued);
+    return is_awaited(thread) && blocked_ignores_request(thread);
 }
 
 static const char *request(struct thread *thread, bool *prepared)

@@ -21,9 +21,10 @@ enum {
 
 /* What stops have learnt about a thread that is outside the gate: see world/blocked.h. */
 struct watch {
-    uint64_t clock_ns; /* its processor time */
-    uint64_t since_ns; /* when that was first read, */
-    uint64_t since;    /* and in which stop */
+    uint64_t clock_ns;        /* its processor time */
+    uint64_t since_ns;        /* when that was first read, */
+    uint64_t since;           /* and in which stop */
+    uint64_t signalled_at_ns; /* its processor time when the signal that it owes was sent */
     enum { SEEN_RUNNING, SEEN_STILL, SEEN_IN_CALL } seen;
     enum channel channel;
     uint64_t turns; /* on a processor, if it has been seen to be blocked since that was read */

@@ -335,6 +335,33 @@ CASE_WITH(idle_thread_answers_on_a_busy_processor, "ratio=1000,floor=256K")
     check(stats().bytes_released, "no audit has released anything");
 }
 
+static void *churn_for_two_seconds(void *unused)
+{
+    for (double until = seconds(CLOCK_MONOTONIC) + 2; seconds(CLOCK_MONOTONIC) < until;)
+        churn(MIB);
+    done = true;
+    return unused;
+}
+
+/* The first thread is never raised. It gets a slice every second or so, and only then answers. */
+CASE_WITH(starved_thread_is_waited_for, "audit=inline,ratio=1000,floor=256K")
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    must(sched_setaffinity(0, sizeof one, &one) == 0);
+    pid_t other_work = fork_to(hog);
+    pthread_t churner = start(churn_for_two_seconds, NULL);
+    must(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    while (!done)
+        opaque(NULL);
+    kill(other_work, SIGKILL);
+    wait_status(other_work);
+    join(churner);
+    check(stats().abandoned_audits <= 8, "%d audits did not wait for it",
+          (int)stats().abandoned_audits);
+}
+
 /* Left at its own priority, the thread that makes the stop gets a slice every second or so. */
 CASE_WITH(real_time_thread_does_not_wait_for_an_idle_one, "audit=inline,ratio=1000,floor=256K")
 {
