@@ -235,18 +235,21 @@ static size_t trim(bool unmap)
 bool audit_and_trim(bool may_start_threads)
 {
     static _Atomic uint64_t rested_ns;
+    static _Atomic size_t freed_by_then;
     if (!audit_is_possible())
         return false;
     struct facts facts;
     situation_gather(&facts);
     uint64_t began = facts.time_ns = now_ns();
-    if (!policy_trims_thoroughly(&lessons, &facts, load_relaxed(&rested_ns)))
+    if (!policy_trims_thoroughly(&lessons, &facts, load_relaxed(&rested_ns),
+                                 excess(usage_freed_bytes(), load_relaxed(&freed_by_then))))
         return usage_purge(SIZE_MAX);
     cache_flush();
     situation_gather(&facts);
     if (policy_audits_to_trim(&lessons, &facts))
         audit_now(may_start_threads);
     size_t purged = trim(false);
+    store_relaxed(&freed_by_then, usage_freed_bytes());
     store_relaxed(&rested_ns, began + (now_ns() - began) * (REST_PER_TRIM + 1));
     return purged;
 }

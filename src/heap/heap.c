@@ -212,7 +212,7 @@ size_t heap_trim(void)
     chunks_tidy();
     berths_unmap(false);
     zone_vacate(&span_zone);
-    zone_vacate(&large_zone);
+    large_vacate();
     purged += usage_purge(SIZE_MAX);
     tables_trim();
     if (budget_is_tight())
@@ -229,8 +229,10 @@ void heap_purge_long_idle(bool shrinking)
         pools_purge(false);
         zone_vacate(&span_zone);
     }
-    if (shrinking)
+    if (shrinking) {
         pools_retire_dead(MOSTLY, 0);
+        large_vacate();
+    }
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
     zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
 }
@@ -238,7 +240,7 @@ void heap_purge_long_idle(bool shrinking)
 void heap_unmap_all(void)
 {
     quarantine_unmap();
-    zone_vacate(&large_zone);
+    large_vacate();
     zone_unmap_free(&span_zone);
     zone_unmap_free(&large_zone);
 }

@@ -14,10 +14,13 @@
 
 #include <string.h>
 
+#define LEAST_STALE_BYTES (8 * MIB) /* of pages that released buffers may keep */
+
 struct extent *large_quarantined, *large_dormant, *large_partly_read;
 static size_t last_sparse_size[2]; /* below and above unmap_min; guarded by the lock of the zone */
 
 static _Atomic bool stale_fell_short;
+static _Atomic size_t stale_blocks; /* about so many wait with a page each */
 
 void large_init(void)
 {
@@ -52,7 +55,10 @@ static void begin_life(struct extent *block, bool pointer_free, bool guarded, bo
 /* Cutting up a longer one would lose the place of its pages. Locks: the zone's. */
 static struct extent *take_stale(size_t size, size_t alignment)
 {
-    return alignment <= page_bytes ? zone_take_close_fit(&large_zone, EXTENT_STALE, size) : NULL;
+    struct extent *block =
+        alignment <= page_bytes ? zone_take_close_fit(&large_zone, EXTENT_STALE, size) : NULL;
+    store_relaxed(&stale_blocks, excess(load_relaxed(&stale_blocks), block != NULL));
+    return block;
 }
 
 /* Makes several such blocks side by side. Once freed they share a mapping, and are released
@@ -240,10 +246,23 @@ void large_transfer(uintptr_t from, uintptr_t to, size_t size)
         retire_carry(from, to, size);
 }
 
+void large_vacate(void)
+{
+    store_relaxed(&stale_blocks, 0);
+    zone_vacate(&large_zone);
+}
+
 void large_vacate_unwanted(void)
 {
     if (atomic_exchange(&stale_fell_short, false))
-        zone_vacate(&large_zone);
+        large_vacate();
+}
+
+void large_vacate_surplus(void)
+{
+    size_t most = max_size(LEAST_STALE_BYTES, load_relaxed(&allowance.idle_bytes));
+    if (!retire_keeps_few_pages() || load_relaxed(&stale_blocks) * page_bytes > most)
+        large_vacate();
 }
 
 void large_open(struct extent *first, size_t size, size_t count)
@@ -267,6 +286,7 @@ bool large_release(struct extent *block)
         add_relaxed(&usage.unmapped, -block->size);
     lock_acquire(&large_zone.lock);
     extent_unlink(block);
+    add_relaxed(&stale_blocks, kind == EXTENT_STALE);
     zone_put(&large_zone, block, kind);
     zone_widen_holes(&large_zone);
     lock_release(&large_zone.lock);

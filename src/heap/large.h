@@ -37,6 +37,10 @@ void large_transfer(uintptr_t from, uintptr_t to, size_t size);
  * an audit adds more. Locks: LOCK_AUDIT. */
 void large_vacate_unwanted(void);
 
+/* Drops them if they keep too many pages, for just after it, or in any case. Locks: LOCK_AUDIT. */
+void large_vacate_surplus(void);
+void large_vacate(void);
+
 /* Takes the guards off so many shut neighbours in one call, just before their release.
  * Locks: LOCK_AUDIT. */
 void large_open(struct extent *first, size_t size, size_t count);

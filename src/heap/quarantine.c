@@ -529,10 +529,10 @@ struct verdict quarantine_end(bool release)
         }
     }
     ranges_unite(&dormant.addresses, &asleep);
-    if (release)
+    if (release) {
         zone_vacate(&span_zone);
-    if (release && !retire_keeps_few_pages())
-        zone_vacate(&large_zone);
+        large_vacate_surplus();
+    }
     vector_clear(&spans);
     vector_clear(&large_blocks);
     verdict.held_bytes = chosen_bytes - verdict.unreached_bytes + asleep_bytes;

@@ -222,10 +222,10 @@ bool policy_audits_when_quiet(const struct lessons *lessons, const struct facts 
 }
 
 bool policy_trims_thoroughly(const struct lessons *lessons, const struct facts *facts,
-                             uint64_t rested_ns)
+                             uint64_t rested_ns, size_t freed_since)
 {
     return facts->time_ns >= rested_ns ||
-           policy_unaudited_bytes(lessons, facts) >=
+           freed_since >=
                max_size(WORTH_WAKING_BYTES, work_bytes(lessons, facts) / WORTH_TRIMMING_SHARE);
 }
 

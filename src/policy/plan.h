@@ -25,7 +25,7 @@ bool policy_audits_when_quiet(const struct lessons *lessons, const struct facts 
  */
 enum { REST_PER_TRIM = 16 };
 bool policy_trims_thoroughly(const struct lessons *lessons, const struct facts *facts,
-                             uint64_t rested_ns);
+                             uint64_t rested_ns, size_t freed_since);
 bool policy_audits_to_trim(const struct lessons *lessons, const struct facts *facts);
 
 /* Making room for a request that has been refused is followed by a rest too. `gained_bytes` have

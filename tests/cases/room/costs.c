@@ -51,6 +51,15 @@ CASE(tables_go_back)
     }
 }
 
+CASE(released_buffers_keep_few_pages)
+{
+    build_and_free(100000, 20000);
+    int (*audit)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "markus_audit");
+    must(audit && audit() == 0);
+    check(status_bytes("RssAnon:") < 40 * MIB, "nothing is live, and %zu MiB are resident",
+          status_bytes("RssAnon:") / MIB);
+}
+
 CASE(sparse_buffers)
 {
     for (int i = 0; i < 20000; i++) {
