@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -164,10 +165,12 @@ def test_what_the_first_release_wrote_is_listed_and_undone_exactly(desktop):
             shutil.rmtree(top, ignore_errors=True)
         stored = json.loads((TESTS / "releases/0.1.0/enabled.json").read_text())[name]
         for path, text in stored.items():
-            text = text.replace("/usr/local/lib/libmarkus.so.1", str(desktop.library))
-            desktop.write(
-                path.replace("home", desktop.home.name), text.replace("/usr/local", str(prefix))
+            text = re.sub(
+                r"/usr/local(/lib/libmarkus\.so\.1)?",
+                lambda found: str(desktop.library if found[1] else prefix),
+                text,
             )
+            desktop.write(path.replace("home", desktop.home.name), text)
         return desktop.snapshot()
 
     before = unpack("before")

@@ -31,8 +31,9 @@ def test_steady_growth_is_told_from_warming_up(name):
     def outcome(values):
         return Outcome([{**dict.fromkeys(SLACK, 100), name: value} for value in values])
 
-    assert outcome(range(100, 400)).still_growing() == [name]
-    assert outcome(min(value, 200) for value in range(100, 400)).still_growing() == []
+    growing = range(1000, 4000, 10)
+    assert outcome(growing).still_growing() == [name]
+    assert outcome(min(value, 2000) for value in growing).still_growing() == []
 
 
 @pytest.mark.parametrize("options", ["", FREQUENT_AUDITS])

@@ -2,7 +2,8 @@
  * gone to objects from elsewhere in the program. */
 #include "bug.h"
 
-static uintptr_t disguised[SPRAYED];
+enum { PLACES = 200000 }; /* more than can be in quarantine again when the spray comes */
+static uintptr_t disguised[PLACES];
 
 /* By their low bits, since the others may hold a tag. */
 static int compare(const void *a, const void *b)
@@ -14,16 +15,15 @@ static int compare(const void *a, const void *b)
 int main(void)
 {
     const char other[OBJECT_BYTES] = "another object";
-    for (size_t i = 0; i < SPRAYED; i++) {
-        void *block = opaque(malloc(OBJECT_BYTES));
-        disguised[i] = ~(uintptr_t)block;
-        free(block);
-    }
-    qsort(disguised, SPRAYED, sizeof *disguised, compare);
+    for (size_t i = 0; i < PLACES; i++)
+        disguised[i] = ~(uintptr_t)opaque(malloc(OBJECT_BYTES));
+    for (size_t i = 0; i < PLACES; i++)
+        free((void *)~disguised[i]);
+    qsort(disguised, PLACES, sizeof *disguised, compare);
     spray_widely(other);
     for (size_t i = 0; i < sprayed_count; i++) {
         uintptr_t place = ~(uintptr_t)sprayed[i];
-        const uintptr_t *stale = bsearch(&place, disguised, SPRAYED, sizeof place, compare);
+        const uintptr_t *stale = bsearch(&place, disguised, PLACES, sizeof place, compare);
         if (stale)
             ((char *)~*stale)[OBJECT_BYTES / 2] = 'A';
     }

@@ -201,6 +201,8 @@ static void follow_a_deaf_thread(void)
         start(spin_known, NULL);
         await(worker_id, nap(1));
     }
+    double began = seconds(CLOCK_PROCESS_CPUTIME_ID); /* it must not seem short of a processor */
+    await(seconds(CLOCK_PROCESS_CPUTIME_ID) > began + 0.05, nap(10));
     uint64_t signals = stats().signals;
     check(markus_audit() == 0 && stats().signals > signals,
           "the new thread is taken for the one that never answered");
