@@ -162,3 +162,20 @@ def test_snapshot_needs_room_for_a_second_heap(policy, first_audit, room, snapsh
     facts = {**first_audit["facts"], "live_bytes": 1024 * MIB, "heap_bytes": 1024 * MIB}
     facts |= {"tracker": 0, "snapshots": 1, "memory_bytes": room * MIB}
     assert bool(policy.plan(facts).rounds) == snapshot
+
+
+def test_heap_that_has_shrunk_is_audited_less_often_for_a_while(policy, first_audit):
+    def audit_with(live):
+        facts = {**first_audit["facts"], "live_bytes": live, "heap_bytes": live, "audit": 1}
+        policy.replay({**first_audit, "facts": facts})
+        return facts
+
+    def is_due(facts, freed):
+        total, heap = facts["freed_resident"] + freed, facts["heap_bytes"] + freed
+        return policy.plan({**facts, "freed_resident": total, "heap_bytes": heap}).urgency > 0
+
+    assert is_due(audit_with(100 * MIB), 45 * MIB)
+    audit_with(1000 * MIB)
+    shrunk = audit_with(100 * MIB)
+    assert not is_due(shrunk, 45 * MIB) and is_due(shrunk, 80 * MIB)
+    assert is_due([audit_with(100 * MIB) for _ in range(400)][-1], 45 * MIB)

@@ -14,13 +14,16 @@
 
 #include <string.h>
 
-#define LEAST_STALE_BYTES (8 * MIB) /* of pages that released buffers may keep */
+/* Released buffers may keep as many pages as they could have in quarantine. */
+#define LEAST_STALE_BYTES (16 * MIB)
+enum { HEAP_PER_STALE_BYTE = 4 };
 
 struct extent *large_quarantined, *large_dormant, *large_partly_read;
 static size_t last_sparse_size[2]; /* below and above unmap_min; guarded by the lock of the zone */
 
 static _Atomic bool stale_fell_short;
 static _Atomic size_t stale_blocks; /* about so many wait with a page each */
+static size_t stale_blocks_after_audit;
 
 void large_init(void)
 {
@@ -254,15 +257,18 @@ void large_vacate(void)
 
 void large_vacate_unwanted(void)
 {
-    if (atomic_exchange(&stale_fell_short, false))
+    enum { NEGLIGIBLE_SHARE = 4 };
+    if (atomic_exchange(&stale_fell_short, false) &&
+        load_relaxed(&stale_blocks) >= stale_blocks_after_audit / NEGLIGIBLE_SHARE)
         large_vacate();
 }
 
 void large_vacate_surplus(void)
 {
-    size_t most = max_size(LEAST_STALE_BYTES, load_relaxed(&allowance.idle_bytes));
+    size_t most = max_size(LEAST_STALE_BYTES, usage_heap_bytes() / HEAP_PER_STALE_BYTE);
     if (!retire_keeps_few_pages() || load_relaxed(&stale_blocks) * page_bytes > most)
         large_vacate();
+    stale_blocks_after_audit = load_relaxed(&stale_blocks);
 }
 
 void large_open(struct extent *first, size_t size, size_t count)

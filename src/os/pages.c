@@ -102,10 +102,17 @@ bool pages_list_present(uintptr_t start, size_t count, uint8_t *present)
            !sys_extra(EXTRA_MINCORE, mincore, start, count * page_bytes, present);
 }
 
+/* Less than it takes to add swap and to get a first page out to it. */
+#define SWAPON_NS (200 * NS_PER_US)
+
 bool pages_are_never_swapped(void)
 {
+    static THREAD_LOCAL uint64_t holds_until_ns;
     struct sysinfo machine = {0};
-    return !sys_extra(EXTRA_MINCORE, sysinfo, &machine) && !machine.totalswap;
+    uint64_t now = now_ns();
+    if (now >= holds_until_ns && !sys_extra(EXTRA_MINCORE, sysinfo, &machine) && !machine.totalswap)
+        holds_until_ns = now + SWAPON_NS;
+    return now < holds_until_ns;
 }
 
 void pages_populate(uintptr_t start, size_t size)

@@ -134,6 +134,8 @@ static void learn_costs(struct lessons *lessons, struct plan plan, const struct 
                                         clamp_size(speed, LEAST_BYTES_PER_US, MOST_BYTES_PER_US));
 }
 
+enum { AUDITS_TO_FORGET = 128 };
+
 void policy_learn(struct lessons *lessons, const struct facts *facts, struct plan plan,
                   const struct outcome *outcome)
 {
@@ -152,6 +154,8 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
     lessons->signalled_threads =
         (unsigned)min_size(outcome->signalled_threads, lessons->last_signalled_threads);
     lessons->last_signalled_threads = (unsigned)outcome->signalled_threads;
+    size_t most = lessons->most_live_bytes;
+    lessons->most_live_bytes = max_size(most - most / AUDITS_TO_FORGET, facts->live_bytes);
     if (whole)
         learn_costs(lessons, plan, outcome);
     judge_mode(lessons, facts, plan, outcome);

@@ -24,9 +24,10 @@ struct lessons {
     struct trial young, skipping;
     struct trial concurrency, repair; /* whether marking beside the program pays, and works */
     _Atomic size_t held_resident, sealed_blocks, work_bytes,
-        live_bytes;               /* as of the last full audit */
-    _Atomic size_t fixed_bytes;   /* the roots, and what could be scanned in the time of a stop */
-    _Atomic size_t penalty_bytes; /* after a failure, the next try waits for this many frees */
+        live_bytes;                 /* as of the last full audit */
+    _Atomic size_t most_live_bytes; /* that an audit has seen, slowly forgotten */
+    _Atomic size_t fixed_bytes;     /* the roots, and what could be scanned in the time of a stop */
+    _Atomic size_t penalty_bytes;   /* after a failure, the next try waits for this many frees */
     _Atomic size_t bytes_per_us, bare_stop_us;
     _Atomic uint64_t last_audit_ns, audit_us; /* when it ended, and how long a full one takes */
     _Atomic unsigned busy_threads, other_threads, cancellations;

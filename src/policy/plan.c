@@ -67,6 +67,11 @@ static size_t limit_bytes(const struct lessons *lessons, const struct facts *fac
     size_t rest = excess(heap, policy_unaudited_bytes(lessons, facts));
     heap = min_size(heap + (facts->discount ? 0 : facts->unmapped_bytes),
                     facts->ratio > 1 ? SIZE_MAX : rest * MOST_TIMES_THE_REST);
+
+    /* A heap that has lately been larger can be audited as seldom as then, at no cost to its peak.
+     */
+    if (facts->discount && facts->ratio > 2)
+        heap += min_size(excess(lessons->most_live_bytes, facts->live_bytes), rest);
     size_t limit = max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio;
     return max_size(min_size(limit, policy_shares(facts).quarantine_bytes), facts->floor);
 }
