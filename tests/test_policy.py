@@ -164,18 +164,19 @@ def test_snapshot_needs_room_for_a_second_heap(policy, first_audit, room, snapsh
     assert bool(policy.plan(facts).rounds) == snapshot
 
 
-def test_heap_that_has_shrunk_is_audited_less_often_for_a_while(policy, first_audit):
+def test_heap_that_has_shrunk_has_room_for_retired_memory_for_a_while(policy, first_audit):
     def audit_with(live):
         facts = {**first_audit["facts"], "live_bytes": live, "heap_bytes": live, "audit": 1}
         policy.replay({**first_audit, "facts": facts})
         return facts
 
-    def is_due(facts, freed):
-        total, heap = facts["freed_resident"] + freed, facts["heap_bytes"] + freed
-        return policy.plan({**facts, "freed_resident": total, "heap_bytes": heap}).urgency > 0
+    def is_due(facts, freed, kind="bookkeeping"):
+        more = {name: facts[name] + freed for name in ["freed_resident", kind]}
+        return policy.plan({**facts, **more}).urgency > 0
 
     assert is_due(audit_with(100 * MIB), 45 * MIB)
     audit_with(1000 * MIB)
     shrunk = audit_with(100 * MIB)
-    assert not is_due(shrunk, 45 * MIB) and is_due(shrunk, 80 * MIB)
+    assert not is_due(shrunk, 45 * MIB) and is_due(shrunk, 60 * MIB)
+    assert is_due(shrunk, 45 * MIB, kind="heap_bytes")
     assert is_due([audit_with(100 * MIB) for _ in range(400)][-1], 45 * MIB)

@@ -47,6 +47,7 @@ void situation_gather(struct facts *facts)
         .shrunk_bytes = shrunk_bytes(live_bytes),
         .freed_resident = freed_resident(retired),
         .freed_unmapped = load_relaxed(&usage.freed_unmapped) + retired,
+        .bookkeeping = load_relaxed(&usage.bookkeeping),
         .address_bytes = limits_watch_address_bytes(),
         .memory_bytes = limits_watch_memory_bytes(),
         .sealed_blocks = budget_spent(ON_SEALED),

@@ -7,25 +7,26 @@
 #define POLICY_OPTIONS(X) X(ratio) X(floor) X(audit) X(pause_ms) X(young) X(early) X(discount)
 
 /* The process at one moment. */
-#define FACTS(X)                                                                \
-    POLICY_OPTIONS(X)                                                           \
-    X(time_ns)    /* may be 0 in a question, unless it is `growing` */          \
-    X(growing)    /* the heap has just taken fresh pages */                     \
-    X(asked)      /* the program has asked for a full audit */                  \
-    X(heap_bytes) /* live and quarantined, without the unmapped */              \
-    X(live_bytes)                                                               \
-    X(shrunk_bytes) /* by which that is below its peak since the last audit */  \
-    X(idle_bytes)                                                               \
-    X(unmapped_bytes) /* quarantined, without pages */                          \
-    X(freed_resident) /* totals: retiring moves bytes from one to the other */  \
-    X(freed_unmapped)                                                           \
-    X(address_bytes) /* that large blocks may use */                            \
-    X(memory_bytes)  /* that the heap may occupy, under the limits on memory */ \
-    X(sealed_blocks) /* quarantined, and each a mapping of its own */           \
-    X(history_whole) /* a young audit is possible */                            \
-    X(processors)                                                               \
-    X(markers)                                                                  \
-    X(tracker)                                                                  \
+#define FACTS(X)                                                                     \
+    POLICY_OPTIONS(X)                                                                \
+    X(time_ns)    /* may be 0 in a question, unless it is `growing` */               \
+    X(growing)    /* the heap has just taken fresh pages */                          \
+    X(asked)      /* the program has asked for a full audit */                       \
+    X(heap_bytes) /* live and quarantined, without the unmapped */                   \
+    X(live_bytes)                                                                    \
+    X(shrunk_bytes) /* by which that is below its peak since the last audit */       \
+    X(idle_bytes)                                                                    \
+    X(unmapped_bytes) /* quarantined, without pages */                               \
+    X(freed_resident) /* totals: retiring moves bytes from one to the other */       \
+    X(freed_unmapped)                                                                \
+    X(bookkeeping)   /* the part of freed_resident that stands for retired memory */ \
+    X(address_bytes) /* that large blocks may use */                                 \
+    X(memory_bytes)  /* that the heap may occupy, under the limits on memory */      \
+    X(sealed_blocks) /* quarantined, and each a mapping of its own */                \
+    X(history_whole) /* a young audit is possible */                                 \
+    X(processors)                                                                    \
+    X(markers)                                                                       \
+    X(tracker)                                                                       \
     X(snapshots) /* can be marked, for want of a tracker */
 
 /* What came of one audit. */

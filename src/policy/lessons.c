@@ -142,6 +142,7 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
     bool finished = !outcome->failed && !outcome->cancelled, whole = finished && !plan.young;
     settle(&lessons->resident, facts->freed_resident, whole, outcome->released_resident);
     settle(&lessons->unmapped, facts->freed_unmapped, whole, outcome->released_unmapped);
+    lessons->bookkeeping = facts->bookkeeping;
     lessons->cancellations = outcome->cancelled ? lessons->cancellations + 1 : 0;
     if (outcome->cancelled)
         return;

@@ -25,6 +25,7 @@ struct lessons {
     struct trial concurrency, repair; /* whether marking beside the program pays, and works */
     _Atomic size_t held_resident, sealed_blocks, work_bytes,
         live_bytes;                 /* as of the last full audit */
+    _Atomic size_t bookkeeping;     /* the total when the last audit began */
     _Atomic size_t most_live_bytes; /* that an audit has seen, slowly forgotten */
     _Atomic size_t fixed_bytes;     /* the roots, and what could be scanned in the time of a stop */
     _Atomic size_t penalty_bytes;   /* after a failure, the next try waits for this many frees */

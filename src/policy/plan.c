@@ -68,10 +68,6 @@ static size_t limit_bytes(const struct lessons *lessons, const struct facts *fac
     heap = min_size(heap + (facts->discount ? 0 : facts->unmapped_bytes),
                     facts->ratio > 1 ? SIZE_MAX : rest * MOST_TIMES_THE_REST);
 
-    /* A heap that has lately been larger can be audited as seldom as then, at no cost to its peak.
-     */
-    if (facts->discount && facts->ratio > 2)
-        heap += min_size(excess(lessons->most_live_bytes, facts->live_bytes), rest);
     size_t limit = max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio;
     return max_size(min_size(limit, policy_shares(facts).quarantine_bytes), facts->floor);
 }
@@ -142,10 +138,19 @@ static bool is_worth_auditing(const struct lessons *lessons, const struct facts 
            (unsigned __int128)resident * lessons->audit_us * MEMORY_PER_TIME;
 }
 
+/* In a heap that was lately larger, what retired memory leaves behind costs the peak nothing. */
+static size_t free_bookkeeping(const struct lessons *lessons, const struct facts *facts)
+{
+    size_t room = min_size(excess(lessons->most_live_bytes, facts->live_bytes),
+                           facts->live_bytes + lessons->fixed_bytes);
+    room = min_size(room / facts->ratio, policy_shares(facts).quarantine_bytes / 2);
+    return min_size(excess(facts->bookkeeping, lessons->bookkeeping), room);
+}
+
 static enum urgency resident_urgency(const struct lessons *lessons, const struct facts *facts,
                                      struct plan plan, size_t limit)
 {
-    size_t bytes = policy_unaudited_bytes(lessons, facts);
+    size_t bytes = excess(policy_unaudited_bytes(lessons, facts), free_bookkeeping(lessons, facts));
     if (!facts->discount)
         bytes += lessons->held_resident + facts->unmapped_bytes;
     if (bytes <= facts->floor)
