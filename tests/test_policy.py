@@ -167,7 +167,8 @@ def test_snapshot_needs_room_for_a_second_heap(policy, first_audit, room, snapsh
 def test_heap_that_has_shrunk_has_room_for_retired_memory_for_a_while(policy, first_audit):
     def audit_with(live):
         facts = {**first_audit["facts"], "live_bytes": live, "heap_bytes": live, "audit": 1}
-        policy.replay({**first_audit, "facts": facts})
+        outcome = {**first_audit["outcome"], "scanned_bytes": live, "live_bytes": live}
+        policy.replay({"facts": facts, "outcome": outcome})
         return facts
 
     def is_due(facts, freed, kind="bookkeeping"):

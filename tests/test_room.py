@@ -17,7 +17,15 @@ def test_fits(each):
     each.run().check()
 
 
-@pytest.mark.parametrize("name", ["tables_go_back", "released_buffers_keep_few_pages", "sizes_are_foretold"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "tables_go_back",
+        "released_buffers_keep_few_pages",
+        "sparse_heap_has_a_small_quarantine",
+        "sizes_are_foretold",
+    ],
+)
 def test_case(name):
     case(f"room/costs/{name}").run().check()
 

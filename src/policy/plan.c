@@ -206,6 +206,11 @@ struct plan policy_plan(const struct lessons *lessons, const struct facts *facts
     size_t urgency = max_size(resident_urgency(lessons, facts, plan, limit),
                               grade(unmapped, wants_mappings ? 0 : budget, 2 * budget, 2 * budget));
 
+    /* Sparse blocks make the heap, and so the limit, seem larger than what an audit finds there. */
+    if (excess(facts->bookkeeping, lessons->bookkeeping) >
+        max_size(max_size(MOST_EPOCH_BYTES, facts->floor), 2 * lessons->work_bytes / facts->ratio))
+        urgency = max_size(urgency, URGENCY_DUE);
+
     /* Waiting for audits that fail would bound nothing. */
     size_t fresh = excess(facts->freed_resident + facts->freed_unmapped,
                           lessons->resident.audited + lessons->unmapped.audited);

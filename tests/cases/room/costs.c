@@ -60,6 +60,16 @@ CASE(released_buffers_keep_few_pages)
           status_bytes("RssAnon:") / MIB);
 }
 
+CASE(sparse_heap_has_a_small_quarantine)
+{
+    static char *buffers[8000];
+    for (size_t i = 0; i < 8 * COUNT(buffers); i++) {
+        free(buffers[i % COUNT(buffers)]);
+        *(buffers[i % COUNT(buffers)] = opaque(malloc(100000))) = 1;
+    }
+    check(peak_rss() < 85 * MIB, "the peak was %zu MiB", peak_rss() / MIB);
+}
+
 CASE(sparse_buffers)
 {
     for (int i = 0; i < 20000; i++) {
