@@ -412,9 +412,12 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
     invariant((span_slots_in(span, group, SLOT_QUARANTINED) & slots) == slots);
     atomic_thread_fence(memory_order_release);
 
-    /* Byte by byte, since other threads are storing to the neighbours. */
+    /* Other threads are storing to the neighbours, and may take a slot as soon as it is free. So
+     * each state is stored once, which memset does not promise. */
+    _Atomic uint64_t *words = (void *)&span->states[first];
     if (slots == UINT64_MAX)
-        memset((void *)&span->states[first], SLOT_FREE, GROUP_SLOTS);
+        for (size_t word = 0; word < GROUP_SLOTS / sizeof *words; word++)
+            store_relaxed(&words[word], UINT64_MAX / UINT8_MAX * SLOT_FREE);
     else
         for_each_bit (slot, slots)
             store_relaxed(&span->states[first + slot], SLOT_FREE);
