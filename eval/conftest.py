@@ -13,7 +13,9 @@ SESSION = pytest.StashKey[Session]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    flags.declare(parser.getgroup("markus", "measuring allocators (docs/evaluation.md)").addoption)
+    flags.declare(
+        parser.getgroup("markus", "measuring allocators (docs/manual/evaluation.md)").addoption
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -88,8 +88,8 @@ def roff_statistics() -> Iterator[str]:
 def main() -> int:
     options = json.load(sys.stdin)["options"]
     lists = {
-        "docs/options.md": markdown_options(options),
-        "docs/linking.md": markdown_statistics(),
+        "docs/manual/options.md": markdown_options(options),
+        "docs/manual/linking.md": markdown_statistics(),
         "packaging/markus.1": roff_options(options),
         "packaging/markus.3": roff_statistics(),
     }

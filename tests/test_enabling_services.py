@@ -93,7 +93,10 @@ def test_the_drop_in_meets_what_would_keep_the_library_out(desktop, settings, ad
 
 def test_a_filter_gets_every_basic_call(desktop):
     table = (
-        (ROOT / "docs/system-calls.md").read_text().split("## The basic list")[1].split("\n\n")[1]
+        (ROOT / "docs/manual/system-calls.md")
+        .read_text()
+        .split("## The basic list")[1]
+        .split("\n\n")[1]
     )
     basic = set(re.findall(r"`([a-z0-9_]+)`", table)) - {"pthread_create"}
     [line] = enable(desktop, f"SystemCallFilter=~{' '.join(basic)}")

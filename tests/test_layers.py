@@ -1,4 +1,4 @@
-"""Includes point one way: between the rooms of docs/architecture.md, and between modules."""
+"""Includes point one way: between the rooms of architecture.md, and between modules."""
 
 import graphlib
 import re
@@ -13,7 +13,7 @@ MAY_USE = {"src/policy": {"src/format", "src/base"}, "tools": {"src/format"}}
 
 
 def rooms():
-    page = (ROOT / "docs/architecture.md").read_text()
+    page = (ROOT / "docs/internals/architecture.md").read_text()
     return [*re.findall(r"^\| `((?:src/\w+|gc))/` \|", page, re.M), "tools"]
 
 

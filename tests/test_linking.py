@@ -78,10 +78,10 @@ def test_a_fully_static_link_is_refused(tmp_path, prefix):
 def test_the_example_with_pkg_config(tmp_path, prefix):
     query = ["pkg-config", "--define-prefix", "--cflags", "--libs", "markus"]
     flags = tool(*query, env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}).split()
-    tool(*CC, ROOT / "docs/example.c", "-o", tmp_path / "example", *flags)
+    tool(*CC, ROOT / "docs/manual/example.c", "-o", tmp_path / "example", *flags)
     result = run([tmp_path / "example"], library=None, env={"LD_LIBRARY_PATH": prefix / "lib"})
     assert "still quarantined" in result.check().stdout
-    assert result.stdout in (ROOT / "docs/linking.md").read_text()
+    assert result.stdout in (ROOT / "docs/manual/linking.md").read_text()
 
 
 @needs("cmake")

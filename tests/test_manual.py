@@ -24,7 +24,7 @@ def test_lists_of_options_and_statistics_are_current():
     assert stale.status == 1 and "options.md" in stale.stderr and "markus.1" in stale.stderr
 
 
-@pytest.mark.parametrize("page", ["packaging/markus.3", "docs/linking.md"])
+@pytest.mark.parametrize("page", ["packaging/markus.3", "docs/manual/linking.md"])
 def test_every_function_is_described(page):
     functions = re.findall(r"\b(markus_\w+)\(", (ROOT / "include/markus.h").read_text())
     assert functions and [name for name in functions if name not in (ROOT / page).read_text()] == []

@@ -1,1 +1,1 @@
-"""The harness that measures allocators. docs/evaluation.md is its manual."""
+"""The harness that measures allocators. docs/manual/evaluation.md is its manual."""

@@ -38,7 +38,7 @@ def help_text() -> str:
     parser = argparse.ArgumentParser(
         prog="tools/dev eval",
         usage="%(prog)s [OPTION...]",
-        description="Compare allocators with glibc on this machine: see docs/evaluation.md. "
+        description="Compare allocators with glibc on this machine: see docs/manual/evaluation.md. "
         "Paths are taken from the current directory.",
         epilog="Any other argument goes to pytest. For one command, `markus bench` is quicker.",
         add_help=False,

@@ -1,5 +1,6 @@
 /* System calls, made directly. They return -errno, leave errno alone, are not cancellation points
- * and pass through no wrapper, ours or the program's. docs/system-calls.md lists every one. */
+ * and pass through no wrapper, ours or the program's. docs/manual/system-calls.md lists every one.
+ */
 #ifndef MARKUS_BASE_SYS_H
 #define MARKUS_BASE_SYS_H
 

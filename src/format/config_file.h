@@ -1,4 +1,4 @@
-/* The configuration files: docs/options.md has their format. Nothing here allocates. */
+/* The configuration files: docs/manual/options.md has their format. Nothing here allocates. */
 #ifndef MARKUS_FORMAT_CONFIG_FILE_H
 #define MARKUS_FORMAT_CONFIG_FILE_H
 

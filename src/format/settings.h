@@ -1,5 +1,5 @@
 /* Reads options as people type them, in MARKUS_OPTIONS or on a line of a configuration file:
- * docs/options.md has the syntax. Nothing here allocates. */
+ * docs/manual/options.md has the syntax. Nothing here allocates. */
 #ifndef MARKUS_FORMAT_SETTINGS_H
 #define MARKUS_FORMAT_SETTINGS_H
 

@@ -1,5 +1,5 @@
-/* The system calls beyond the basic list of docs/system-calls.md, in groups that are used together,
- * and the two ways of learning which groups a seccomp filter allows. */
+/* The system calls beyond the basic list of docs/manual/system-calls.md, in groups that are used
+ * together, and the two ways of learning which groups a seccomp filter allows. */
 #ifndef MARKUS_OS_EXTRAS_H
 #define MARKUS_OS_EXTRAS_H
 

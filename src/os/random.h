@@ -26,7 +26,7 @@ ALWAYS_INLINE uint64_t folded_product(uint64_t a, uint64_t b)
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* Two multiplications by secrets. Quick, and no cipher: see docs/hardening.md. */
+/* Two multiplications by secrets. Quick, and no cipher: see docs/manual/hardening.md. */
 ALWAYS_INLINE uint64_t keyed_hash(const struct key *key, uint64_t value)
 {
     uint64_t once =

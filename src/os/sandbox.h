@@ -1,6 +1,6 @@
 /* Which system calls may be made. A seccomp filter can kill for a call that it does not know, so
- * under one we make only the basic calls of docs/system-calls.md, and the extras that it is known
- * to allow. Locks: none, unless stated. */
+ * under one we make only the basic calls of docs/manual/system-calls.md, and the extras that it is
+ * known to allow. Locks: none, unless stated. */
 #ifndef MARKUS_OS_SANDBOX_H
 #define MARKUS_OS_SANDBOX_H
 

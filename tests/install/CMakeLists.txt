@@ -4,5 +4,5 @@ find_package(markus 0.1 REQUIRED)
 
 add_executable(shared silent.c)
 target_link_libraries(shared markus::markus)
-add_executable(archive ../../docs/example.c)
+add_executable(archive ../../docs/manual/example.c)
 target_link_libraries(archive markus::static)

@@ -9,7 +9,8 @@
 
 #define MOVE "install markus in /usr or /usr/local"
 
-/* The basic list of docs/system-calls.md, under the groups that systemd has each call in. Those of
+/* The basic list of docs/manual/system-calls.md, under the groups that systemd has each call in.
+ * Those of
  * "@default" are allowed unless they are named, and all are in "@system-service". */
 static const struct {
     const char *group, *calls;
