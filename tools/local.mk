@@ -10,16 +10,16 @@ markus_CFLAGS = -std=gnu11 -Wall -Wextra
 
 # What the subcommands share, and `run`. Each other job has a folder.
 markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spelling.c \
-	%D%/command/child.c %D%/command/elf_file.c %D%/command/flags.c %D%/command/json.c \
-	%D%/command/library.c %D%/command/main.c %D%/command/program.c %D%/command/run.c \
-	%D%/command/support.c
+	%D%/command/common/child.c %D%/command/common/elf_file.c %D%/command/common/flags.c %D%/command/common/json.c \
+	%D%/command/common/library.c %D%/command/main.c %D%/command/common/program.c %D%/command/run.c \
+	%D%/command/common/support.c
 
-markus_SOURCES += %D%/command/configuration.c %D%/command/copies.c %D%/command/wrappers.c \
+markus_SOURCES += %D%/command/common/configuration.c %D%/command/common/copies.c %D%/command/common/wrappers.c \
 	src/format/config_file.c
 
-markus_SOURCES += %D%/command/own_pools.c src/format/own_pools.c
+markus_SOURCES += %D%/command/common/own_pools.c src/format/own_pools.c
 
-markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/facts.c \
+markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/bulletin.c \
 	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
 
 markus_SOURCES += %D%/command/enable/apparmor.c %D%/command/enable/block.c \

@@ -15,9 +15,9 @@ COLD PRINTF_LIKE(1) _Noreturn void report_fatal(const char *format, ...);
 COLD __attribute__((format(printf, 1, 0))) void report_values(const char *format, va_list values);
 
 /* For a bug in the program. Like report_fatal, but goes on to name the program and the process, and
- * to show the stack and the history of the block at `address`, which may be NULL. The stack begins
- * at the return address `caller` or, if that is NULL, where the library was entered. The text must
- * begin with the kind of bug, in words. Locks: any may be held. */
+ * to show the stack and the provenance of the block at `address`, which may be NULL. The stack
+ * begins at the return address `caller` or, if that is NULL, where the library was entered. The
+ * text must begin with the kind of bug, in words. Locks: any may be held. */
 COLD PRINTF_LIKE(3) _Noreturn void report_bug(const void *address, const void *caller,
                                               const char *format, ...);
 

@@ -6,8 +6,8 @@
 #include "diagnose/debug_heap.h"
 #include "diagnose/detection.h"
 #include "diagnose/hindsight.h"
-#include "diagnose/history.h"
 #include "diagnose/pointers.h"
+#include "diagnose/provenance.h"
 #include "diagnose/unwind.h"
 #include "harden/checks.h"
 #include "os/sandbox.h"
@@ -21,9 +21,9 @@
 /* String functions read whole vectors, and so may begin before a block. */
 enum { MOST_VECTOR_BYTES = 64 };
 
-static enum verdict use_in_debug_heap(struct bug bug)
+static enum signal_fate use_in_debug_heap(struct bug bug)
 {
-    struct placed block = history_block_around(bug.address);
+    struct placed block = provenance_block_around(bug.address);
     ptrdiff_t offset = (ptrdiff_t)(bug.address - block.start);
     bool forgotten = debug_heap_has_forgotten(bug.address), goes_on;
     if (!forgotten && (!block.start || block.around.state == SLOT_LIVE))
@@ -46,7 +46,7 @@ static enum verdict use_in_debug_heap(struct bug bug)
     return pardoned ? SIGNAL_OVER : SIGNAL_KILLS;
 }
 
-enum verdict crash_explain(const siginfo_t *info, const ucontext_t *context, bool handled)
+enum signal_fate crash_explain(const siginfo_t *info, const ucontext_t *context, bool handled)
 {
     uintptr_t fault = (uintptr_t)info->si_addr & ADDRESS_MASK;
     struct bug bug = {handled ? BUG_HANDLED : BUG_FATAL, pointer_before_revocation(fault),
@@ -62,7 +62,7 @@ enum verdict crash_explain(const siginfo_t *info, const ucontext_t *context, boo
         bug.address = hindsight_freed_address(context);
         bug.access = NULL;
     }
-    struct placed block = history_block_around(bug.address);
+    struct placed block = provenance_block_around(bug.address);
     ptrdiff_t offset = (ptrdiff_t)(bug.address - block.start);
     if (!block.around.start)
         return SIGNAL_PASSES;
@@ -98,7 +98,7 @@ static bool postpone(int number)
            !sys(timer_settime, timer, 0, &soon, NULL);
 }
 
-enum verdict crash_record(const siginfo_t *info, const ucontext_t *context)
+enum signal_fate crash_record(const siginfo_t *info, const ucontext_t *context)
 {
     int number = info->si_signo;
     if (option(dangling_file) && lock_any_held() && !is_fault(info) && number != SIGABRT &&

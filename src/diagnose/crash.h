@@ -4,16 +4,16 @@
 
 #include "base/arch.h"
 
-enum verdict {
+enum signal_fate {
     SIGNAL_PASSES, /* it takes its usual course */
     SIGNAL_KILLS,  /* whatever handler the program has */
     SIGNAL_OVER,   /* the program goes on as if there had been none */
 };
 
 /* Reports a SIGSEGV from the kernel, if the heap explains it. */
-enum verdict crash_explain(const siginfo_t *info, const ucontext_t *context, bool handled);
+enum signal_fate crash_explain(const siginfo_t *info, const ucontext_t *context, bool handled);
 
 /* Leaves the records that the options ask for. */
-enum verdict crash_record(const siginfo_t *info, const ucontext_t *context);
+enum signal_fate crash_record(const siginfo_t *info, const ucontext_t *context);
 
 #endif

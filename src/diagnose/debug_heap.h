@@ -16,7 +16,7 @@ bool debug_heap_free(const void *address, uint32_t site);
 /* The process has just forked, or been forked, and may well do so again. */
 void debug_heap_note_fork(void);
 
-/* Whether the address is of this heap, and whether its history has gone. Locks: none needed. */
+/* Whether the address is of this heap, and whether its record has gone. Locks: none needed. */
 bool debug_heap_has(uintptr_t address);
 bool debug_heap_has_forgotten(uintptr_t address);
 

@@ -8,10 +8,10 @@
 #include "diagnose/delivery.h"
 #include "diagnose/halt.h"
 #include "diagnose/helper.h"
-#include "diagnose/history.h"
 #include "diagnose/holders.h"
 #include "diagnose/identity.h"
 #include "diagnose/images.h"
+#include "diagnose/provenance.h"
 #include "diagnose/supervisor.h"
 #include "diagnose/unwind.h"
 #include "os/sandbox.h"
@@ -294,7 +294,7 @@ static void work_at_desk(void *context)
         unwind_seek(&job->frame, job->bug.caller);
     finding->here.depth = unwind_list(job->frame, finding->here.frames, TRACE_FRAMES);
     if (job->bug.address)
-        history_recall(job->bug.address, finding);
+        provenance_recall(job->bug.address, finding);
 
     uint64_t fingerprint = mix_in((uintptr_t)job->format, &finding->here);
     fingerprint = mix_in(mix_in(fingerprint, &finding->freed), &finding->allocated);

@@ -44,13 +44,13 @@ static void on_signal(int number, siginfo_t *info, void *context)
     __auto_type handler = number == SIGSEGV ? load_acquire(&program_handler) : NULL;
     if (faulted && fault_explainer)
         fault_explainer(info, context);
-    enum verdict verdict =
+    enum signal_fate fate =
         faulted && explaining ? crash_explain(info, context, handler) : SIGNAL_PASSES;
-    if (verdict == SIGNAL_PASSES && handler) { /* one that takes one argument ignores the others */
+    if (fate == SIGNAL_PASSES && handler) { /* one that takes one argument ignores the others */
         handler(number, info, context);
         return;
     }
-    if (verdict == SIGNAL_OVER || crash_record(info, context) == SIGNAL_OVER)
+    if (fate == SIGNAL_OVER || crash_record(info, context) == SIGNAL_OVER)
         return;
     /* The signal comes again on return, and then leaves the core dump that it would have left. */
     sys_signal_action(number, &(struct kernel_action){0}, NULL);

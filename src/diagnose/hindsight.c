@@ -1,14 +1,14 @@
 #include "diagnose/hindsight.h"
 
-#include "diagnose/history.h"
 #include "diagnose/images.h"
+#include "diagnose/provenance.h"
 #include "diagnose/unwind.h"
 
 #include <string.h>
 
 static bool is_freed(uintptr_t address)
 {
-    struct placed block = history_block_around(address);
+    struct placed block = provenance_block_around(address);
     return block.start && block.around.state == SLOT_QUARANTINED;
 }
 

@@ -6,7 +6,7 @@ libcommon_la_SOURCES += %D%/closed.c %D%/frame_rule.c %D%/images.c %D%/samples.c
 
 # Reports of bugs.
 libcommon_la_SOURCES += %D%/crash.c %D%/delivery.c %D%/detection.c %D%/fault_report.c \
-	%D%/halt.c %D%/helper.c %D%/hindsight.c %D%/history.c %D%/identity.c
+	%D%/halt.c %D%/helper.c %D%/hindsight.c %D%/provenance.c %D%/identity.c
 
 # A run of markus debug.
 libcommon_la_SOURCES += %D%/launches.c %D%/supervisor.c

@@ -1,6 +1,6 @@
-/* A finding is one bug that a process has met: what happened, where, and the history of the block.
- * The library and the command both write it out, as text or as JSON, but only the command has
- * names.
+/* A finding is one bug that a process has met: what happened, where, and the provenance of the
+ * block. The library and the command both write it out, as text or as JSON, but only the command
+ * has names.
  *
  * It passes between them as a record, under the rules of dangling_format.h. A file may hold many.
  *

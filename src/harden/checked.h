@@ -1,5 +1,5 @@
 /* The checked heap: the same heap, in which each block has a note of its exact size and place, and
- * so can have canaries, guards and a history. For when checks.on is set.
+ * so can have canaries, guards and recorded stacks. For when checks.on is set.
  * Locks: LOCK_AUDIT at most. */
 #ifndef MARKUS_HARDEN_CHECKED_H
 #define MARKUS_HARDEN_CHECKED_H

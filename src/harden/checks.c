@@ -3,7 +3,7 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "heap/span.h"
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "os/mte.h"
 #include "os/protections.h"
 
@@ -17,7 +17,7 @@ static void show_defences(void)
     for (size_t i = 0; i < COUNT(defences); i++)
         on += defences[i];
     if (on)
-        facts_raise(on == COUNT(defences) ? FLAG_hardened : FLAG_partly_hardened);
+        bulletin_raise(on == COUNT(defences) ? FLAG_hardened : FLAG_partly_hardened);
 }
 
 void checks_settle(void)

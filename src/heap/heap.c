@@ -12,7 +12,7 @@
 #include "os/aliases.h"
 #include "os/arena.h"
 #include "os/budget.h"
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "os/mte.h"
 #include "os/pages.h"
 #include "os/protections.h"
@@ -26,8 +26,9 @@ void heap_init(bool fast_paths)
     pools_init();
     large_init();
     classes_init(fast_paths);
-    facts_publish((struct facts_heap){&usage.allocated, &usage.freed_resident,
-                                      &usage.freed_unmapped, &usage.released, &usage.unmapped});
+    bulletin_publish((struct bulletin_heap){&usage.allocated, &usage.freed_resident,
+                                            &usage.freed_unmapped, &usage.released,
+                                            &usage.unmapped});
 }
 
 static void *allocate_ordinary(struct request request, unsigned index)

@@ -10,7 +10,7 @@
 #include "format/summary.h"
 #include "harden/checks.h"
 #include "heap/heap.h"
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "os/next.h"
 #include "os/output.h"
 #include "os/process.h"
@@ -66,7 +66,7 @@ static NOINLINE void print_line(const char *name)
 
 static NOINLINE void print_for_people(const char *name)
 {
-    struct summary summary = {.elapsed_us = facts_elapsed_ns() / NS_PER_US};
+    struct summary summary = {.elapsed_us = bulletin_elapsed_ns() / NS_PER_US};
     char text[2 * SUMMARY_BYTES] = "";
     gather_stats(&summary.stats);
     if (!sandbox_is_brokered())

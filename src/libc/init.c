@@ -7,7 +7,7 @@
 #include "libc/alloc/malloc.h"
 #include "libc/exit.h"
 #include "libc/wrap/fork.h"
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "os/layout.h"
 #include "os/next.h"
 #include "os/protections.h"
@@ -30,7 +30,7 @@ __attribute__((constructor(101))) static void construct(void)
         const char *obstacle = reached ? NULL : firefox_adopt();
         if (obstacle) {
             report("%s is not protected: %s", program_name(), obstacle);
-            facts_say(FACT_obstacle, obstacle);
+            bulletin_say(BULLETIN_obstacle, obstacle);
         } else {
             role = ROLE_SERVING;
             protections_note_serving();

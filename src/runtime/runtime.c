@@ -1,6 +1,6 @@
 #include "runtime/runtime.h"
 
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "runtime/check.h"
 #include "runtime/pools.h"
 #include "runtime/red_zones.h"
@@ -11,14 +11,14 @@ void runtime_start(void)
     red_zones_start();
     if (protects(pools)) {
         context_pools_start();
-        facts_raise(FLAG_pools);
+        bulletin_raise(FLAG_pools);
     }
     if (protects(tags)) {
         tags_start();
-        facts_raise(FLAG_tags);
+        bulletin_raise(FLAG_tags);
     }
     if (protects(bounds))
-        facts_raise(FLAG_bounds);
+        bulletin_raise(FLAG_bounds);
     check_start();
 }
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "commands.h"
+#include "common/support.h"
 #include "format/spelling.h"
-#include "support.h"
 
 static const struct {
     const char *name;

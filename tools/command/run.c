@@ -2,16 +2,16 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "child.h"
 #include "commands.h"
-#include "copies.h"
+#include "common/child.h"
+#include "common/copies.h"
+#include "common/flags.h"
+#include "common/library.h"
+#include "common/program.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "debug/dangling.h"
 #include "enable/starter.h"
-#include "flags.h"
-#include "library.h"
-#include "program.h"
-#include "support.h"
-#include "wrappers.h"
 
 /* As for env(1): a status that programs seldom use themselves. */
 enum { STATUS_RUN_FAILED = 125 };

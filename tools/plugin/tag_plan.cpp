@@ -32,7 +32,7 @@ cl::bits<Elision> without(
                clEnumValN(inLoops, "loops", "flags for what is checked on some paths")));
 
 // Bounds the memory and time that a generated function can take: objects times blocks.
-constexpr uint64_t mostFacts = 1 << 28;
+constexpr uint64_t mostBits = 1 << 28;
 
 // For a function that only this module calls: the arguments that every call so far has checked.
 struct Arrivals {
@@ -42,7 +42,7 @@ struct Arrivals {
 using ArrivalsByCallee = DenseMap<const Function *, Arrivals>;
 
 // The objects for which a check holds.
-struct Facts {
+struct Validity {
     BitVector always, sometimes;
 
     void set(unsigned object, bool holds)
@@ -57,13 +57,13 @@ struct Event {
     unsigned object = 0;
     const Access *access = nullptr;
 
-    void apply(Facts &facts) const
+    void apply(Validity &validity) const
     {
         if (kind == barrier) {
-            facts.always.reset();
-            facts.sometimes.reset();
+            validity.always.reset();
+            validity.sometimes.reset();
         } else if (kind != passesArguments) {
-            facts.set(object, kind != defined);
+            validity.set(object, kind != defined);
         }
     }
 };
@@ -82,7 +82,7 @@ class Planner
         if (!without.isSet(outsideHeap))
             erase_if(accesses, [](const Access &each) { return isOutsideHeap(each.address); });
         numberObjects();
-        if (without.isSet(repeated) || uint64_t{objects.size()} * function.size() > mostFacts) {
+        if (without.isSet(repeated) || uint64_t{objects.size()} * function.size() > mostBits) {
             for (const Access &access : accesses)
                 result.checks.push_back({access});
             return std::move(result);
@@ -99,7 +99,7 @@ class Planner
   private:
     struct Block {
         std::vector<Event> events;
-        Facts atStart, atEnd;
+        Validity atStart, atEnd;
         BitVector settled; // the objects whose flag is a constant by the end
         bool solved = false, inLoop = false;
     };
@@ -148,9 +148,9 @@ class Planner
         return numbers.at(objectOf(address));
     }
 
-    bool holds(const BitVector &facts, Value *address) const
+    bool holds(const BitVector &validity, Value *address) const
     {
-        return facts[numberOf(address)] || isa<Constant, AllocaInst>(objectOf(address));
+        return validity[numberOf(address)] || isa<Constant, AllocaInst>(objectOf(address));
     }
 
     void listEvents()
@@ -173,27 +173,27 @@ class Planner
                 blocks[block].inLoop = cycle.hasCycle();
     }
 
-    Facts factsOnEntry() const
+    Validity validityOnEntry() const
     {
-        Facts facts = {BitVector(objects.size()), BitVector(objects.size())};
+        Validity validity = {BitVector(objects.size()), BitVector(objects.size())};
         const Arrivals known = arrivals.lookup(&function);
         if (known.calls && known.calls == function.getNumUses())
             for (unsigned argument : known.checked.set_bits())
                 if (numbers.contains(function.getArg(argument)))
-                    facts.set(numberOf(function.getArg(argument)), true);
-        return facts;
+                    validity.set(numberOf(function.getArg(argument)), true);
+        return validity;
     }
 
     // Edges that have not been solved yet do not count, so a loop starts from the best case.
-    Facts factsAtStartOf(BasicBlock &block)
+    Validity validityAtStartOf(BasicBlock &block)
     {
         if (block.isEntryBlock())
-            return factsOnEntry();
-        Facts facts = {BitVector(objects.size(), true), BitVector(objects.size())};
+            return validityOnEntry();
+        Validity validity = {BitVector(objects.size(), true), BitVector(objects.size())};
         for (const BasicBlock *source : predecessors(&block))
             if (const Block &earlier = blocks[source]; earlier.solved) {
-                facts.always &= earlier.atEnd.always;
-                facts.sometimes |= earlier.atEnd.sometimes;
+                validity.always &= earlier.atEnd.always;
+                validity.sometimes |= earlier.atEnd.sometimes;
             }
         for (PHINode &phi : block.phis()) {
             if (!numbers.contains(&phi))
@@ -204,10 +204,10 @@ class Planner
                     always &= holds(earlier.atEnd.always, incoming);
                     sometimes |= earlier.atEnd.sometimes[numberOf(incoming)];
                 }
-            facts.always[numberOf(&phi)] = always;
-            facts.sometimes[numberOf(&phi)] = sometimes;
+            validity.always[numberOf(&phi)] = always;
+            validity.sometimes[numberOf(&phi)] = sometimes;
         }
-        return facts;
+        return validity;
     }
 
     void solve()
@@ -215,20 +215,20 @@ class Planner
         for (bool changed = true; changed;) {
             changed = false;
             for (BasicBlock *each : order) {
-                Facts facts = factsAtStartOf(*each);
+                Validity validity = validityAtStartOf(*each);
                 Block &block = blocks[each];
-                block.atStart = facts;
+                block.atStart = validity;
                 for (const Event &event : block.events)
-                    event.apply(facts);
-                changed |= !block.solved || facts.always != block.atEnd.always ||
-                           facts.sometimes != block.atEnd.sometimes;
-                block.atEnd = std::move(facts);
+                    event.apply(validity);
+                changed |= !block.solved || validity.always != block.atEnd.always ||
+                           validity.sometimes != block.atEnd.sometimes;
+                block.atEnd = std::move(validity);
                 block.solved = true;
             }
         }
     }
 
-    void noteArguments(CallBase &call, const Facts &facts)
+    void noteArguments(CallBase &call, const Validity &validity)
     {
         const Function *callee = call.getCalledFunction();
         Arrivals &known = arrivals[callee];
@@ -236,28 +236,28 @@ class Planner
             known.checked.resize(callee->arg_size(), true);
         for (unsigned i = 0; i < callee->arg_size(); i++)
             if (Value *value = call.getArgOperand(i);
-                !value->getType()->isPointerTy() || !holds(facts.always, value))
+                !value->getType()->isPointerTy() || !holds(validity.always, value))
                 known.checked.reset(i);
     }
 
     void chooseChecks(Block &block)
     {
-        Facts facts = block.atStart;
+        Validity validity = block.atStart;
         block.settled.resize(objects.size());
         for (const Event &event : block.events) {
             if (event.kind == Event::passesArguments) {
-                noteArguments(cast<CallBase>(*event.instruction), facts);
+                noteArguments(cast<CallBase>(*event.instruction), validity);
             } else if (event.kind == Event::barrier) {
-                block.settled |= facts.sometimes;
+                block.settled |= validity.sometimes;
             } else if (event.kind != Event::accessed) {
                 block.settled.set(event.object);
-            } else if (!facts.always[event.object]) {
-                bool lazy = block.inLoop && facts.sometimes[event.object] &&
+            } else if (!validity.always[event.object]) {
+                bool lazy = block.inLoop && validity.sometimes[event.object] &&
                             !event.instruction->isTerminator() && !without.isSet(inLoops);
                 result.checks.push_back({*event.access, lazy ? flagOf(event.object) : nullptr});
                 block.settled[event.object] = block.settled[event.object] || !lazy;
             }
-            event.apply(facts);
+            event.apply(validity);
         }
     }
 

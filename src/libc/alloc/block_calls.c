@@ -4,8 +4,8 @@
 #include "base/report.h"
 #include "diagnose/detection.h"
 #include "diagnose/diagnose.h"
-#include "diagnose/history.h"
 #include "diagnose/pointers.h"
+#include "diagnose/provenance.h"
 #include "diagnose/samples.h"
 #include "libc/alloc/firefox.h"
 #include "libc/alloc/other_allocators.h"
@@ -170,7 +170,7 @@ static COLD size_t stranger_size(const void *address, struct bug bug, const char
                                  const char *call)
 {
     bug.address = pointer_before_revocation(mte_untagged((uintptr_t)address));
-    struct placed block = history_block_around(bug.address);
+    struct placed block = provenance_block_around(bug.address);
     bool freed = block.start == untagged(bug.address);
     size_t size = freed ? 0 : size_in_other_heap(address);
     void *freed_at = (void *)bug.address;

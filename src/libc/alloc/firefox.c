@@ -1,7 +1,7 @@
 #include "libc/alloc/firefox.h"
 
 #include "base/report.h"
-#include "os/facts.h"
+#include "os/bulletin.h"
 #include "os/layout.h"
 #include "process/startup.h"
 
@@ -42,8 +42,8 @@ void firefox_admit_second_heap(const char *subject, const char *predicate)
     if (atomic_exchange(&admitted, true))
         return;
     snprintf(words, sizeof words, "%s %s Firefox's own allocator", subject, predicate);
-    facts_say(FACT_obstacle, words);
-    facts_raise(FLAG_second_heap);
+    bulletin_say(BULLETIN_obstacle, words);
+    bulletin_raise(FLAG_second_heap);
     report("%s is only partly protected: %s", program_name(), words);
 }
 

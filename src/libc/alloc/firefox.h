@@ -7,7 +7,7 @@
 /* From now on that heap must not grow. */
 void firefox_watch_own_heap(const struct link_map *firefox);
 
-/* Says, once, on standard error and in the facts, what can still reach it. */
+/* Says, once, on standard error and in the bulletin, what can still reach it. */
 void firefox_admit_second_heap(const char *subject, const char *predicate);
 
 /* The size of a block that Firefox's allocator made before the adoption, or 0. */

@@ -1,7 +1,7 @@
 /* The malloc family. */
 #include "libc/alloc/malloc.h"
 
-#include "diagnose/history.h"
+#include "diagnose/provenance.h"
 #include "libc/alloc/block_calls.h"
 
 #include <errno.h>
@@ -137,7 +137,7 @@ bool malloc_reaches_us(void)
     if (malloc_is_ours())
         return true;
     void *probe = public_malloc(1);
-    bool ours = history_block_around((uintptr_t)probe).start;
+    bool ours = provenance_block_around((uintptr_t)probe).start;
     public_free(probe);
     return ours;
 }

@@ -7,14 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
-#include "flags.h"
+#include "common/child.h"
+#include "common/flags.h"
+#include "common/library.h"
+#include "common/program.h"
+#include "common/support.h"
 #include "format/summary.h"
-#include "library.h"
 #include "outcome.h"
-#include "program.h"
-#include "support.h"
 
 enum { STATUS_PROGRAM_FAILED = 1, MOST_ROUNDS = 10000, MOST_UNASKED_ROUNDS = 200 };
 enum { USUAL_US = 5000000, LOG_EVERY_US = 5000000 };

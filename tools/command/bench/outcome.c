@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/json.h"
+#include "common/support.h"
 #include "format/summary.h"
-#include "json.h"
-#include "support.h"
 
 static const struct {
     const char *key, *label;
@@ -76,7 +76,7 @@ static void print_range(double low, double high, const char *after)
     free(text);
 }
 
-static void print_verdict(const struct outcome *outcome)
+static void print_conclusion(const struct outcome *outcome)
 {
     struct spread time = spread_of(outcome, WALL_US, SIDE_COUNT);
     if (isnan(time.low))
@@ -111,7 +111,7 @@ void outcome_print_text(const struct outcome *outcome)
         print_range(ratio.least, ratio.greatest, "\n");
     }
     putchar('\n');
-    print_verdict(outcome);
+    print_conclusion(outcome);
 }
 
 void outcome_print_json(const struct outcome *outcome)

@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
-#include "support.h"
+#include "common/child.h"
+#include "common/support.h"
 
 enum { ERRORS_BYTES = 1000 };
 

@@ -6,14 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
+#include "common/child.h"
+#include "common/library.h"
+#include "common/support.h"
 #include "config.h"
 #include "format/protections.h"
-#include "library.h"
 #include "link.h"
 #include "response_file.h"
-#include "support.h"
 
 #define PLUGIN_FLAG "-fplugin-arg-markus-"
 

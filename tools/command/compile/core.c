@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "common/support.h"
 #include "format/tag_format.h"
-#include "support.h"
 
 #define ALIAS_BYTES ((uint64_t)1 << ALIAS_SHIFT)
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "library.h"
+#include "common/library.h"
 
 #define SONAME "libmarkus.so.1"
 #define ARCHIVE_NAME "libmarkus_nonshared.a"

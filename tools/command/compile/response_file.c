@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "support.h"
+#include "common/support.h"
 
 enum { MOST_NESTING = 32 };
 

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "support.h"
+#include "common/support.h"
 
 struct words {
     char **list;

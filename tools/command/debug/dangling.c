@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
-#include "flags.h"
-#include "json.h"
-#include "library.h"
+#include "common/child.h"
+#include "common/flags.h"
+#include "common/json.h"
+#include "common/library.h"
+#include "common/support.h"
 #include "section.h"
-#include "support.h"
 
 static uint64_t record_bytes(const struct record *record)
 {

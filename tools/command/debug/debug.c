@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
-#include "flags.h"
-#include "library.h"
-#include "program.h"
-#include "support.h"
+#include "common/child.h"
+#include "common/flags.h"
+#include "common/library.h"
+#include "common/program.h"
+#include "common/support.h"
 #include "verdict.h"
 
 enum { STATUS_FOUND = 1, STATUS_DEBUG_FAILED = 125 };

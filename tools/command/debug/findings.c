@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/support.h"
 #include "fields.h"
-#include "support.h"
 
 #define LAST_LINE "\nend\n"
 

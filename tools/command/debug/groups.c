@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "library.h"
-#include "support.h"
+#include "common/library.h"
+#include "common/support.h"
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "child.h"
-#include "program.h"
-#include "support.h"
+#include "common/child.h"
+#include "common/program.h"
+#include "common/support.h"
 
 /* Anybody who knows the name may open the file, since a process may become another user before it
  * starts a program. The name is a secret, which only the environment of the run has. */

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support.h"
+#include "common/support.h"
 
 /* What stands before a name in the reports of markus, gdb and the sanitizers, and in valgrind's
  * suppressions. */

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/support.h"
 #include "fields.h"
-#include "support.h"
 
 static bool take_stack(char **rest, struct stack *stack)
 {

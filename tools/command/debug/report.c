@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
+#include "common/child.h"
+#include "common/support.h"
 #include "dangling.h"
 #include "findings.h"
 #include "style.h"
-#include "support.h"
 
 static void print_help(void)
 {

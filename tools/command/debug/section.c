@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support.h"
+#include "common/support.h"
 
 /* A few groups are all shown in full. Of more, there is an overview that fits on a screen. */
 enum { FEW_GROUPS = 6, LISTED_OF_MANY = 48, MOST_ROWS = 12, SHOWN_OF_MANY = 3 };

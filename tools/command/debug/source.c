@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support.h"
+#include "common/support.h"
 
 enum { MOST_LEVELS = 64, MOST_NESTING = 256 };
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "child.h"
-#include "support.h"
+#include "common/child.h"
+#include "common/support.h"
 
 bool report_take_flag(char ***arguments, struct report_style *style)
 {

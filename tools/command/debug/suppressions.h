@@ -2,7 +2,7 @@
 #ifndef MARKUS_COMMAND_SUPPRESSIONS_H
 #define MARKUS_COMMAND_SUPPRESSIONS_H
 
-#include "json.h"
+#include "common/json.h"
 #include "pattern.h"
 
 struct suppression {

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support.h"
+#include "common/support.h"
 
 static struct process *strangers;
 static size_t stranger_count;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "elf_file.h"
-#include "support.h"
+#include "common/elf_file.h"
+#include "common/support.h"
 
 /* From the C++ runtime, whose header is not for C. */
 char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "json.h"
-#include "support.h"
+#include "common/json.h"
+#include "common/support.h"
 
 static void text_gaps(FILE *out, const struct verdict *verdict)
 {

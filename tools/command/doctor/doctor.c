@@ -8,14 +8,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
-#include "flags.h"
-#include "json.h"
-#include "library.h"
+#include "common/child.h"
+#include "common/flags.h"
+#include "common/json.h"
+#include "common/library.h"
+#include "common/support.h"
 #include "mistakes.h"
 #include "probe.h"
-#include "support.h"
 
 #define PROBE_FLAG "--probe"
 

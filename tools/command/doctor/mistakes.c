@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "configuration.h"
+#include "common/configuration.h"
+#include "common/program.h"
+#include "common/support.h"
 #include "format/spelling.h"
-#include "program.h"
-#include "support.h"
 
 static char *messages, *notes;
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/support.h"
 #include "markus.h"
-#include "support.h"
 
 /* The command is not linked with the library. */
 #define LIBRARY_FUNCTION(name) ((__typeof__(&(name)))dlsym(RTLD_DEFAULT, #name))

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "support.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "target.h"
-#include "wrappers.h"
 
 #define FOLDER "/etc/apparmor.d"
 

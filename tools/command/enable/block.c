@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support.h"
+#include "common/support.h"
 
 #define BEGIN "# Begin markus"
 #define END "# End markus"

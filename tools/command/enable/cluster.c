@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "block.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "kinds.h"
-#include "support.h"
-#include "wrappers.h"
 
 #define TEMPLATE "postgresql@"
 

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "block.h"
-#include "support.h"
-#include "wrappers.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 
 #define MOVE "install markus in /usr or /usr/local"
 

@@ -6,14 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "child.h"
 #include "commands.h"
-#include "flags.h"
+#include "common/child.h"
+#include "common/flags.h"
+#include "common/library.h"
+#include "common/support.h"
 #include "format/spelling.h"
 #include "kinds.h"
-#include "library.h"
 #include "scope.h"
-#include "support.h"
 
 #define COMMON_HELP                                                                \
     "  --session    everything that you start after logging in\n" SCOPE_FLAGS_HELP \

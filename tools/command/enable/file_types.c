@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "block.h"
-#include "support.h"
+#include "common/support.h"
 
 #define SKELETON "[MIME Cache]\n"
 

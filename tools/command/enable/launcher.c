@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "file_types.h"
 #include "kinds.h"
 #include "reach.h"
 #include "starter.h"
-#include "support.h"
-#include "wrappers.h"
 
 #define MARK_KEY "X-Markus"
 #define MAIN_GROUP "[Desktop Entry]"

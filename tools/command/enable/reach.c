@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "apparmor.h"
-#include "configuration.h"
-#include "elf_file.h"
-#include "support.h"
+#include "common/configuration.h"
+#include "common/elf_file.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "target.h"
-#include "wrappers.h"
 
 /* What these start does not inherit their environment. For those that are missing here, there is
  * the look that `markus status` takes at the running processes. */

@@ -2,7 +2,7 @@
 #ifndef MARKUS_COMMAND_REACH_H
 #define MARKUS_COMMAND_REACH_H
 
-#include "program.h"
+#include "common/program.h"
 
 struct start {
     char **command; /* ends with NULL */

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "configuration.h"
-#include "copies.h"
+#include "common/configuration.h"
+#include "common/copies.h"
+#include "common/support.h"
 #include "kinds.h"
-#include "support.h"
 
 enum { START_US = 100 * 1000 };
 

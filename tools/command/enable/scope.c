@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/support.h"
 #include "kinds.h"
-#include "support.h"
 
 bool scope_take_flag(char ***arguments, struct scope *scope)
 {

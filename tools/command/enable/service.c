@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "support.h"
-#include "wrappers.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 
 char **units_search_path(enum kind kind)
 {

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "block.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "kinds.h"
-#include "support.h"
-#include "wrappers.h"
 
 #define XSESSION "/etc/X11/Xsession.d"
 #define PRELOAD "LD_PRELOAD=\"%1$s${LD_PRELOAD:+:$LD_PRELOAD}\""

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "block.h"
-#include "elf_file.h"
-#include "program.h"
-#include "support.h"
-#include "wrappers.h"
+#include "common/elf_file.h"
+#include "common/program.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 
 #define SKELETON "#!/bin/sh\n"
 #define VARIABLE "MOZ_APP_LAUNCHER"

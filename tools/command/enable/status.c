@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "common/json.h"
+#include "common/library.h"
+#include "common/support.h"
 #include "format/config_file.h"
-#include "json.h"
 #include "kinds.h"
-#include "library.h"
 #include "running.h"
 #include "scope.h"
-#include "support.h"
 
 enum { STATUS_ATTENTION = 1, STATUS_UNKNOWN = 2, MOST_NAMED = 5 };
 

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "block.h"
+#include "common/support.h"
+#include "common/wrappers.h"
 #include "confinement.h"
 #include "kinds.h"
 #include "reach.h"
 #include "service.h"
-#include "support.h"
-#include "wrappers.h"
 
 #define SKELETON "[Service]\n"
 #define UNKNOWN_ID ((unsigned)-2)

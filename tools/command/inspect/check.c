@@ -4,12 +4,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "bulletin.h"
 #include "commands.h"
-#include "facts.h"
-#include "json.h"
+#include "common/json.h"
+#include "common/program.h"
+#include "common/support.h"
 #include "process.h"
-#include "program.h"
-#include "support.h"
 
 enum { STATUS_PROTECTED = 0, STATUS_UNPROTECTED = 1, STATUS_UNKNOWN = 2, NAME_COLUMN = 24 };
 
@@ -28,9 +28,9 @@ struct finding {
     struct process process;
     int depth;
     struct inspection inspection;
-    struct facts facts; /* empty without the right to read the process's memory */
-    unsigned pools;     /* of its own, that it still uses */
-    char *cause;        /* NULL if there is nothing to add */
+    struct bulletin bulletin; /* empty without the right to read the process's memory */
+    unsigned pools;           /* of its own, that it still uses */
+    char *cause;              /* NULL if there is nothing to add */
 };
 
 struct survey {
@@ -70,8 +70,9 @@ static char *find_cause(const struct finding *finding)
     free(executable);
     if (obstacle)
         return text_format("it %s", obstacle);
-    if (facts_text(&finding->facts, "obstacle"))
-        return text_make_printable(text_format("%s", facts_text(&finding->facts, "obstacle")));
+    if (bulletin_text(&finding->bulletin, "obstacle"))
+        return text_make_printable(
+            text_format("%s", bulletin_text(&finding->bulletin, "obstacle")));
     if (protection == PARTLY_PROTECTED)
         return text_format("Firefox's own allocator can still be reached");
     if (protection == NOT_SERVING)
@@ -100,7 +101,7 @@ static bool survey_tree(struct survey *survey, const struct process *process, in
         return false;
     if (finding.inspection.protection < CANNOT_INSPECT || !survey->everything) {
         if (finding.inspection.protection <= NOT_SERVING)
-            facts_read(&finding.inspection, &finding.facts);
+            bulletin_read(&finding.inspection, &finding.bulletin);
         if (finding.inspection.protection <= AUDITS_FAILING)
             finding.pools = pools_in_use(process->pid, finding.inspection.pools);
         finding.cause = find_cause(&finding);
@@ -135,7 +136,7 @@ static void print_text(const struct survey *survey)
     for (size_t i = 0; i < survey->finding_count; i++) {
         const struct finding *finding = &survey->findings[i];
         char *name = text_format("%*s%s", 2 * finding->depth, "", finding->process.name);
-        char *flags = facts_flags_in_words(finding->inspection.flags);
+        char *flags = bulletin_flags_in_words(finding->inspection.flags);
         printf("%7d %-*s %s", finding->process.pid, NAME_COLUMN, text_make_printable(name),
                states[finding->inspection.protection].words);
         if (*flags)
@@ -175,7 +176,7 @@ static void print_json(const struct survey *survey)
         json_text(&json, "state", states[finding->inspection.protection].key);
         json_text(&json, "cause", finding->cause);
         pools_write_json(&json, finding->pools);
-        facts_write_json(&json, finding->inspection.flags, &finding->facts);
+        bulletin_write_json(&json, finding->inspection.flags, &finding->bulletin);
         json_close(&json, '}');
     }
     json_close(&json, ']');
@@ -239,7 +240,7 @@ int command_check(char **arguments)
     int status = overall_status(&survey);
     for (size_t i = 0; i < survey.finding_count; i++) {
         free(survey.findings[i].cause);
-        facts_free(&survey.findings[i].facts);
+        bulletin_free(&survey.findings[i].bulletin);
     }
     free(survey.findings);
     free(survey.processes);

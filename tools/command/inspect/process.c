@@ -9,9 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "format/facts.h"
-#include "library.h"
-#include "support.h"
+#include "common/library.h"
+#include "common/support.h"
+#include "format/bulletin.h"
 
 enum { STAT_PREFIX_MAX = 256 };
 

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "own_pools.h"
+#include "common/own_pools.h"
 
 enum protection {
     PROTECTED,
@@ -46,7 +46,7 @@ struct inspection {
     pid_t pid, thread; /* a thread that has not left */
     enum protection protection;
     int error;      /* the cause of CANNOT_INSPECT */
-    uint64_t flags; /* one bit for each enum fact_flag */
+    uint64_t flags; /* one bit for each enum bulletin_flag */
     struct span library_data;
     struct pool_evidence pools;
 };

@@ -7,19 +7,19 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "bulletin.h"
 #include "commands.h"
-#include "facts.h"
+#include "common/json.h"
+#include "common/support.h"
 #include "format/summary.h"
-#include "json.h"
 #include "process.h"
-#include "support.h"
 
 enum { STATUS_UNPROTECTED = 1, STATUS_UNKNOWN = 2, ROWS_PER_HEADING = 24 };
 
 struct reading {
     struct process process;
     struct inspection inspection;
-    struct facts facts;
+    struct bulletin bulletin;
     struct summary now, before;
 };
 
@@ -51,11 +51,11 @@ static char *read_proc_file(const struct reading *reading, const char *name)
     return text ? text : text_format("%s", "");
 }
 
-static bool has_debug_heap(const struct facts *facts)
+static bool has_debug_heap(const struct bulletin *bulletin)
 {
-    for (size_t i = 0; i < facts->option_count; i++)
-        if (strcmp(facts->options[i].name, "debug") == 0)
-            return !facts->options[i].is_default;
+    for (size_t i = 0; i < bulletin->option_count; i++)
+        if (strcmp(bulletin->options[i].name, "debug") == 0)
+            return !bulletin->options[i].is_default;
     return false;
 }
 
@@ -64,16 +64,16 @@ static void take_memory(struct reading *reading)
     char *text = read_proc_file(reading, "status");
     summary_read_memory(&reading->now, text);
     free(text);
-    if ((reading->now.debugging = has_debug_heap(&reading->facts))) {
+    if ((reading->now.debugging = has_debug_heap(&reading->bulletin))) {
         summary_count_views_once(&reading->now, text = read_proc_file(reading, "smaps_rollup"));
         free(text);
     }
 }
 
-/* Returns 0, or what facts_read does. */
+/* Returns 0, or what bulletin_read does. */
 static int take(struct reading *reading)
 {
-    facts_free(&reading->facts);
+    bulletin_free(&reading->bulletin);
     reading->inspection = process_inspect(reading->process.pid);
     if (reading->inspection.protection == CANNOT_INSPECT)
         return reading->inspection.error;
@@ -81,10 +81,10 @@ static int take(struct reading *reading)
         return ESRCH;
     if (reading->inspection.protection > AUDITS_FAILING)
         return ENOTSUP;
-    int error = facts_read(&reading->inspection, &reading->facts);
+    int error = bulletin_read(&reading->inspection, &reading->bulletin);
     reading->before = reading->now;
-    reading->now.elapsed_us = reading->facts.elapsed_ns / 1000;
-#define COPY(name, meaning) reading->now.stats.name = facts_statistic(&reading->facts, #name);
+    reading->now.elapsed_us = reading->bulletin.elapsed_ns / 1000;
+#define COPY(name, meaning) reading->now.stats.name = bulletin_statistic(&reading->bulletin, #name);
     MARKUS_STATS(COPY)
 #undef COPY
     /* After exec, the library starts from nothing. */
@@ -170,9 +170,9 @@ static void print_line(const char *label, const char *text)
 
 static void print_text(const struct reading *reading)
 {
-    const struct facts *facts = &reading->facts;
+    const struct bulletin *bulletin = &reading->bulletin;
     struct process process = reading->process;
-    char *flags = facts_flags_in_words(reading->inspection.flags);
+    char *flags = bulletin_flags_in_words(reading->inspection.flags);
     printf("%s (pid %d) has been protected for %s%s%s%s\n", text_make_printable(process.name),
            process.pid, amount_of_time(reading->now.elapsed_us).text, *flags ? ": " : "", flags,
            reading->inspection.protection == AUDITS_FAILING ? "; its audits keep failing" : "");
@@ -183,14 +183,14 @@ static void print_text(const struct reading *reading)
     fputs(text, stdout);
 
     char *options = NULL;
-    for (size_t i = 0; i < facts->option_count; i++)
-        if (!facts->options[i].is_default)
-            text_append(&options, "%s%s=%s", options ? "," : "", facts->options[i].name,
-                        facts->options[i].value);
+    for (size_t i = 0; i < bulletin->option_count; i++)
+        if (!bulletin->options[i].is_default)
+            text_append(&options, "%s%s=%s", options ? "," : "", bulletin->options[i].name,
+                        bulletin->options[i].value);
     print_line("options", options ? options : "the defaults");
     free(options);
-    for (size_t i = 0; i < facts->text_count; i++)
-        print_line(facts_label(facts->texts[i].name), facts->texts[i].value);
+    for (size_t i = 0; i < bulletin->text_count; i++)
+        print_line(bulletin_label(bulletin->texts[i].name), bulletin->texts[i].value);
 }
 
 /* What can be added up over processes. Amounts are as they stand; the rest is since the row before,
@@ -285,23 +285,23 @@ static void write_total(struct json *json, const struct readings *readings)
 
 static void write_process(struct json *json, const struct reading *reading)
 {
-    const struct facts *facts = &reading->facts;
+    const struct bulletin *bulletin = &reading->bulletin;
     const struct summary *now = &reading->now;
     json_open(json, NULL, '{');
     json_number(json, "pid", (uint64_t)reading->process.pid);
     json_text(json, "name", reading->process.name);
     json_bool(json, "audits_failing", reading->inspection.protection == AUDITS_FAILING);
-    facts_write_json(json, reading->inspection.flags, facts);
+    bulletin_write_json(json, reading->inspection.flags, bulletin);
     json_number(json, "elapsed_us", now->elapsed_us);
     json_number(json, "bytes_resident", now->resident_bytes);
     json_number(json, "bytes_resident_peak", now->peak_bytes);
     json_real(json, "audit_share", (double)now->stats.audit_us / (double)now->elapsed_us);
     json_real(json, "pause_share", (double)now->stats.pause_total_us / (double)now->elapsed_us);
-    for (size_t i = 0; i < facts->statistic_count; i++)
-        json_number(json, facts->statistics[i].name, facts->statistics[i].value);
+    for (size_t i = 0; i < bulletin->statistic_count; i++)
+        json_number(json, bulletin->statistics[i].name, bulletin->statistics[i].value);
     json_open(json, "options", '{');
-    for (size_t i = 0; i < facts->option_count; i++)
-        json_text(json, facts->options[i].name, facts->options[i].value);
+    for (size_t i = 0; i < bulletin->option_count; i++)
+        json_text(json, bulletin->options[i].name, bulletin->options[i].value);
     json_close(json, '}');
     json_close(json, '}');
 }
@@ -402,7 +402,7 @@ int command_stats(char **arguments)
         refresh(&readings);
     }
     for (size_t i = 0; i < readings.count; i++)
-        facts_free(&readings.each[i].facts);
+        bulletin_free(&readings.each[i].bulletin);
     free(readings.each);
     return status;
 }

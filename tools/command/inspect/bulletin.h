@@ -1,14 +1,14 @@
-/* Reads the record that a process publishes (format/facts.h). The process is not stopped, and is
+/* Reads the record that a process publishes (format/bulletin.h). The process is not stopped, and is
  * not trusted: every length is bounded. */
-#ifndef MARKUS_COMMAND_FACTS_H
-#define MARKUS_COMMAND_FACTS_H
+#ifndef MARKUS_COMMAND_BULLETIN_H
+#define MARKUS_COMMAND_BULLETIN_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "format/facts.h"
-#include "json.h"
+#include "common/json.h"
+#include "format/bulletin.h"
 #include "process.h"
 
 struct named_number {
@@ -21,7 +21,7 @@ struct named_text {
     bool is_default; /* of an option */
 };
 
-struct facts {
+struct bulletin {
     uint64_t elapsed_ns;
     struct named_number *statistics;
     struct named_text *options, *texts;
@@ -30,21 +30,21 @@ struct facts {
 
 /* Returns 0, or an errno value: EACCES or EPERM without the right to read the process's memory,
  * ESRCH if it has ended, ENODATA if it has no record, and EPROTO for a record of another version.
- * `facts` is then empty. */
-int facts_read(const struct inspection *inspection, struct facts *facts);
-void facts_free(struct facts *facts);
+ * `bulletin` is then empty. */
+int bulletin_read(const struct inspection *inspection, struct bulletin *bulletin);
+void bulletin_free(struct bulletin *bulletin);
 
 /* 0, or NULL, if the process's library does not have it. */
-uint64_t facts_statistic(const struct facts *facts, const char *name);
-const char *facts_text(const struct facts *facts, const char *name);
+uint64_t bulletin_statistic(const struct bulletin *bulletin, const char *name);
+const char *bulletin_text(const struct bulletin *bulletin, const char *name);
 
 /* What people call a text. */
-const char *facts_label(const char *name);
+const char *bulletin_label(const char *name);
 
 /* A new string such as "hardened, pools", which is empty if no flag is raised. */
-char *facts_flags_in_words(uint64_t flags);
+char *bulletin_flags_in_words(uint64_t flags);
 
 /* Writes each flag as a key of its own, and the texts as the object "facts". */
-void facts_write_json(struct json *json, uint64_t flags, const struct facts *facts);
+void bulletin_write_json(struct json *json, uint64_t flags, const struct bulletin *bulletin);
 
 #endif

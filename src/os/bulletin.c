@@ -1,4 +1,4 @@
-#include "os/facts.h"
+#include "os/bulletin.h"
 
 #include "base/options.h"
 #include "base/stats.h"
@@ -12,7 +12,7 @@ static const char statistic_names[] = MARKUS_STATS(STATISTIC_LINE);
 static const char text_names[] =
 #define FLAG(name, words)
 #define TEXT(name, label) #name "\n"
-#include "format/facts.def"
+#include "format/bulletin.def"
 #undef TEXT
     ;
 
@@ -24,12 +24,12 @@ static const char option_lines[] =
 #include "format/options.def"
     ;
 
-static const char *_Atomic texts[FACT_COUNT] = {[FACT_version] = MARKUS_VERSION};
+static const char *_Atomic texts[BULLETIN_TEXT_COUNT] = {[BULLETIN_version] = MARKUS_VERSION};
 
-__attribute__((used)) static struct facts_record record = {
-    .magic = FACTS_MAGIC,
+__attribute__((used)) static struct bulletin_record record = {
+    .magic = BULLETIN_MAGIC,
     .self = &record,
-    .version = FACTS_VERSION,
+    .version = BULLETIN_VERSION,
     .size = sizeof record,
     .statistics = {statistic_names, &counters},
     .texts = {text_names, (const void *)texts},
@@ -38,23 +38,23 @@ __attribute__((used)) static struct facts_record record = {
     .option_text_bytes = sizeof *option_texts,
 };
 
-void facts_publish(struct facts_heap heap)
+void bulletin_publish(struct bulletin_heap heap)
 {
     record.heap = heap;
     record.began_ns = now_ns();
 }
 
-void facts_raise(enum fact_flag flag)
+void bulletin_raise(enum bulletin_flag flag)
 {
     pages_map(layout_signpost(FLAG_LOW_BITS(flag)), page_bytes, PAGES_READ_ONLY);
 }
 
-void facts_say(enum fact_text fact, const char *text)
+void bulletin_say(enum bulletin_text which, const char *text)
 {
-    store_release(&texts[fact], text);
+    store_release(&texts[which], text);
 }
 
-uint64_t facts_elapsed_ns(void)
+uint64_t bulletin_elapsed_ns(void)
 {
     return now_ns() - record.began_ns;
 }

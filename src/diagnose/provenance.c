@@ -1,4 +1,4 @@
-#include "diagnose/history.h"
+#include "diagnose/provenance.h"
 
 #include "diagnose/debug_heap.h"
 #include "diagnose/samples.h"
@@ -15,7 +15,7 @@ static bool large_zone_answers(void)
     return true;
 }
 
-struct placed history_block_around(uintptr_t address)
+struct placed provenance_block_around(uintptr_t address)
 {
     if (debug_heap_has(address))
         return debug_heap_around(address, NULL);
@@ -23,9 +23,9 @@ struct placed history_block_around(uintptr_t address)
     return !is_large || large_zone_answers() ? placed_around(address) : (struct placed){0};
 }
 
-void history_recall(uintptr_t address, struct finding *finding)
+void provenance_recall(uintptr_t address, struct finding *finding)
 {
-    struct placed block = history_block_around(address);
+    struct placed block = provenance_block_around(address);
     struct site_note sites = {0};
     if (!block.start)
         return;

@@ -1,4 +1,4 @@
-#include "facts.h"
+#include "bulletin.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,8 +7,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/support.h"
 #include "format/option_table.h"
-#include "support.h"
 
 enum { NAMES_MAX = 64 << 10, TEXT_MAX = 4096, CHUNK_BYTES = 64 << 10 };
 
@@ -18,14 +18,14 @@ static const struct {
     {
 #define FLAG(name, words) {#name, words},
 #define TEXT(name, label)
-#include "format/facts.def"
+#include "format/bulletin.def"
 #undef FLAG
 #undef TEXT
 },
   text_table[] = {
 #define FLAG(name, words)
 #define TEXT(name, label) {#name, label},
-#include "format/facts.def"
+#include "format/bulletin.def"
 #undef FLAG
 #undef TEXT
 };
@@ -51,18 +51,18 @@ static char *peek_text(int memory, const void *address, size_t most)
     return text_format("%s", text);
 }
 
-static bool find_in(int memory, struct span span, struct facts_record *record)
+static bool find_in(int memory, struct span span, struct bulletin_record *record)
 {
     /* Chunks overlap, so that a record lies whole in one of them. */
     static char chunk[CHUNK_BYTES + sizeof *record];
     for (uintptr_t start = span.start; start < span.end; start += CHUNK_BYTES) {
         size_t length = peek(memory, (const void *)start, chunk, sizeof chunk);
         for (size_t at = 0; at + sizeof *record <= length; at += sizeof(uint64_t)) {
-            if (memcmp(chunk + at, FACTS_MAGIC, sizeof FACTS_MAGIC) != 0)
+            if (memcmp(chunk + at, BULLETIN_MAGIC, sizeof BULLETIN_MAGIC) != 0)
                 continue;
             memcpy(record, chunk + at, sizeof *record);
             if ((uintptr_t)record->self == start + at &&
-                (record->began_ns || record->version != FACTS_VERSION))
+                (record->began_ns || record->version != BULLETIN_VERSION))
                 return true;
         }
     }
@@ -70,7 +70,7 @@ static bool find_in(int memory, struct span span, struct facts_record *record)
 }
 
 static bool find_record(int memory, const struct inspection *inspection,
-                        struct facts_record *record)
+                        struct bulletin_record *record)
 {
     /* A library of another name, or the archive, may be in any module. */
     if (find_in(memory, inspection->library_data, record))
@@ -94,14 +94,14 @@ static char *next_name(char **lines, char **rest)
 }
 
 /* The debugging heap keeps its totals in the counters, which are otherwise 0. */
-static void add_to_statistic(struct facts *facts, const char *name, uint64_t value)
+static void add_to_statistic(struct bulletin *bulletin, const char *name, uint64_t value)
 {
-    for (size_t i = 0; i < facts->statistic_count; i++)
-        if (strcmp(facts->statistics[i].name, name) == 0)
-            facts->statistics[i].value += value;
+    for (size_t i = 0; i < bulletin->statistic_count; i++)
+        if (strcmp(bulletin->statistics[i].name, name) == 0)
+            bulletin->statistics[i].value += value;
 }
 
-static void read_heap(int memory, const struct facts_heap *heap, struct facts *facts)
+static void read_heap(int memory, const struct bulletin_heap *heap, struct bulletin *bulletin)
 {
     /* In this order, each total is at least as recent as the one that is taken from it. */
     uint64_t released = peek_word(memory, heap->released, 0);
@@ -110,32 +110,33 @@ static void read_heap(int memory, const struct facts_heap *heap, struct facts *f
     uint64_t allocated = peek_word(memory, heap->allocated, 0);
     /* An audit may release a block before its thread has reported the free. */
     freed = freed > released ? freed : released;
-    add_to_statistic(facts, "bytes_freed", freed);
-    add_to_statistic(facts, "bytes_released", released);
-    add_to_statistic(facts, "bytes_quarantined", freed - released);
-    add_to_statistic(facts, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
-    add_to_statistic(facts, "bytes_live", allocated > freed ? allocated - freed : 0);
+    add_to_statistic(bulletin, "bytes_freed", freed);
+    add_to_statistic(bulletin, "bytes_released", released);
+    add_to_statistic(bulletin, "bytes_quarantined", freed - released);
+    add_to_statistic(bulletin, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
+    add_to_statistic(bulletin, "bytes_live", allocated > freed ? allocated - freed : 0);
 }
 
-static void read_statistics(int memory, const struct facts_record *record, struct facts *facts)
+static void read_statistics(int memory, const struct bulletin_record *record,
+                            struct bulletin *bulletin)
 {
     char *names = peek_text(memory, record->statistics.names, NAMES_MAX), *lines = names, *rest;
     for (char *name; (name = next_name(&lines, &rest));) {
-        uint64_t value = peek_word(memory, record->statistics.values, facts->statistic_count);
-        *ARRAY_APPEND(facts->statistics, facts->statistic_count) =
+        uint64_t value = peek_word(memory, record->statistics.values, bulletin->statistic_count);
+        *ARRAY_APPEND(bulletin->statistics, bulletin->statistic_count) =
             (struct named_number){name, value};
     }
     free(names);
-    read_heap(memory, &record->heap, facts);
+    read_heap(memory, &record->heap, bulletin);
 }
 
-static void read_texts(int memory, const struct facts_table *table, struct facts *facts)
+static void read_texts(int memory, const struct bulletin_table *table, struct bulletin *bulletin)
 {
     char *names = peek_text(memory, table->names, NAMES_MAX), *lines = names, *rest, *name;
     for (size_t i = 0; (name = next_name(&lines, &rest)); i++) {
         const void *address = (const void *)peek_word(memory, table->values, i);
         if (address)
-            *ARRAY_APPEND(facts->texts, facts->text_count) =
+            *ARRAY_APPEND(bulletin->texts, bulletin->text_count) =
                 (struct named_text){name, peek_text(memory, address, TEXT_MAX), false};
         else
             free(name);
@@ -144,7 +145,7 @@ static void read_texts(int memory, const struct facts_table *table, struct facts
 }
 
 /* Fills in all but the name. `rest` is "DEFAULT SYNTAX". */
-static void read_option(int memory, const struct facts_record *record, size_t index, char *rest,
+static void read_option(int memory, const struct bulletin_record *record, size_t index, char *rest,
                         struct named_text *into)
 {
     const char *fallback = strsep(&rest, " ");
@@ -165,46 +166,47 @@ static void read_option(int memory, const struct facts_record *record, size_t in
     into->is_default = option_parse(&option, fallback, strlen(fallback), &usual) && usual == value;
 }
 
-static void read_options(int memory, const struct facts_record *record, struct facts *facts)
+static void read_options(int memory, const struct bulletin_record *record,
+                         struct bulletin *bulletin)
 {
     char *names = peek_text(memory, record->options.names, NAMES_MAX), *lines = names, *rest;
     for (char *name; (name = next_name(&lines, &rest));) {
         struct named_text option = {.name = name};
-        read_option(memory, record, facts->option_count, rest, &option);
-        *ARRAY_APPEND(facts->options, facts->option_count) = option;
+        read_option(memory, record, bulletin->option_count, rest, &option);
+        *ARRAY_APPEND(bulletin->options, bulletin->option_count) = option;
     }
     free(names);
 }
 
-static int read_all(int memory, const struct inspection *inspection, struct facts *facts)
+static int read_all(int memory, const struct inspection *inspection, struct bulletin *bulletin)
 {
-    struct facts_record record;
+    struct bulletin_record record;
     if (!find_record(memory, inspection, &record))
         return process_inspect(inspection->pid).protection == NO_MEMORY_MAP ? ESRCH : ENODATA;
-    if (record.version != FACTS_VERSION)
+    if (record.version != BULLETIN_VERSION)
         return EPROTO;
     uint64_t now = monotonic_ns();
-    facts->elapsed_ns = now > record.began_ns ? now - record.began_ns : 0;
-    read_statistics(memory, &record, facts);
-    read_texts(memory, &record.texts, facts);
-    read_options(memory, &record, facts);
+    bulletin->elapsed_ns = now > record.began_ns ? now - record.began_ns : 0;
+    read_statistics(memory, &record, bulletin);
+    read_texts(memory, &record.texts, bulletin);
+    read_options(memory, &record, bulletin);
     /* Memory that has gone reads as nothing, which would pass for zeros. */
     if (peek_word(memory, &record.self->self, 0) == (uintptr_t)record.self)
         return 0;
-    facts_free(facts);
+    bulletin_free(bulletin);
     return ESRCH;
 }
 
-int facts_read(const struct inspection *inspection, struct facts *facts)
+int bulletin_read(const struct inspection *inspection, struct bulletin *bulletin)
 {
-    *facts = (struct facts){0};
+    *bulletin = (struct bulletin){0};
     char *path = text_format("/proc/%d/task/%d/mem", inspection->pid, inspection->thread);
     int memory = open(path, O_RDONLY | O_CLOEXEC);
     int error = errno == ENOENT ? ESRCH : errno;
     free(path);
     if (memory < 0)
         return error;
-    error = read_all(memory, inspection, facts);
+    error = read_all(memory, inspection, bulletin);
     close(memory);
     return error;
 }
@@ -218,33 +220,33 @@ static void free_texts(struct named_text *texts, size_t count)
     free(texts);
 }
 
-void facts_free(struct facts *facts)
+void bulletin_free(struct bulletin *bulletin)
 {
-    for (size_t i = 0; i < facts->statistic_count; i++)
-        free(facts->statistics[i].name);
-    free(facts->statistics);
-    free_texts(facts->options, facts->option_count);
-    free_texts(facts->texts, facts->text_count);
-    *facts = (struct facts){0};
+    for (size_t i = 0; i < bulletin->statistic_count; i++)
+        free(bulletin->statistics[i].name);
+    free(bulletin->statistics);
+    free_texts(bulletin->options, bulletin->option_count);
+    free_texts(bulletin->texts, bulletin->text_count);
+    *bulletin = (struct bulletin){0};
 }
 
-uint64_t facts_statistic(const struct facts *facts, const char *name)
+uint64_t bulletin_statistic(const struct bulletin *bulletin, const char *name)
 {
-    for (size_t i = 0; i < facts->statistic_count; i++)
-        if (strcmp(facts->statistics[i].name, name) == 0)
-            return facts->statistics[i].value;
+    for (size_t i = 0; i < bulletin->statistic_count; i++)
+        if (strcmp(bulletin->statistics[i].name, name) == 0)
+            return bulletin->statistics[i].value;
     return 0;
 }
 
-const char *facts_text(const struct facts *facts, const char *name)
+const char *bulletin_text(const struct bulletin *bulletin, const char *name)
 {
-    for (size_t i = 0; i < facts->text_count; i++)
-        if (strcmp(facts->texts[i].name, name) == 0)
-            return facts->texts[i].value;
+    for (size_t i = 0; i < bulletin->text_count; i++)
+        if (strcmp(bulletin->texts[i].name, name) == 0)
+            return bulletin->texts[i].value;
     return NULL;
 }
 
-const char *facts_label(const char *name)
+const char *bulletin_label(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(text_table); i++)
         if (strcmp(text_table[i].name, name) == 0)
@@ -252,7 +254,7 @@ const char *facts_label(const char *name)
     return name;
 }
 
-char *facts_flags_in_words(uint64_t flags)
+char *bulletin_flags_in_words(uint64_t flags)
 {
     char *words = text_format("%s", "");
     for (size_t i = 0; i < COUNT_OF(flag_table); i++)
@@ -261,12 +263,12 @@ char *facts_flags_in_words(uint64_t flags)
     return words;
 }
 
-void facts_write_json(struct json *json, uint64_t flags, const struct facts *facts)
+void bulletin_write_json(struct json *json, uint64_t flags, const struct bulletin *bulletin)
 {
     for (size_t i = 0; i < COUNT_OF(flag_table); i++)
         json_bool(json, flag_table[i].name, flags >> i & 1);
     json_open(json, "facts", '{');
-    for (size_t i = 0; i < facts->text_count; i++)
-        json_text(json, facts->texts[i].name, facts->texts[i].value);
+    for (size_t i = 0; i < bulletin->text_count; i++)
+        json_text(json, bulletin->texts[i].name, bulletin->texts[i].value);
     json_close(json, '}');
 }

@@ -1,61 +1,62 @@
-/* What `markus check` and `markus stats` read from a running process, without its help.
+/* The bulletin: what `markus check` and `markus stats` read from a running process, without its
+ * help.
  *
  * Flags show in /proc/PID/maps, like the beacon: each that is raised is one readable page at an
  * address with known low bits. All else is reached from one record in the library's data, which
  * takes the right to read the process's memory. The record points at variables that the library
  * keeps anyway, so nothing is copied while the program runs, and it never points at a block.
  * It names its values, so a command can read a library of another age. */
-#ifndef MARKUS_FORMAT_FACTS_H
-#define MARKUS_FORMAT_FACTS_H
+#ifndef MARKUS_FORMAT_BULLETIN_H
+#define MARKUS_FORMAT_BULLETIN_H
 
 #include "beacon.h"
 
 #include <stdint.h>
 
-enum fact_flag {
+enum bulletin_flag {
 #define FLAG(name, words) FLAG_##name,
 #define TEXT(name, label)
-#include "facts.def"
+#include "bulletin.def"
 #undef FLAG
 #undef TEXT
     FLAG_COUNT
 };
 
-enum fact_text {
+enum bulletin_text {
 #define FLAG(name, words)
-#define TEXT(name, label) FACT_##name,
-#include "facts.def"
+#define TEXT(name, label) BULLETIN_##name,
+#include "bulletin.def"
 #undef FLAG
 #undef TEXT
-    FACT_COUNT
+    BULLETIN_TEXT_COUNT
 };
 
 /* Two of the largest pages apart, so that the kernel never joins two flags. */
 #define FLAG_LOW_BITS(flag) (BEACON_LOW_BITS + 0x20000u * (1 + (unsigned)(flag)))
 
-#define FACTS_MAGIC "markus: facts\0\0"
-enum { FACTS_VERSION = 1 }; /* changes only if a field moves; new ones go at the end */
+#define BULLETIN_MAGIC "markus: facts\0\0"
+enum { BULLETIN_VERSION = 1 }; /* changes only if a field moves; new ones go at the end */
 
-struct facts_table {
+struct bulletin_table {
     const char *names;  /* one line for each value */
     const void *values; /* of 64 bits each */
 };
 
 /* Where the heap's totals are, in bytes. Threads report in batches, so they lag a little. */
-struct facts_heap {
+struct bulletin_heap {
     const void *allocated, *freed_resident, *freed_unmapped, *released, *unmapped;
 };
 
-struct facts_record {
-    char magic[sizeof FACTS_MAGIC];
-    const struct facts_record *self; /* tells the record from a copy of its bytes */
+struct bulletin_record {
+    char magic[sizeof BULLETIN_MAGIC];
+    const struct bulletin_record *self; /* tells the record from a copy of its bytes */
     uint32_t version, size;
     uint64_t began_ns; /* on CLOCK_MONOTONIC; 0 in a copy of the library that never started */
-    struct facts_heap heap;
-    struct facts_table statistics;
-    struct facts_table texts; /* the values point to strings, or are NULL */
+    struct bulletin_heap heap;
+    struct bulletin_table statistics;
+    struct bulletin_table texts; /* the values point to strings, or are NULL */
     /* A line is "NAME DEFAULT SYNTAX", where SYNTAX is #number, #size, #text or the choices. */
-    struct facts_table options;
+    struct bulletin_table options;
     const void *option_texts; /* one array of option_text_bytes for each option */
     uint64_t option_text_bytes;
 };
