@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from building import tool
-from desktops import Desktop
-from support import BUILD, EMULATOR, compile_program, run
+from harness.aarch64 import build_for_aarch64
+from harness.building import tool
+from harness.desktops import Desktop
+from harness.support import BUILD, EMULATOR, compile_program, run
 
 OPTIONAL = {
     "full": "run every case in every mode, not a selection",
@@ -57,10 +58,12 @@ def pytest_sessionfinish(session):
 
 @pytest.fixture
 def workload():
-    """Runs one of programs/workloads.c, and asserts that it succeeds."""
+    """Runs one of harness/programs/workloads.c, and asserts that it succeeds."""
 
     def run_workload(name, options="", **keywords):
-        return run([compile_program("programs/workloads.c"), name], options, **keywords).check()
+        return run(
+            [compile_program("harness/programs/workloads.c"), name], options, **keywords
+        ).check()
 
     return run_workload
 
@@ -80,3 +83,9 @@ def installed():
 @pytest.fixture
 def desktop(installed, tmp_path):
     return Desktop(installed, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def cross_build():
+    """The folder of a build for AArch64."""
+    return build_for_aarch64()

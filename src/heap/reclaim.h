@@ -4,7 +4,7 @@
  * refilling. So once the cache is shut, and the thread has passed a memory barrier, it can go
  * on to take only from the bin that it announced or the one that it last refilled. Anything more
  * waits for LOCK_CACHES. The barrier is membarrier's or, where that is forbidden, the stop of a
- * later audit. tests/spin/reclaim.pml is a model of this. */
+ * later audit. tests/internals/spin/reclaim.pml is a model of this. */
 #ifndef MARKUS_HEAP_RECLAIM_H
 #define MARKUS_HEAP_RECLAIM_H
 

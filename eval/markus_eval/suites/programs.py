@@ -154,7 +154,7 @@ class Confined(Command):
     """Runs under a seccomp filter like Docker's default one. So does the baseline."""
 
     def prepare(self, inputs: Path) -> None:
-        self.wrapper = [str(compiled("../../tests/programs/confine")), "docker"]
+        self.wrapper = [str(compiled("../../tests/harness/programs/confine")), "docker"]
         trial = subprocess.run([*self.wrapper, "true"], capture_output=True, text=True)
         if trial.returncode:
             raise Unavailable(trial.stderr.strip())

@@ -1,0 +1,1 @@
+"""What a developer runs by hand, with PYTHONPATH=tests:eval."""
