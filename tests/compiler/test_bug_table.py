@@ -1,4 +1,4 @@
-"""The table in docs/manual/bugs.md says what happens."""
+"""The table in docs/manual/guarantee.md says what happens."""
 
 import itertools
 
@@ -10,7 +10,7 @@ from scripts import bug_table
 
 
 def documented_outcomes(column):
-    lines = (ROOT / "docs/manual/bugs.md").read_text().splitlines()
+    lines = (ROOT / "docs/manual/guarantee.md").read_text().splitlines()
     header = lines.index(bug_table.row(["Bug", *bug_table.COLUMNS]))
     rows = [
         line.strip("| ").split(" | ") for line in itertools.takewhile(bool, lines[header + 2 :])

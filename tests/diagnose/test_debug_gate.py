@@ -219,7 +219,7 @@ def test_program_with_compiled_checks_is_in_the_run(installed):
 
 def recipe(start):
     """The manual's command that begins so."""
-    page = (ROOT / "docs/manual/finding-dangling-pointers.md").read_text()
+    page = (ROOT / "docs/manual/finding-bugs.md").read_text()
     (line,) = [line for line in page.splitlines() if line.startswith(start)]
     return line
 
