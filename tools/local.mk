@@ -20,7 +20,8 @@ markus_SOURCES += %D%/command/common/configuration.c %D%/command/common/copies.c
 markus_SOURCES += %D%/command/common/own_pools.c src/format/own_pools.c
 
 markus_SOURCES += %D%/command/inspect/check.c %D%/command/inspect/bulletin.c \
-	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/summary.c
+	%D%/command/inspect/process.c %D%/command/inspect/stats.c src/format/maps_parser.c \
+	src/format/summary.c
 
 markus_SOURCES += %D%/command/enable/apparmor.c %D%/command/enable/block.c \
 	%D%/command/enable/change.c %D%/command/enable/cluster.c %D%/command/enable/confinement.c \

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 _Atomic bool clock_is_glibcs;
@@ -78,16 +79,27 @@ long sys_write_all(int fd, const void *buffer, size_t size)
     return 0;
 }
 
-long sys_read_file(const char *path, char *text, size_t size)
+long sys_read_and_close(int fd, char *text, size_t size)
 {
     text[0] = '\0';
-    int fd = sys_open(path, O_RDONLY);
     if (fd < 0)
         return fd;
     long got = sys_read(fd, text, size - 1);
     sys(close, fd);
     text[got > 0 ? got : 0] = '\0';
     return got;
+}
+
+long sys_read_file(const char *path, char *text, size_t size)
+{
+    return sys_read_and_close(sys_open(path, O_RDONLY), text, size);
+}
+
+void *sys_map_anywhere(size_t size)
+{
+    long start = sys(mmap, 0, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return start < 0 ? NULL : (void *)start;
 }
 
 bool sys_each_thread(bool (*visit)(pid_t id, void *context), void *context)

@@ -91,6 +91,10 @@ long sys_write_all(int fd, const void *buffer, size_t size);
 
 /* Reads the start of a file as a string. Returns its length or -errno. */
 long sys_read_file(const char *path, char *text, size_t size);
+long sys_read_and_close(int fd, char *text, size_t size); /* `fd` may be -errno */
+
+/* Private zeros wherever the kernel likes, or NULL. Audits read them like any mapping. */
+void *sys_map_anywhere(size_t size);
 
 /* Visits the threads that /proc lists, until `visit` returns false. Returns whether it came to the
  * end. Takes a descriptor meanwhile, and 8 KiB of stack. */

@@ -8,7 +8,6 @@
 
 #include <link.h>
 #include <string.h>
-#include <sys/mman.h>
 
 enum { MOST_MODULES = 2048, PATH_BYTES = 480, ADDRESS_BITS = 48 };
 
@@ -54,20 +53,11 @@ static void take_path(const struct mapping *mapping, void *module)
         set_path(module, mapping->path);
 }
 
-static bool map_table(void)
-{
-    long start = modules ? (long)modules
-                         : sys(mmap, 0, MOST_MODULES * sizeof *modules, PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    modules = start < 0 ? NULL : (struct module *)start;
-    return modules;
-}
-
 static int note_loaded(struct dl_phdr_info *info, size_t size, void *unused)
 {
     (void)size, (void)unused;
     struct image image = image_of(info);
-    if (!*image.name || !map_table())
+    if (!*image.name || (!modules && !(modules = sys_map_anywhere(MOST_MODULES * sizeof *modules))))
         return 0;
     for_each_module(module) if (!module->gone_in &&
                                 is_same_place(module, image.start, image.end)) return 0;

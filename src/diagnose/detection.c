@@ -20,7 +20,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/single_threaded.h>
 
 /* A report is over within the first, and a fatal one ends the process within the second after it.
@@ -315,15 +314,6 @@ static void work_at_desk(void *context)
         (struct memory){fingerprint, job->suppressed};
 }
 
-static bool set_up_desk(void)
-{
-    long start = desk ? (long)desk
-                      : sys(mmap, 0, sizeof *desk, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    desk = start < 0 ? NULL : (struct desk *)start;
-    return desk;
-}
-
 static NOINLINE bool report_list(struct bug bug, const char *format, va_list *values)
 {
     int saved_errno = errno;
@@ -335,7 +325,7 @@ static NOINLINE bool report_list(struct bug bug, const char *format, va_list *va
     report_take_stderr();
     uint64_t mask = sys_signal_mask(SIG_BLOCK, DEFERRABLE_SIGNALS);
     bool seated = await_turn(true);
-    if (seated && set_up_desk()) {
+    if (seated && (desk || (desk = sys_map_anywhere(sizeof *desk)))) {
         arch_call_on_stack(work_at_desk, &job, desk->stack + sizeof desk->stack);
     } else if (bug.gravity != BUG_UNKNOWN) {
         announce(&job);

@@ -5,7 +5,7 @@
 #include "diagnose/images.h"
 #include "diagnose/sites.h"
 #include "diagnose/unwind.h"
-#include "os/maps_parser.h"
+#include "format/maps_parser.h"
 #include "scan/kernel.h"
 #include "world/stop.h"
 

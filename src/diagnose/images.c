@@ -1,6 +1,7 @@
 #include "diagnose/images.h"
 
 #include "base/sys.h"
+#include "format/segments.h"
 #include "os/modules.h"
 
 #include <gnu/libc-version.h>
@@ -26,15 +27,11 @@ void images_init(void)
 struct image image_of(const struct dl_phdr_info *info)
 {
     struct image module = {UINTPTR_MAX, 0, info->dlpi_addr, info->dlpi_name, NULL};
-    for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
-         part++) {
-        uintptr_t start = info->dlpi_addr + part->p_vaddr;
-        if (part->p_type == PT_GNU_EH_FRAME)
-            module.frames = (const uint8_t *)start;
-        if (part->p_type == PT_LOAD) {
-            module.start = min_size(module.start, start - part->p_offset);
-            module.end = max_size(module.end, start + part->p_memsz);
-        }
+    for_each_segment (each, PT_GNU_EH_FRAME, info->dlpi_phdr, info->dlpi_phnum)
+        module.frames = (const uint8_t *)(module.bias + each->p_vaddr);
+    for_each_segment (each, PT_LOAD, info->dlpi_phdr, info->dlpi_phnum) {
+        module.start = min_size(module.start, module.bias + each->p_vaddr - each->p_offset);
+        module.end = max_size(module.end, module.bias + each->p_vaddr + each->p_memsz);
     }
     return module;
 }

@@ -4,7 +4,7 @@
 #define MARKUS_DIAGNOSE_IMAGES_H
 
 #include "base/base.h"
-#include "os/maps_parser.h"
+#include "format/maps_parser.h"
 
 struct image {
     uintptr_t start, end, bias;

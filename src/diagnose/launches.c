@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "diagnose/images.h"
 #include "diagnose/supervisor.h"
+#include "format/text.h"
 #include "os/process.h"
 
 #include <limits.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 /* What a program needs in its environment to be in the run. Ours goes before its own value, unless
@@ -26,18 +26,10 @@ static struct need {
 
 static bool checked;
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static const char *lasting_copy(const char *text)
 {
-    long copy = text ? sys(mmap, 0, strlen(text) + 1, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
-                     : -EINVAL;
-    return copy < 0 ? NULL : memcpy((void *)copy, text, strlen(text) + 1);
+    char *copy = text ? sys_map_anywhere(strlen(text) + 1) : NULL;
+    return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
 static void note_needs(void)
@@ -46,8 +38,8 @@ static void note_needs(void)
     needs[NEED_LEDGER].value = lasting_copy(secure_getenv(needs[NEED_LEDGER].name));
     needs[NEED_OPTIONS].value = lasting_copy(secure_getenv(needs[NEED_OPTIONS].name));
     if (image_around((uintptr_t)note_needs, &ours) && *ours.name) {
-        needs[NEED_PRELOAD].sign = last_part(ours.name);
-        needs[NEED_PRELOAD].value = strchr(ours.name, ' ') ? last_part(ours.name) : ours.name;
+        needs[NEED_PRELOAD].sign = path_name(ours.name);
+        needs[NEED_PRELOAD].value = strchr(ours.name, ' ') ? path_name(ours.name) : ours.name;
     }
 }
 

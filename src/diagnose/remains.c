@@ -24,12 +24,9 @@ static uintptr_t word_at(size_t position)
 void remains_keep(uintptr_t block, size_t size)
 {
     if (unlikely(!ring)) {
-        long start = sys(mmap, 0, RING_WORDS * sizeof *ring, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (start < 0)
+        if (!(ring = sys_map_anywhere(RING_WORDS * sizeof *ring)))
             return;
-        sys(madvise, start, RING_WORDS * sizeof *ring, MADV_NOHUGEPAGE);
-        ring = (uintptr_t *)start;
+        sys(madvise, ring, RING_WORDS * sizeof *ring, MADV_NOHUGEPAGE);
     }
     size_t count = align_up(size, sizeof *ring) / sizeof *ring;
     for (size_t i = 0; i < count; i++)

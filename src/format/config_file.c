@@ -1,6 +1,7 @@
 #include "config_file.h"
 
 #include "spelling.h"
+#include "text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,19 +74,10 @@ bool config_matches(const char *pattern, const char *name)
 /* The length of a file name without a packager's suffix. */
 static size_t stem_length(const char *name)
 {
-    size_t length = strlen(name);
-    for (size_t i = 0; i < sizeof packaging_suffixes / sizeof *packaging_suffixes; i++) {
-        size_t suffix = strlen(packaging_suffixes[i]);
-        if (length > suffix && strcmp(name + length - suffix, packaging_suffixes[i]) == 0)
-            return length - suffix;
-    }
-    return length;
-}
-
-static const char *file_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    for (size_t i = 0; i < sizeof packaging_suffixes / sizeof *packaging_suffixes; i++)
+        if (*name && text_ends_with(name + 1, packaging_suffixes[i]))
+            return strlen(name) - strlen(packaging_suffixes[i]);
+    return strlen(name);
 }
 
 bool config_names(const char *pattern, const char *path, config_filter *is_program)
@@ -93,7 +85,7 @@ bool config_names(const char *pattern, const char *path, config_filter *is_progr
     if (strchr(pattern, '/'))
         return config_matches(pattern, path) ||
                (pattern[0] == '/' && !strchr(pattern, '*') && is_program(pattern));
-    const char *name = file_name(path);
+    const char *name = path_name(path);
     size_t stem = stem_length(name), same = 0;
     while (same < stem && spelling_fold(pattern[same]) == spelling_fold(name[same]))
         same++;
@@ -114,20 +106,12 @@ char *config_next_name(char **list)
     return name;
 }
 
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (char *end = strchr(text, '\0'); end > text && strchr(BLANKS, end[-1]);)
-        *--end = '\0';
-    return text;
-}
-
 static enum config_exclusion weigh_item(const char *item, const char *path,
                                         config_filter *is_program)
 {
     if (!*item || !config_names(item, path, is_program))
         return CONFIG_INCLUDED;
-    bool exact = strpbrk(item, "/*") || strncmp(item, file_name(path), strlen(item)) == 0;
+    bool exact = strpbrk(item, "/*") || strncmp(item, path_name(path), strlen(item)) == 0;
     return exact ? CONFIG_EXCLUDED : CONFIG_NEARLY_EXCLUDED;
 }
 
@@ -139,18 +123,11 @@ enum config_exclusion config_excludes(const char *list, const char *path, config
         char copy[OPTION_TEXT_BYTES] = "", *rest = copy, *item;
         memcpy(copy, list, strnlen(list, sizeof copy - 1));
         while ((item = by_word ? config_next_name(&rest) : strsep(&rest, LIST_SEPARATORS))) {
-            enum config_exclusion found = weigh_item(trim(item), path, is_program);
+            enum config_exclusion found = weigh_item(text_trim(item), path, is_program);
             most = found > most ? found : most;
         }
     }
     return most;
-}
-
-/* A line that is copied from a web page may bring no-break spaces, and a file a byte-order mark. */
-static void blank_out(char *text, const char *letter)
-{
-    while ((text = strstr(text, letter)))
-        memset(text, ' ', strlen(letter));
 }
 
 static bool has_several_words(const char *text)
@@ -185,7 +162,7 @@ static bool starts_comment(char *at, bool in_list)
 static char *without_comment(char *line)
 {
     char quote = '\0';
-    line = trim(line);
+    line = text_trim(line);
     if (*line == '#' || *line == ';')
         *line = '\0';
     bool in_list = config_matches("*exclude*", line);
@@ -201,7 +178,7 @@ static char *without_comment(char *line)
             break;
         }
     }
-    return trim(line);
+    return text_trim(line);
 }
 
 static bool is_for_all(const char *heading)
@@ -246,14 +223,11 @@ void config_read(struct settings_reader reader, char *text, size_t length, confi
         settings_complain(&reader, "the file is ignored: it must be saved as UTF-8");
         return;
     }
-    blank_out(text, "\xef\xbb\xbf");
-    blank_out(text, "\xc2\xa0");
+    text_blank_out_invisibles(text);
 
     bool reading = true;
-    for (reader.line = 1; *text && reader.mistakes < SETTINGS_MOST_MISTAKES; reader.line++) {
-        char *line = text, *end = text + strcspn(text, "\r\n");
-        text = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
-        *end = '\0';
+    for (char *line; reader.mistakes < SETTINGS_MOST_MISTAKES && (line = text_take_line(&text));) {
+        reader.line++;
         line = without_comment(line);
         const char *format = format_named_by(line);
         if (format && strcmp(format, FORMAT) != 0) {

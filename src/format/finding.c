@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "format/text.h"
+
 const char *holder_kind_name(enum holder_kind kind)
 {
 #define HOLDER_WORD(constant, word) [constant] = (word),
@@ -38,7 +40,7 @@ static bool is_systems(const char *path)
     static const char *const folders[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/",
                                           "/usr/include/"};
     for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
-        if (!strncmp(path, folders[i], strlen(folders[i])))
+        if (text_starts_with(path, folders[i]))
             return true;
     return strstr(path, "/include/c++/");
 }

@@ -1,5 +1,5 @@
 libcommon_la_SOURCES += %D%/arena.c %D%/aside.c %D%/bulletin.c %D%/faults.c %D%/guard.c \
-	%D%/layout.c %D%/limits.c %D%/maps_parser.c %D%/next.c %D%/output.c %D%/own_thread.c %D%/pagemap.c \
+	%D%/layout.c %D%/limits.c %D%/next.c %D%/output.c %D%/own_thread.c %D%/pagemap.c \
 	%D%/pages.c %D%/pieces.c %D%/process.c %D%/random.c %D%/ranges.c %D%/sandbox.c \
 	%D%/work.c
 libcommon_la_SOURCES += %D%/modules.c %D%/protections.c

@@ -1,6 +1,7 @@
 #include "os/modules.h"
 
 #include "base/sys.h"
+#include "format/segments.h"
 
 #include <dlfcn.h>
 #include <sys/auxv.h>
@@ -153,6 +154,28 @@ struct link_map *modules_find_definer(struct link_map *first, const char *name)
     return modules_find(first, defines, name);
 }
 
+/* The segment's start is the address that is sought, until it is found. */
+static int take_if_around(struct dl_phdr_info *module, size_t size, void *result)
+{
+    (void)size;
+    struct segment *found = result;
+    for_each_segment (each, PT_LOAD, module->dlpi_phdr, module->dlpi_phnum)
+        if (found->start - module->dlpi_addr - each->p_vaddr < each->p_memsz) {
+            *found = (struct segment){module->dlpi_addr + each->p_vaddr, each->p_memsz,
+                                      PROT_READ | (each->p_flags & PF_X ? PROT_EXEC : 0) |
+                                          (each->p_flags & PF_W ? PROT_WRITE : 0)};
+            return true;
+        }
+    return false;
+}
+
+struct segment segment_around(uintptr_t address)
+{
+    struct segment found = {.start = address};
+    dl_iterate_phdr(take_if_around, &found);
+    return found;
+}
+
 struct editing {
     struct link_map *module;
     void (*edit)(struct link_map *);
@@ -161,26 +184,19 @@ struct editing {
 
 static int edit_if_here(struct dl_phdr_info *info, size_t info_size, void *context)
 {
-    (void)info_size;
     struct editing *editing = context;
     struct symbols all = module_symbols(editing->module);
-    for (const ElfW(Phdr) *each = info->dlpi_phdr; each < info->dlpi_phdr + info->dlpi_phnum;
-         each++) {
-        uintptr_t start = info->dlpi_addr + each->p_vaddr;
-        if (each->p_type != PT_LOAD || (uintptr_t)all.first - start >= each->p_memsz)
-            continue;
-        int protection = PROT_READ | (each->p_flags & PF_X ? PROT_EXEC : 0) |
-                         (each->p_flags & PF_W ? PROT_WRITE : 0);
-        uintptr_t first = align_down((uintptr_t)all.first, getauxval(AT_PAGESZ));
-        size_t size = (uintptr_t)all.end - first;
-        editing->done = sys(mprotect, first, size, protection | PROT_WRITE) == 0;
-        if (editing->done) {
-            editing->edit(editing->module);
-            sys(mprotect, first, size, protection);
-        }
-        return true;
+    struct segment segment = {.start = (uintptr_t)all.first};
+    if (!take_if_around(info, info_size, &segment))
+        return false;
+    uintptr_t first = align_down((uintptr_t)all.first, getauxval(AT_PAGESZ));
+    size_t size = (uintptr_t)all.end - first;
+    editing->done = sys(mprotect, first, size, segment.protection | PROT_WRITE) == 0;
+    if (editing->done) {
+        editing->edit(editing->module);
+        sys(mprotect, first, size, segment.protection);
     }
-    return false;
+    return true;
 }
 
 bool module_edit_symbols(struct link_map *module, void (*edit)(struct link_map *))

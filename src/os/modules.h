@@ -1,5 +1,5 @@
-/* The dynamic symbols of the executable and its libraries, read where the loader has put them.
- * Nothing here allocates or changes what dlerror says. Locks: the loader's. */
+/* The segments and dynamic symbols of the executable and its libraries, read where the loader has
+ * put them. Nothing here allocates or changes what dlerror says. Locks: the loader's. */
 #ifndef MARKUS_OS_MODULES_H
 #define MARKUS_OS_MODULES_H
 
@@ -30,6 +30,14 @@ struct link_map *modules_find(struct link_map *first,
                               const void *context);
 struct link_map *modules_find_definer(struct link_map *first, const char *name);
 struct link_map *modules_first(void);
+
+/* A part of a module that the loader has mapped. It has no bytes if the address is in none. */
+struct segment {
+    uintptr_t start;
+    size_t bytes;
+    int protection;
+};
+struct segment segment_around(uintptr_t address);
 
 /* Calls `edit` with the module's symbols writable, one thread at a time. False if refused. */
 bool module_edit_symbols(struct link_map *module, void (*edit)(struct link_map *));

@@ -1,6 +1,7 @@
 #include "os/own_thread.h"
 
 #include "base/sys.h"
+#include "format/segments.h"
 #include "os/layout.h"
 #include "os/mte.h"
 #include "os/next.h"
@@ -48,9 +49,8 @@ static THREAD_LOCAL bool is_own;
 static int add_tls(struct dl_phdr_info *module, size_t size, void *total)
 {
     (void)size;
-    for (size_t i = 0; i < module->dlpi_phnum; i++)
-        if (module->dlpi_phdr[i].p_type == PT_TLS)
-            *(size_t *)total += module->dlpi_phdr[i].p_memsz + module->dlpi_phdr[i].p_align;
+    for_each_segment (each, PT_TLS, module->dlpi_phdr, module->dlpi_phnum)
+        *(size_t *)total += each->p_memsz + each->p_align;
     return 0;
 }
 

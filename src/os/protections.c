@@ -2,10 +2,11 @@
 
 #include "base/options.h"
 #include "base/report.h"
+#include "format/segments.h"
+#include "format/text.h"
+#include "os/modules.h"
 
-#include <link.h>
 #include <stdlib.h>
-#include <string.h>
 
 unsigned protections_in_force;
 
@@ -14,46 +15,39 @@ static _Atomic unsigned reported;
 static bool serving;
 
 struct survey {
+    struct segment own_code;
     unsigned noted;
-    bool glibc_seen, after_glibc, bound_to_own_malloc;
+    bool glibc_seen, after_glibc;
 };
-
-static bool holds(const struct dl_phdr_info *module, const Elf64_Phdr *segment, uintptr_t address)
-{
-    return address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
-}
 
 static int read_module(struct dl_phdr_info *module, size_t size, void *context)
 {
-    static void *(*const volatile public_malloc)(size_t) = malloc;
     struct survey *survey = context;
     (void)size;
-    const char *name = strrchr(module->dlpi_name, '/');
-    survey->glibc_seen |= name && !strcmp(name, "/libc.so.6");
-    for (size_t i = 0; i < module->dlpi_phnum; i++) {
-        const Elf64_Phdr *segment = &module->dlpi_phdr[i];
-        if (segment->p_type == PT_NOTE)
-            survey->noted |= protections_in_notes(
-                (const void *)(module->dlpi_addr + segment->p_vaddr), segment->p_memsz);
-        if (segment->p_type == PT_LOAD && holds(module, segment, (uintptr_t)read_module)) {
+    survey->glibc_seen |= text_ends_with(module->dlpi_name, "/libc.so.6");
+    for_each_segment (each, PT_NOTE, module->dlpi_phdr, module->dlpi_phnum)
+        survey->noted |=
+            protections_in_notes((const void *)(module->dlpi_addr + each->p_vaddr), each->p_memsz);
+    for_each_segment (each, PT_LOAD, module->dlpi_phdr, module->dlpi_phnum)
+        if (module->dlpi_addr + each->p_vaddr == survey->own_code.start)
             survey->after_glibc = survey->glibc_seen;
-            survey->bound_to_own_malloc = holds(module, segment, (uintptr_t)public_malloc);
-        }
-    }
     return 0;
 }
 
 bool protections_choose(void)
 {
-    struct survey survey = {0};
+    static void *(*const volatile public_malloc)(size_t) = malloc;
+    struct survey survey = {.own_code = segment_around((uintptr_t)read_module)};
+    bool bound_to_own_malloc =
+        (uintptr_t)public_malloc - survey.own_code.start < survey.own_code.bytes;
     dl_iterate_phdr(read_module, &survey);
     if (!survey.after_glibc)
         protections_in_force =
             survey.noted | protections_parse(option_text(OPT_protect), option(protect)).protections;
-    else if (survey.bound_to_own_malloc && !survey.noted)
+    else if (bound_to_own_malloc && !survey.noted)
         report("a library that is opened with RTLD_DEEPBIND is not protected: markus is not this "
                "program's malloc");
-    return !survey.after_glibc || !(survey.noted || survey.bound_to_own_malloc);
+    return !survey.after_glibc || !(survey.noted || bound_to_own_malloc);
 }
 
 void protections_note_serving(void)

@@ -2,6 +2,7 @@
 #include "process/archive.h"
 
 #include "format/archive_note.h"
+#include "format/segments.h"
 
 #include <stdint.h>
 #include <sys/auxv.h>
@@ -28,14 +29,13 @@ bool archive_takes_precedence(void)
 bool archive_takes_precedence(void)
 {
     const Elf64_Phdr *first = (const Elf64_Phdr *)getauxval(AT_PHDR);
-    const Elf64_Phdr *end = first + getauxval(AT_PHNUM);
+    size_t count = getauxval(AT_PHNUM);
     /* PT_PHDR precedes the other segments, and reveals where the program was loaded. */
-    if (first == end || first->p_type != PT_PHDR)
+    if (!count || first->p_type != PT_PHDR)
         return false;
     uintptr_t bias = (uintptr_t)first - first->p_vaddr;
-    for (const Elf64_Phdr *each = first; each < end; each++)
-        if (each->p_type == PT_NOTE &&
-            archive_note_is_among((const void *)(bias + each->p_vaddr), each->p_memsz))
+    for_each_segment (each, PT_NOTE, first, count)
+        if (archive_note_is_among((const void *)(bias + each->p_vaddr), each->p_memsz))
             return true;
     return false;
 }

@@ -2,11 +2,11 @@
 
 #include "audit/audit.h"
 #include "base/sys.h"
+#include "diagnose/images.h"
 #include "heap/cache.h"
 #include "os/next.h"
 #include "os/own_thread.h"
 #include "os/process.h"
-#include "os/ranges.h"
 #include "process/exclusion.h"
 #include "runtime/thread_stacks.h"
 #include "world/remembered.h"
@@ -15,7 +15,7 @@
 
 #include <link.h>
 
-static struct range loader;
+static struct image loader;
 static bool constructed;
 static pthread_key_t exit_key;
 static _Atomic bool has_exit_key;
@@ -107,21 +107,9 @@ bool may_start_threads(const void *caller)
     return constructed && load_relaxed(&has_exit_key) && standing == COUNTED && !in_loader;
 }
 
-static int find_loader(struct dl_phdr_info *module, size_t size, void *unused)
-{
-    (void)size, (void)unused;
-    if (module->dlpi_addr != _r_debug.r_ldbase || !module->dlpi_addr)
-        return 0;
-    loader.start = module->dlpi_addr;
-    for (size_t i = 0; i < module->dlpi_phnum; i++)
-        loader.end = max_size(loader.end, module->dlpi_addr + module->dlpi_phdr[i].p_vaddr +
-                                              module->dlpi_phdr[i].p_memsz);
-    return 1;
-}
-
 void allow_own_threads(void)
 {
     own_threads_init();
-    dl_iterate_phdr(find_loader, NULL);
+    image_around(_r_debug.r_ldbase, &loader);
     constructed = true;
 }

@@ -4,6 +4,7 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "format/config_file.h"
+#include "format/text.h"
 #include "marker.h"
 #include "markus.h"
 #include "scan/scan.h"
@@ -16,12 +17,6 @@
 
 #define OWN_FILE "/proc/self/exe"
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 static const char *path_as_started(void)
 {
     const char *path = (const char *)getauxval(AT_EXECFN);
@@ -30,7 +25,7 @@ static const char *path_as_started(void)
 
 const char *program_name(void)
 {
-    return last_part(path_as_started());
+    return path_name(path_as_started());
 }
 
 /* Whoever starts a privileged program could otherwise choose its options, by naming a link. */
@@ -102,7 +97,7 @@ static NOINLINE bool is_excluded(void)
     enum config_exclusion found =
         config_excludes(option_text(OPT_exclude), trusted_path(), is_own_file);
     if (found == CONFIG_NEARLY_EXCLUDED)
-        report("%s is not excluded: exclude must spell it exactly so", last_part(trusted_path()));
+        report("%s is not excluded: exclude must spell it exactly so", path_name(trusted_path()));
     return found == CONFIG_EXCLUDED;
 }
 

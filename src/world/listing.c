@@ -1,7 +1,7 @@
 #include "world/listing.h"
 
 #include "base/sys.h"
-#include "os/maps_parser.h"
+#include "format/maps_parser.h"
 #include "os/pagemap.h"
 #include "os/pages.h"
 #include "os/proc.h"

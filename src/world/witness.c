@@ -14,13 +14,7 @@ static bool read_file_of(pid_t id, const char *name, struct refusals *refusals,
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/%s", id, name);
-    int fd = proc_open(path, refusals);
-    if (fd < 0)
-        return false;
-    long got = sys_read(fd, text, TEXT_BYTES - 1);
-    sys(close, fd);
-    text[got > 0 ? got : 0] = '\0';
-    return got > 0;
+    return sys_read_and_close(proc_open(path, refusals), text, TEXT_BYTES) > 0;
 }
 
 /* The file holds "running", or the call's number, its arguments if it is one, and sp and ip. */

@@ -13,7 +13,7 @@ pytestmark = native
 FORMATS = ["option_table", "protections", "settings", "spelling", "config_file"]
 PARTS = {
     "options": ["src/base/options.c", *(f"src/format/{name}.c" for name in FORMATS)],
-    "maps": ["src/os/maps_parser.c"],
+    "maps": ["src/format/maps_parser.c"],
 }
 OVERFLOWS = {
     "options": Edit(PARTS["options"][1], "length) < OPTION_TEXT", "length) <= OPTION_TEXT"),

@@ -1,7 +1,7 @@
 /* libFuzzer target for the reader of /proc/PID/maps and smaps. How the text is cut into pieces
  * makes no difference, and a text that is accepted has lost no mapping. */
 #include "../unit/unit.h"
-#include "os/maps_parser.h"
+#include "format/maps_parser.h"
 
 #include <string.h>
 

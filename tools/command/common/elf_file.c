@@ -12,9 +12,9 @@
 /* The linker's name for this command's own header, which says what is native. */
 extern const Elf64_Ehdr own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
 
-static bool in_file(const struct elf_file *elf, uint64_t offset, uint64_t size)
+static bool is_in_file(const struct elf_file *elf, const Elf64_Phdr *segment)
 {
-    return offset <= elf->size && size <= elf->size - offset;
+    return segment->p_offset <= elf->size && segment->p_filesz <= elf->size - segment->p_offset;
 }
 
 /* An empty file, or one that is not regular, has no handle. */
@@ -59,30 +59,20 @@ void elf_close(struct elf_file *elf)
     *elf = (struct elf_file){0};
 }
 
-const Elf64_Phdr *elf_segment(const struct elf_file *elf, uint32_t type)
-{
-    for (size_t i = 0; i < elf->segment_count; i++)
-        if (elf->segments[i].p_type == type)
-            return &elf->segments[i];
-    return NULL;
-}
-
 const char *elf_interpreter(const struct elf_file *elf)
 {
-    const Elf64_Phdr *segment = elf_segment(elf, PT_INTERP);
-    bool sound = segment && in_file(elf, segment->p_offset, segment->p_filesz) &&
-                 memchr(elf->bytes + segment->p_offset, '\0', segment->p_filesz);
-    return sound ? elf->bytes + segment->p_offset : NULL;
+    for_each_segment (each, PT_INTERP, elf->segments, elf->segment_count)
+        if (is_in_file(elf, each) && memchr(elf->bytes + each->p_offset, '\0', each->p_filesz))
+            return elf->bytes + each->p_offset;
+    return NULL;
 }
 
 bool elf_has_archive_note(const struct elf_file *elf)
 {
-    for (size_t i = 0; i < elf->segment_count; i++) {
-        const Elf64_Phdr *segment = &elf->segments[i];
-        if (segment->p_type == PT_NOTE && in_file(elf, segment->p_offset, segment->p_filesz) &&
-            archive_note_is_among(elf->bytes + segment->p_offset, segment->p_filesz))
+    for_each_segment (each, PT_NOTE, elf->segments, elf->segment_count)
+        if (is_in_file(elf, each) &&
+            archive_note_is_among(elf->bytes + each->p_offset, each->p_filesz))
             return true;
-    }
     return false;
 }
 

@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "format/segments.h"
+
 enum elf_status { ELF_NATIVE, ELF_FOREIGN, ELF_OTHER_FORMAT, ELF_UNREADABLE };
 
 struct elf_file {
@@ -21,9 +23,6 @@ struct elf_file {
  * and `size` describe what could be read. Only a native file has segments and symbols. */
 enum elf_status elf_open(struct elf_file *elf, const char *path);
 void elf_close(struct elf_file *elf);
-
-/* The first segment of a type, or NULL. */
-const Elf64_Phdr *elf_segment(const struct elf_file *elf, uint32_t type);
 
 /* The path of the loader that the file asks for, or NULL. */
 const char *elf_interpreter(const struct elf_file *elf);

@@ -44,14 +44,6 @@ void text_append(char **text, const char *format, ...)
     *text = whole;
 }
 
-char *text_make_printable(char *text)
-{
-    for (char *letter = text; *letter; letter++)
-        if (iscntrl((unsigned char)*letter))
-            *letter = '?';
-    return text;
-}
-
 char *text_for_shell(const char *text)
 {
     bool plain = *text;
@@ -91,11 +83,6 @@ void finish(int status)
     exit(status);
 }
 
-bool text_starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 char *file_read(const char *path)
 {
     FILE *file = fopen(path, "re");
@@ -111,12 +98,6 @@ char *file_read(const char *path)
     fclose(file);
     errno = cause;
     return text;
-}
-
-const char *path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 void *array_extend(void *array, size_t count, size_t element_size)

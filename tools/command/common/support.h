@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "format/text.h"
+
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -23,19 +25,11 @@ PRINTF_LIKE char *text_format(const char *format, ...);
 /* Lengthens *text, which is NULL or a new string. */
 __attribute__((format(printf, 2, 3))) void text_append(char **text, const char *format, ...);
 
-/* Replaces control characters with '?', so that another program's text cannot forge a line. */
-char *text_make_printable(char *text);
-
 /* A new string that a shell would read as the one word `text`. */
 char *text_for_shell(const char *text);
 
-bool text_starts_with(const char *text, const char *prefix);
-
 /* A file's text up to any NUL, as a new string; or NULL, with errno set. */
 char *file_read(const char *path);
-
-/* The part of `path` after its last slash. */
-const char *path_name(const char *path);
 
 /* Returns `array`, which has `count` elements and was built by this function alone (or is NULL),
  * with room for a further one, which is zeroed. */

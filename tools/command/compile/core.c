@@ -10,6 +10,7 @@
 
 #include "commands.h"
 #include "common/support.h"
+#include "format/segments.h"
 #include "format/tag_format.h"
 
 #define ALIAS_BYTES ((uint64_t)1 << ALIAS_SHIFT)
@@ -78,9 +79,8 @@ static void open_core(struct core *core)
         fail("%s has too many mappings", core->path);
     core->size = (uint64_t)lseek(core->file, 0, SEEK_END);
     core->segments = read_part(core, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
-    for (size_t i = 0; i < header->e_phnum; i++)
-        if (core->segments[i].p_type == PT_NOTE)
-            read_mappings(core, &core->segments[i]);
+    for_each_segment (each, PT_NOTE, core->segments, header->e_phnum)
+        read_mappings(core, each);
 }
 
 static bool is_mapped(const struct core *core, uint64_t address)

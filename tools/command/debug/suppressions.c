@@ -9,8 +9,6 @@
 #include "common/support.h"
 
 #define BLANKS " \t"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define ANY_KIND "*"
 
 /* Each kind, and then what the reports of markus and of AddressSanitizer also call it. */
@@ -21,14 +19,6 @@ static const char *const kinds[][3] = {
     {"dangling", "dangling-pointer", "dangling-pointers"},
     {ANY_KIND},
 };
-
-static char *trim(char *text)
-{
-    text += strspn(text, BLANKS);
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
-        text[--length] = '\0';
-    return text;
-}
 
 /* The length of the start of `text` that says `words`, or 0. Letter case, and what stands between
  * words, make no difference. */
@@ -77,22 +67,22 @@ static char *without_comment(char *pattern)
     for (char *at = pattern + 1; *pattern && *at; at++)
         if (strchr(BLANKS, at[-1]) && starts_comment(at))
             at[-1] = '\0';
-    return trim(pattern);
+    return text_trim(pattern);
 }
 
 static void add_rule(struct suppressions *suppressions, char *line, size_t number)
 {
     const char *path = suppressions->path;
     size_t length = length_saying(line, "summary"); /* the last line of a report */
-    line = trim(line + length + (length && line[length] == ':'));
+    line = text_trim(line + length + (length && line[length] == ':'));
     const char *kind = kind_in(line, &length);
     if (!kind && strchr(line, ':'))
         fail("%s:%zu: unknown kind '%s'; expected use-after-free, double-free, invalid-free, "
              "dangling or *, before a colon and the pattern",
-             path, number, text_make_printable(trim(strsep(&line, ":"))));
-    char *text = trim(line + length);
-    text =
-        trim(text + (text_starts_with(text, "in ") ? strlen("in") : *text == ':' || *text == '='));
+             path, number, text_make_printable(text_trim(strsep(&line, ":"))));
+    char *text = text_trim(line + length);
+    text = text_trim(text +
+                     (text_starts_with(text, "in ") ? strlen("in") : *text == ':' || *text == '='));
     if (!kind || !*text ||
         (strchr(BLANKS, text[-1]) && starts_comment(text) && !is_frame_number(text)))
         fail("%s:%zu: expected KIND:PATTERN, such as use-after-free:close_file", path, number);
@@ -109,15 +99,10 @@ void suppressions_read(struct suppressions *suppressions, const char *path)
     if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff"))
         fail("cannot read %s: it is UTF-16, and must be UTF-8", path);
     suppressions->path = path;
-    for (char *space = text; (space = strstr(space, NO_BREAK_SPACE));) /* pasted from a page */
-        memset(space, ' ', strlen(NO_BREAK_SPACE));
-    char *rest = text;
-    for (size_t number = 1; rest; number++) {
-        size_t length = strcspn(rest, "\r\n");
-        bool two_bytes = text_starts_with(rest + length, "\r\n");
-        char *line = strsep(&rest, "\r\n");
-        rest += two_bytes;
-        line = trim(line + (text_starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0));
+    text_blank_out_invisibles(text);
+    char *rest = text, *line;
+    for (size_t number = 1; (line = text_take_line(&rest)); number++) {
+        line = text_trim(line);
         if (is_frame_number(line) && strstr(line, " (/"))
             warning("%s:%zu: this frame counts as a comment; put its kind first, as in "
                     "use-after-free:FRAME",

@@ -28,11 +28,11 @@ void symbols_add_file(struct symbols *symbols, uint64_t start, const char *path)
     struct module module = {.path = path, .start = start};
     struct elf_file elf;
     elf_open(&elf, path);
-    const Elf64_Phdr *first = elf_segment(&elf, PT_LOAD);
-    module.bias = first ? start - (first->p_vaddr - first->p_offset) : 0;
-    for (size_t i = 0; i < elf.segment_count; i++)
-        if (elf.segments[i].p_type == PT_LOAD)
-            module.end = module.bias + elf.segments[i].p_vaddr + elf.segments[i].p_memsz;
+    for_each_segment (each, PT_LOAD, elf.segments, elf.segment_count) {
+        if (!module.end)
+            module.bias = start - (each->p_vaddr - each->p_offset);
+        module.end = module.bias + each->p_vaddr + each->p_memsz;
+    }
     elf_close(&elf);
     if (!module.end)
         return;

@@ -139,15 +139,12 @@ static void read_file(struct reading *reading, const char *path, int nesting)
     for (char *line; (line = strsep(&text, "\n"));) {
         line += strspn(line, " \t");
         line += text_starts_with(line, "#include");
-        char *end = line + strcspn(line, "#");
-        while (end > line && strchr(" \t\r,", end[-1]))
-            end--;
-        *end = '\0';
-        char **words = words_of(line);
+        line[strcspn(line, "#")] = '\0';
+        char **words = words_of(text_trim_end(line, " \t\r,"));
         bool is_own = reading->inside && reading->depth == 1;
         if (!*words)
             continue;
-        if (end[-1] == '{') {
+        if (text_ends_with(line, "{")) {
             if (!reading->depth++)
                 read_heading(reading, words, line);
         } else if (*line == '}') {

@@ -19,12 +19,7 @@ const char *target_root = "";
 static char *folder_from(const char *variable)
 {
     const char *value = getenv(variable);
-    if (!value || value[0] != '/')
-        return NULL;
-    char *folder = text_format("%s", value);
-    for (char *end = strchr(folder, '\0'); end > folder && end[-1] == '/';)
-        *--end = '\0';
-    return folder;
+    return value && value[0] == '/' ? text_trim_end(text_format("%s", value), "/") : NULL;
 }
 
 char *folder_of_home(void)
@@ -211,10 +206,7 @@ char *line_value(const char *line, const char *key)
     line += strspn(line, BLANKS);
     if (*line++ != '=')
         return NULL;
-    char *value = text_format("%s", line + strspn(line, BLANKS));
-    for (char *end = strchr(value, '\0'); end > value && strchr(BLANKS, end[-1]);)
-        *--end = '\0';
-    return value;
+    return text_trim_end(text_format("%s", line + strspn(line, BLANKS)), BLANKS);
 }
 
 char *text_replace(const char *text, const char *old, const char *replacement)
@@ -224,10 +216,4 @@ char *text_replace(const char *text, const char *old, const char *replacement)
         text_append(&result, "%.*s%s", (int)(found - text), text, replacement);
     text_append(&result, "%s", text);
     return result;
-}
-
-bool text_ends_with(const char *text, const char *suffix)
-{
-    size_t length = strlen(text), wanted = strlen(suffix);
-    return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
 }

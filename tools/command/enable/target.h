@@ -97,6 +97,5 @@ char **lines_of(const char *text);
 char *line_value(const char *line, const char *key);
 
 char *text_replace(const char *text, const char *old, const char *replacement);
-bool text_ends_with(const char *text, const char *suffix);
 
 #endif

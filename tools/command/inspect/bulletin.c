@@ -75,12 +75,11 @@ static bool find_record(int memory, const struct inspection *inspection,
     /* A library of another name, or the archive, may be in any module. */
     if (find_in(memory, inspection->library_data, record))
         return true;
-    size_t count;
-    struct span *spans = process_data_spans(inspection, &count);
+    struct spans spans = process_data_spans(inspection);
     bool found = false;
-    for (size_t i = 0; i < count && !found; i++)
-        found = find_in(memory, spans[i], record);
-    free(spans);
+    for (size_t i = 0; i < spans.count && !found; i++)
+        found = find_in(memory, spans.each[i], record);
+    free(spans.each);
     return found;
 }
 

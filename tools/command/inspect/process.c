@@ -12,6 +12,7 @@
 #include "common/library.h"
 #include "common/support.h"
 #include "format/bulletin.h"
+#include "format/maps_parser.h"
 
 enum { STAT_PREFIX_MAX = 256 };
 
@@ -126,78 +127,56 @@ struct process *process_choose(const char *argument, size_t *count)
     return chosen;
 }
 
-struct mapping {
-    struct span span;
-    const char *rights; /* and the rest of the line */
-    const char *path;   /* NULL if it is anonymous */
-};
-
-static struct mapping parse_mapping(char *line)
-{
-    struct mapping mapping;
-    mapping.span.start = strtoul(line, &line, 16);
-    mapping.span.end = strtoul(line + (*line == '-'), &line, 16);
-    mapping.rights = line + (*line == ' ');
-    mapping.path = strchr(line, '/');
-    return mapping;
-}
-
 static bool is_module_data(const struct mapping *mapping)
 {
-    return mapping->path && text_starts_with(mapping->rights, "rw-p");
+    return mapping->path && mapping->readable && mapping->writable && !mapping->executable &&
+           !mapping->shared;
 }
 
-static void weigh_mapping(const struct mapping *mapping, struct inspection *inspection)
+static void weigh_mapping(const struct mapping *mapping, void *context)
 {
+    struct inspection *inspection = context;
     enum protection evidence = NOT_LOADED;
     if (mapping->path && library_is_markus(mapping->path)) {
         evidence = NOT_SERVING;
         if (is_module_data(mapping))
-            inspection->library_data = mapping->span;
-    } else if (!mapping->path &&
-               mapping->span.end - mapping->span.start == (uintptr_t)getpagesize()) {
-        uint32_t low_bits = (uint32_t)mapping->span.start;
-        bool readable = text_starts_with(mapping->rights, "r--p");
-        if (low_bits == BEACON_LOW_BITS && (readable || text_starts_with(mapping->rights, "---p")))
+            inspection->library_data = (struct span){mapping->start, mapping->end};
+    } else if (!mapping->path && mapping->end - mapping->start == (uintptr_t)getpagesize()) {
+        uint32_t low_bits = (uint32_t)mapping->start;
+        bool is_sign = !mapping->writable && !mapping->executable && !mapping->shared;
+        bool readable = is_sign && mapping->readable;
+        if (low_bits == BEACON_LOW_BITS && is_sign)
             evidence = readable ? PROTECTED : AUDITS_FAILING;
         for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
             inspection->flags |= (uint64_t)(readable && low_bits == FLAG_LOW_BITS(flag)) << flag;
-        pools_weigh_mapping(&inspection->pools, mapping->span.start, NULL);
+        pools_weigh_mapping(&inspection->pools, mapping->start, NULL);
     } else if (mapping->path) {
-        pools_weigh_mapping(&inspection->pools, mapping->span.start, mapping->path);
+        pools_weigh_mapping(&inspection->pools, mapping->start, mapping->path);
     }
     if (evidence < inspection->protection)
         inspection->protection = evidence;
 }
 
-static FILE *open_maps(const struct inspection *inspection)
+/* Returns false, with errno set, if the map cannot be read. */
+static bool each_mapping(const struct inspection *inspection,
+                         void (*visit)(const struct mapping *, void *), void *context)
 {
-    return open_and_free(text_format("/proc/%d/task/%d/maps", inspection->pid, inspection->thread));
+    char *path = text_format("/proc/%d/task/%d/maps", inspection->pid, inspection->thread);
+    char *text = file_read(path);
+    free(path);
+    if (!text)
+        return false;
+    struct maps_parser parser = {.found = visit, .context = context};
+    maps_parser_feed(&parser, text, strlen(text));
+    maps_parser_finish(&parser);
+    free(text);
+    return true;
 }
 
 static void note_refusal(struct inspection *inspection)
 {
     inspection->error = errno;
     inspection->protection = errno == ENOENT || errno == ESRCH ? NO_MEMORY_MAP : CANNOT_INSPECT;
-}
-
-static void inspect_thread(struct inspection *inspection)
-{
-    FILE *maps = open_maps(inspection);
-    if (!maps) {
-        note_refusal(inspection);
-        return;
-    }
-    char *line = NULL;
-    size_t capacity = 0;
-    while (getline(&line, &capacity, maps) > 0) {
-        struct mapping mapping = parse_mapping(line);
-        weigh_mapping(&mapping, inspection);
-    }
-    if (ferror(maps))
-        inspection->protection = NO_MEMORY_MAP;
-    free(line);
-    fclose(maps);
 }
 
 struct inspection process_inspect(pid_t pid)
@@ -212,7 +191,8 @@ struct inspection process_inspect(pid_t pid)
     }
     /* A main thread that has left before the others has an empty map. */
     while (inspection.protection == NO_MEMORY_MAP && (inspection.thread = next_id(threads)))
-        inspect_thread(&inspection);
+        if (!each_mapping(&inspection, weigh_mapping, &inspection))
+            note_refusal(&inspection);
     closedir(threads);
     if (inspection.protection > AUDITS_FAILING)
         inspection.flags = 0;
@@ -221,23 +201,18 @@ struct inspection process_inspect(pid_t pid)
     return inspection;
 }
 
-struct span *process_data_spans(const struct inspection *inspection, size_t *count)
+static void add_if_data(const struct mapping *mapping, void *context)
 {
-    struct span *spans = NULL;
-    char *line = NULL;
-    size_t capacity = 0;
-    *count = 0;
-    FILE *maps = open_maps(inspection);
-    if (!maps)
-        return NULL;
-    while (getline(&line, &capacity, maps) > 0) {
-        struct mapping mapping = parse_mapping(line);
-        /* Reading a device could disturb it. */
-        if (is_module_data(&mapping) && !text_starts_with(mapping.path, "/dev/"))
-            *ARRAY_APPEND(spans, *count) = mapping.span;
-    }
-    free(line);
-    fclose(maps);
+    struct spans *spans = context;
+    /* Reading a device could disturb it. */
+    if (is_module_data(mapping) && !text_starts_with(mapping->path, "/dev/"))
+        *ARRAY_APPEND(spans->each, spans->count) = (struct span){mapping->start, mapping->end};
+}
+
+struct spans process_data_spans(const struct inspection *inspection)
+{
+    struct spans spans = {0};
+    each_mapping(inspection, add_if_data, &spans);
     return spans;
 }
 

@@ -54,7 +54,10 @@ struct inspection {
 struct inspection process_inspect(pid_t pid);
 
 /* The writable data of each of the process's modules. */
-struct span *process_data_spans(const struct inspection *inspection, size_t *count);
+struct spans {
+    struct span *each;
+    size_t count;
+} process_data_spans(const struct inspection *inspection);
 
 /* Whether the kernel told the process's loader to distrust its environment. */
 bool process_gained_privileges(pid_t pid);

@@ -1,6 +1,6 @@
 /* Reads the text of /proc/PID/maps or smaps, in pieces of any size and in constant memory. */
-#ifndef MARKUS_OS_MAPS_PARSER_H
-#define MARKUS_OS_MAPS_PARSER_H
+#ifndef MARKUS_FORMAT_MAPS_PARSER_H
+#define MARKUS_FORMAT_MAPS_PARSER_H
 
 #include <limits.h>
 #include <stdbool.h>

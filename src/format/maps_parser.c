@@ -1,7 +1,9 @@
-#include "os/maps_parser.h"
+#include "format/maps_parser.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "format/text.h"
 
 /* The fields of smaps that count a mapping's own pages. */
 static const char *const own_page_fields[] = {
@@ -32,11 +34,6 @@ static const char *skip_spaces(const char *text)
     return text;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* start-end rwxp offset major:minor inode name */
 static bool read_heading(const char *text, struct mapping *mapping)
 {
@@ -59,7 +56,7 @@ static bool read_heading(const char *text, struct mapping *mapping)
     mapping->executable = rights[2] == 'x';
     mapping->shared = rights[3] == 's';
     mapping->anonymous = !major && !minor && inode_length == 1 && *text == '0';
-    mapping->special = mapping->anonymous && starts_with(name, "[v");
+    mapping->special = mapping->anonymous && text_starts_with(name, "[v");
     return inode_length && mapping->start < mapping->end;
 }
 
@@ -88,10 +85,10 @@ static void read_line(struct maps_parser *parser, const char *line)
 {
     if (line[0] >= 'A' && line[0] <= 'Z') {
         for (unsigned i = 0; i < OWN_PAGE_FIELDS; i++)
-            if (starts_with(line, own_page_fields[i]))
+            if (text_starts_with(line, own_page_fields[i]))
                 read_count(parser, skip_spaces(line + strlen(own_page_fields[i])), i);
         /* A child has no DONTFORK mapping, zeros for WIPEONFORK, and may lose a hugetlb page. */
-        if (starts_with(line, "VmFlags:"))
+        if (text_starts_with(line, "VmFlags:"))
             parser->pending.copied =
                 !strstr(line, " dc") && !strstr(line, " wf") && !strstr(line, " ht");
         return;
