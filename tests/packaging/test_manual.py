@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.support import COMMAND, ROOT, run
+from harness.building import tool
+from harness.support import CC, COMMAND, ROOT, run
 
 COMPLETION = Path("/usr/share/bash-completion/bash_completion")
 
@@ -28,6 +29,35 @@ def test_lists_of_options_and_statistics_are_current():
 def test_every_function_is_described(page):
     functions = re.findall(r"\b(markus_\w+)\(", (ROOT / "include/markus.h").read_text())
     assert functions and [name for name in functions if name not in (ROOT / page).read_text()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    links = [
+        (page, page.parent / path if path else page, anchor)
+        for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    ]
+    assert links
+    assert [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+
+
+def test_the_first_bug_is_reported_as_shown(tmp_path):
+    page = (ROOT / "docs/manual/getting-started.md").read_text()
+    (tmp_path / "notes.c").write_text(page.split("```c\n")[1].split("```")[0])
+    tool(*CC, "-g", "notes.c", "-o", "notes", cwd=tmp_path)
+    result = run([COMMAND, "debug", tmp_path / "notes"], library=None)
+    assert result.status == 1
+    place = re.compile(r"notes\.c:\d+")
+    assert place.findall(result.stderr)[:3] == place.findall(page)[:3] != []
 
 
 def test_every_flag_is_in_the_man_page():
