@@ -23,6 +23,13 @@ from .sampling import recording
 METRIC_LINE = re.compile(rb"metric (\w+) (\d+(?:\.\d+)?(?:e[-+]\d+)?)\n")
 
 
+def preloading(allocator: Allocator, folder: Path, log_audits: bool = False) -> dict[str, str]:
+    """The environment in which a program uses the allocator, and leaves evidence in `folder`."""
+    libraries = filter(None, [evidence.witness_library(), allocator.library])
+    settings = evidence.settings(allocator, folder, log_audits)
+    return {**settings, "LD_PRELOAD": ":".join(map(str, libraries))}
+
+
 @dataclass(kw_only=True)
 class Command(Benchmark):
     argv: Sequence[str] = ()
@@ -46,22 +53,22 @@ class Command(Benchmark):
     def run(self, allocator: Allocator, inputs: Path) -> Run:
         with tempfile.TemporaryDirectory(prefix="markus-run-") as scratch:
             folder = Path(scratch)
-            preload = filter(None, [evidence.witness_library(), allocator.library])
-            settings = evidence.settings(allocator, folder, self.log_audits)
-            settings["LD_PRELOAD"] = ":".join(map(str, preload))
-            run = self.execute(settings, inputs, folder)
+            run = self.execute(preloading(allocator, folder, self.log_audits), inputs, folder)
             if run.status == OK:
                 evidence.check_served(run, allocator, folder)
                 evidence.read_statistics(run, allocator, folder)
             return run
 
+    def words(self, settings: Mapping[str, str]) -> list[str]:
+        """The command line that runs the program with `settings` in its environment."""
+        variables = [f"{key}={value}" for key, value in {**self.env, **settings}.items()]
+        program = [str(compiled(self.source))] if self.source else []
+        return [*self.wrapper, "env", *variables, *program, *self.argv]
+
     def execute(self, settings: Mapping[str, str], inputs: Path, folder: Path) -> Run:
         """Runs the command with `settings` in its environment, and its output in `folder`."""
-        words = [f"{key}={value}" for key, value in {**self.env, **settings}.items()]
-        program = [str(compiled(self.source))] if self.source else []
-        argv = [*self.wrapper, "env", *words, *program, *self.argv]
         run = Run()
-        self._time(run, argv, self.directory or inputs, folder)
+        self._time(run, self.words(settings), self.directory or inputs, folder)
         if run.status != OK:
             last_words = (folder / "stderr").read_text(errors="replace").strip()[-500:]
             run.detail += f"; standard error ends: {last_words}" if last_words else ""

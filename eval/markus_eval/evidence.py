@@ -49,13 +49,16 @@ def settings(allocator: Allocator, folder: Path | str, log_audits: bool = False)
     }
 
 
+def has_started(folder: Path) -> bool:
+    return (folder / "witness").exists()
+
+
 def check_served(run: Run, allocator: Allocator, folder: Path) -> None:
     expected = allocator.library.name if allocator.library else LIBC
-    path = folder / "witness"
-    if not path.exists():
+    if not has_started(folder):
         run.fail(NOT_SERVED, "nothing was preloaded: is the program static, or set-user-ID?")
         return
-    for line in path.read_text(errors="replace").splitlines():
+    for line in (folder / "witness").read_text(errors="replace").splitlines():
         provider, _, program = line.partition("\t")
         if Path(provider).name != expected:
             run.fail(NOT_SERVED, f"{program} took malloc from {provider}, not from {expected}")

@@ -119,6 +119,11 @@ class Results:
     measurements: list[Measurement] = field(default_factory=list)
     compared: dict[str, str] = field(default_factory=dict)  # the allocators that were asked for
 
+    @property
+    def ours(self) -> list[str]:
+        """The names under which markus was compared."""
+        return [name for name, library in self.compared.items() if library.startswith("libmarkus")]
+
     def of_suite(self, *suites: str) -> list[Measurement]:
         """Those that have runs."""
         return [each for each in self.measurements if each.suite in suites and each.runs]

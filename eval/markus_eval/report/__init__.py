@@ -7,7 +7,7 @@ import jinja2
 
 from ..results import Results
 from ..suites import SUITES
-from . import figures, tables, verdict
+from . import figures, paper, tables, verdict
 
 
 def _data_url(svg: str) -> str:
@@ -33,6 +33,9 @@ def html(results: Results) -> str:
         summary=tables.headline_table(results),
         problems=tables.problems(results),
         sections=sections,
+        paper=paper,
+        paper_table=paper.table(results),
+        comparisons=paper.comparisons(results),
         method=tables.method_tables(results),
     )
 
@@ -41,7 +44,7 @@ def markdown(results: Results) -> str:
     def items(lines: list[str]) -> str:
         return "".join(f"- {tables.escape_markdown(line)}\n" for line in lines)
 
-    details = tables.all_tables(results) + tables.method_tables(results)
+    details = [*tables.all_tables(results), paper.table(results), *tables.method_tables(results)]
     parts = [
         items(verdict.sentences(results)),
         *(table.as_markdown() for table in tables.headline_table(results)),

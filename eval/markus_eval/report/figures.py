@@ -1,6 +1,7 @@
-"""The figures of each suite. Numbers in captions are those of the MarkUs paper's figures."""
+"""The charts of each suite."""
 
 import statistics
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,10 +11,12 @@ from .. import suites
 from ..allocators import UNAUDITED
 from ..results import OK, Measurement, Results, Run
 from ..suites import Metric, Suite
-from .charts import Chart, log_scale
-from .summary import allocators_of, cell, combine, label
+from . import verdict
+from .charts import Chart
+from .summary import allocators_of, cell, judged, label
 
 Measurements = Sequence[Measurement]
+AXIS_LABEL_COLUMNS = 30
 
 
 @dataclass(frozen=True)
@@ -22,23 +25,23 @@ class Drawing:
     svg: str
 
 
-def _axis_label(metric: Metric) -> str:
+def axis_label(metric: Metric) -> str:
     unit = {"ratio": "ratio", "difference": f"{metric.unit} more"}.get(metric.shown_as, metric.unit)
-    return f"{metric.label} ({unit})" if len(metric.label) < 25 and unit else unit or metric.label
+    return textwrap.fill(f"{metric.label} ({unit})" if unit else metric.label, AXIS_LABEL_COLUMNS)
 
 
-def _metric_bars(
+def metric_bars(
     chart: Chart, axes: Axes, measurements: Measurements, metric: Metric, names: Sequence[str] = ()
 ) -> None:
     names = names or [n for n in allocators_of(measurements, metric) if n != UNAUDITED.name]
     groups = [label(each.name, [each]) for each in measurements]
-    cells = {name: [cell(each, name, metric) for each in measurements] for name in names}
+    cells = {name: [judged([each], name, metric) for each in measurements] for name in names}
     if metric.shown_as == "ratio" and len(measurements) > 1:
         groups.append("geo. mean")
         for name, row in cells.items():
-            row.append(combine(measurements, name, metric))
+            row.append(judged(measurements, name, metric))
     chart.bars(axes, groups, cells, metric.shown_as == "ratio")
-    axes.set_ylabel(_axis_label(metric))
+    axes.set_ylabel(axis_label(metric))
 
 
 def _bars(
@@ -48,7 +51,7 @@ def _bars(
     if metrics:
         chart = Chart(len(metrics), columns)
         for axes, metric in zip(chart, metrics, strict=True):
-            _metric_bars(chart, axes, measurements, metric)
+            metric_bars(chart, axes, measurements, metric)
         yield Drawing(caption, chart.svg())
 
 
@@ -63,14 +66,20 @@ def _typical_runs(measurement: Measurement, series: str) -> dict[str, Run]:
 
 
 def _over_time(measurements: Measurements, series: str, what: str) -> Iterator[Drawing]:
-    shown = [each for each in measurements if _typical_runs(each, series)]
-    if shown:
+    def has_a_line(measurement: Measurement) -> bool:
+        return any(
+            len(run.series[series]) > 1 for run in _typical_runs(measurement, series).values()
+        )
+
+    if shown := list(filter(has_a_line, measurements)):
         chart = Chart(len(shown), columns=4 if len(shown) != 6 else 3, row_inches=2.1)
         for axes, measurement in zip(chart, shown, strict=True):
             for name, run in _typical_runs(measurement, series).items():
                 chart.line(axes, name, run.series["time_s"], run.series[series])
             axes.set(title=measurement.name, xlabel="seconds", xlim=0, ylim=0)
-        yield Drawing(f"{what} over time, in the median round.", chart.svg())
+        others = ", ".join(each.name for each in measurements if not has_a_line(each))
+        note = f" Left out, for want of samples: {others}." if others else ""
+        yield Drawing(f"{what} over time, in the median round.{note}", chart.svg())
 
 
 def _pause_distribution(measurements: Measurements) -> Iterator[Drawing]:
@@ -87,16 +96,11 @@ def _pause_distribution(measurements: Measurements) -> Iterator[Drawing]:
 
 
 def _programs(measurements: Measurements) -> Iterator[Drawing]:
-    yield from _bars("Slowdown (figures 5 and 9).", measurements, [suites.WALL])
-    yield from _bars("Memory (figure 6).", measurements, [suites.PEAK, suites.MEAN])
-    yield from _bars("CPU time, over all threads (figure 8).", measurements, [suites.CPU])
-    yield from _bars("Audits per program (figure 7).", measurements, [suites.AUDITS])
-    if UNAUDITED.name in allocators_of(measurements, suites.WALL):
-        libraries = measurements[0].allocators
-        ours = [name for name, library in libraries.items() if library.startswith("libmarkus")]
-        chart = Chart()
-        _metric_bars(chart, chart.panels[0], measurements, suites.WALL, ours)
-        yield Drawing("The allocator's cost with and without audits (figure 14).", chart.svg())
+    yield from _bars("Wall time.", measurements, [suites.WALL])
+    yield from _bars("Memory.", measurements, [suites.PEAK, suites.MEAN])
+    yield from _bars("CPU time, over all threads.", measurements, [suites.CPU])
+    if not all(each.no_audit_ran() for each in measurements):
+        yield from _bars("Audits per program.", measurements, [suites.AUDITS])
     yield from _over_time(measurements, "memory_mib", "Resident memory (MiB)")
     yield from _pause_distribution(measurements)
 
@@ -114,26 +118,26 @@ def _pauses(measurements: Measurements) -> Iterator[Drawing]:
     yield from _pause_distribution(measurements)
 
 
-def _firefox(measurements: Measurements) -> Iterator[Drawing]:
-    pages = measurements[0]
-    names = allocators_of(measurements, suites.PAGE_TIME)
-    metrics = [*suites.EACH_PAGE, suites.PAGE_TIME]
-    chart = Chart()
-    cells = {name: [cell(pages, name, metric) for metric in metrics] for name in names}
-    chart.bars(chart.panels[0], [*(each.label for each in metrics[:-1]), "geo. mean"], cells, True)
-    chart.panels[0].set_ylabel(_axis_label(suites.PAGE_TIME))
-    yield Drawing("Page times, against stock Firefox (figure 11a).", chart.svg())
+def page_rounds(pages: Measurement, name: str, series: str) -> list[float]:
+    """The median, over Firefox's sessions, of each round of all pages."""
+    sessions = [run.series[series] for run in pages.runs.get(name, []) if run.status == OK]
+    return [statistics.median(each) for each in zip(*sessions, strict=True)]
 
-    chart = Chart(2, columns=2)
-    labels = {"page_ms": "page time (ms)", "pss_mib": "memory over all processes (MiB)"}
-    for axes, (series, text) in zip(chart, labels.items(), strict=True):
-        for name, runs in pages.runs.items():
-            sessions = [run.series[series] for run in runs if run.status == OK]
-            medians = [statistics.median(each) for each in zip(*sessions, strict=True)]
-            chart.line(axes, name, range(1, len(medians) + 1), medians, ".")
-        axes.set(xlabel="round of all pages", ylabel=text, ylim=0)
-        axes.locator_params(axis="x", integer=True)
-    yield Drawing("Firefox over time (figure 11b).", chart.svg())
+
+def over_page_rounds(pages: Measurement, series: str, what: str) -> Chart:
+    chart = Chart()
+    [axes] = chart
+    for name in pages.runs:
+        medians = page_rounds(pages, name, series)
+        chart.line(axes, name, range(1, len(medians) + 1), medians, ".")
+    axes.set(xlabel="round of all pages", ylabel=what, ylim=0)
+    axes.locator_params(axis="x", integer=True)
+    return chart
+
+
+def _firefox(measurements: Measurements) -> Iterator[Drawing]:
+    chart = over_page_rounds(measurements[0], "pss_mib", "memory (MiB)")
+    yield Drawing("Firefox's memory over time, in all its processes.", chart.svg())
 
 
 def _scan(measurements: Measurements) -> Iterator[Drawing]:
@@ -147,45 +151,8 @@ def _scan(measurements: Measurements) -> Iterator[Drawing]:
     yield Drawing("Scan speed, beside memory bandwidth.", chart.svg())
 
 
-def _ratio(measurements: Measurements) -> Iterator[Drawing]:
-    metrics = [suites.WALL, suites.CPU, suites.PEAK]
-    chart = Chart(len(metrics), columns=3)
-    for axes, metric in zip(chart, metrics, strict=True):
-        for each in measurements:
-            points = {
-                float(name.removeprefix("ratio=")): median
-                for name in allocators_of([each], metric)
-                if (median := cell(each, name, metric).median) is not None
-            }
-            chart.line(axes, each.name, list(points), list(points.values()), "o")
-        axes.axhline(1, color="black", linewidth=0.7, linestyle="--")
-        axes.set(xlabel="the ratio option", ylabel=_axis_label(metric), xlim=(0.8, 20), ylim=0)
-        log_scale(axes, "x", base=2)
-    yield Drawing("Time against memory as ratio varies, with early=0 (figure 12).", chart.svg())
-
-
-def _optimisations(measurements: Measurements) -> Iterator[Drawing]:
-    metrics = [suites.WALL, suites.CPU, suites.PEAK]
-    steps = allocators_of(measurements, suites.WALL)
-    chart = Chart(len(metrics))
-    for axes, metric in zip(chart, metrics, strict=True):
-        cells = {each.name: [cell(each, step, metric) for step in steps] for each in measurements}
-        chart.bars(axes, steps, cells, True)
-        axes.set_ylabel(_axis_label(metric))
-    yield Drawing("Each optimisation added to those on its left (figure 13).", chart.svg())
-
-
-def _census(measurements: Measurements) -> Iterator[Drawing]:
-    yield from _bars(
-        "The share of the quarantine released (figure 15).", measurements, [suites.RELEASED]
-    )
-    yield from _bars(
-        "Live bytes that nothing points to: their share over all audits, and the most in one"
-        " (figure 16).",
-        measurements,
-        [suites.UNREFERENCED, suites.UNREFERENCED_MOST],
-        columns=2,
-    )
+def _in_paper_section(measurements: Measurements) -> Iterator[Drawing]:
+    return iter(())
 
 
 SPECIAL: dict[str, Callable[[Measurements], Iterator[Drawing]]] = {
@@ -197,9 +164,7 @@ SPECIAL: dict[str, Callable[[Measurements], Iterator[Drawing]]] = {
     "firefox": _firefox,
     "scan": _scan,
     "markers": _scan,
-    "ratio": _ratio,
-    "optimisations": _optimisations,
-    "census": _census,
+    **dict.fromkeys(["ratio", "optimisations", "census"], _in_paper_section),
 }
 
 
@@ -227,6 +192,7 @@ def headline_chart(results: Results) -> str | None:
         return None
     chart = Chart(2, row_inches=2.2)
     for axes, metric in zip(chart, [suites.WALL, suites.PEAK], strict=True):
-        _metric_bars(chart, axes, measurements, metric)
+        metric_bars(chart, axes, measurements, metric)
         axes.set_ylabel(f"{metric.label} (glibc = 1)")
+    chart.figure.supxlabel("\n".join(verdict.caveats(measurements)), size=9)
     return chart.svg()

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..results import OK, Measurement
 from ..suites import Metric
@@ -17,9 +17,11 @@ class Cell:
     least: float = 0
     greatest: float = 0
     failure: str = ""
+    is_noise: bool = False  # a speed-up that the noise can explain
 
 
 NO_AUDIT = "†"
+NOISE = "within noise"
 # Fewer rounds than these agree by chance too often, so each must also gain what one run can vary.
 ENOUGH_ROUNDS = 5
 RUN_NOISE = 1.15
@@ -34,28 +36,25 @@ def _over(values: Sequence[float]) -> Cell:
     return Cell(statistics.median(values), min(values), max(values)) if values else Cell()
 
 
-def absolute(measurement: Measurement, allocator: str, key: str) -> Cell:
+def absolute(measurement: Measurement, allocator: str, metric: Metric) -> Cell:
     """One failed round makes the whole cell a failure."""
     runs = measurement.runs.get(allocator, [])
     for run in runs:
         if run.status != OK:
             return Cell(failure=run.status)
-    return _over([run.metrics[key] for run in runs if key in run.metrics])
+    return _over([value for run in runs if (value := metric.of(run)) is not None])
 
 
 def cell(measurement: Measurement, allocator: str, metric: Metric) -> Cell:
     """The metric as it is shown. Ratios and differences are taken within each round."""
-    own = absolute(measurement, allocator, metric.key)
+    own = absolute(measurement, allocator, metric)
     if metric.shown_as == "value" or own.median is None:
         return own
-    if absolute(measurement, measurement.baseline, metric.key).failure:
+    if absolute(measurement, measurement.baseline, metric).failure:
         return Cell(failure="no baseline")
     rounds = zip(measurement.runs[allocator], measurement.runs[measurement.baseline], strict=False)
-    pairs = [
-        (run.metrics[metric.key], base.metrics[metric.key])
-        for run, base in rounds
-        if metric.key in run.metrics and base.metrics.get(metric.key)
-    ]
+    figures = [(metric.of(run), metric.of(base)) for run, base in rounds]
+    pairs = [(a, b) for a, b in figures if a is not None and b]
     return _over([a / b if metric.shown_as == "ratio" else a - b for a, b in pairs])
 
 
@@ -103,6 +102,20 @@ def gain_is_noise(
     if is_rate:
         return figure > 1 >= how(each.least / noise for each, noise in cells)
     return figure < 1 <= how(each.greatest * noise for each, noise in cells)
+
+
+def judged(
+    measurements: Sequence[Measurement],
+    allocator: str,
+    metric: Metric,
+    how: Callable[[Iterable[float]], float] = geometric_mean,
+) -> Cell:
+    """The figure of one benchmark, or the combined one of several, marked if it is noise."""
+    if len(measurements) == 1:
+        figure = cell(measurements[0], allocator, metric)
+    else:
+        figure = combine(measurements, allocator, metric, how)
+    return replace(figure, is_noise=gain_is_noise(measurements, allocator, metric, how))
 
 
 def allocators_of(measurements: Sequence[Measurement], metric: Metric) -> list[str]:

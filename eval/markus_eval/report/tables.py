@@ -9,6 +9,7 @@ from ..results import Measurement, Results
 from ..suites import Metric, Suite
 from .summary import (
     NO_AUDIT,
+    NOISE,
     Cell,
     absolute,
     allocators_of,
@@ -16,10 +17,9 @@ from .summary import (
     combine,
     gain_is_noise,
     geometric_mean,
+    judged,
     label,
 )
-
-NOISE = "within noise"
 
 
 def legend(results: Results) -> str:
@@ -62,6 +62,11 @@ def _format(value: Cell, shown_as: str, unit: str = "") -> str:
     return f"{text} {unit}".strip()
 
 
+def figure_text(value: Cell, metric: Metric) -> str:
+    text = _format(value, metric.shown_as)
+    return f"{NOISE} ({text})" if value.is_noise else text
+
+
 def _title(suite: Suite, metric: Metric, baseline: str) -> str:
     unit = f" ({metric.unit})" if metric.unit else ""
     ending = {"ratio": f", as a ratio to {baseline}", "difference": f", beyond {baseline}{unit}"}
@@ -71,20 +76,16 @@ def _title(suite: Suite, metric: Metric, baseline: str) -> str:
 def _table(suite: Suite, metric: Metric, measurements: Sequence[Measurement]) -> Table:
     names, baseline = allocators_of(measurements, metric), measurements[0].baseline
 
-    def text(value: Cell, among: Sequence[Measurement], name: str) -> str:
-        figure = _format(value, metric.shown_as)
-        return f"{NOISE} ({figure})" if gain_is_noise(among, name, metric) else figure
-
     rows = [["", *names]]
     for each in measurements:
-        cells = (text(cell(each, name, metric), [each], name) for name in names)
+        cells = (figure_text(judged([each], name, metric), metric) for name in names)
         rows.append([label(each.name, [each]), *cells])
     if metric.shown_as != "value":
         rows[0].insert(1, baseline)
         for row, each in zip(rows[1:], measurements, strict=True):
-            row.insert(1, _format(absolute(each, baseline, metric.key), "value", metric.unit))
+            row.insert(1, _format(absolute(each, baseline, metric), "value", metric.unit))
     if metric.shown_as == "ratio" and len(measurements) > 1 and names:
-        means = (text(combine(measurements, name, metric), measurements, name) for name in names)
+        means = (figure_text(judged(measurements, name, metric), metric) for name in names)
         rows.append([label("geometric mean", measurements), "", *means])
     if suite.varies_markus:
         rows = [list(column) for column in zip(*rows, strict=True)]
@@ -126,6 +127,8 @@ HEADLINES = [
     Headline("Worst workload under that filter: wall time", "confined", suites.WALL, how=max),
     Headline("numpy, the worst size: time", "numpy", suites.ARITHMETIC, how=max),
     Headline("Programs that SPEC draws on: wall time", "speclike", suites.WALL),
+    Headline("Such programs with four threads: wall time", "parallel", suites.WALL),
+    Headline("Unprotected programs beside xalan: wall time", "neighbours", suites.WALL),
     Headline("SPEC CPU, estimated: wall time", "spec", suites.WALL),
     Headline("SPEC CPU, estimated: peak memory", "spec", suites.PEAK),
     Headline("Our Olden-style kernels: wall time", "kernels", suites.WALL),

@@ -24,8 +24,8 @@ def _sentence(title: str, measurements: Sequence[Measurement], allocator: str) -
     return text
 
 
-def _caveats(results: Results) -> list[str]:
-    measured = [each for each in results.measurements if each.runs]
+def caveats(measurements: Sequence[Measurement]) -> list[str]:
+    measured = [each for each in measurements if each.runs]
 
     def where(count: int) -> str:
         return "" if count == len(measured) else f" for {count} of {len(measured)} benchmarks"
@@ -42,15 +42,14 @@ def _caveats(results: Results) -> list[str]:
 
 
 def sentences(results: Results) -> list[str]:
-    ours = [name for name, library in results.compared.items() if library.startswith("libmarkus")]
     lines = [
         _sentence(suite.title, measurements, name)
         for suite in suites.SUITES
-        if suites.WALL in suite.metrics and not suite.varies_markus
+        if {suites.WALL, suites.PEAK} <= set(suite.metrics) and not suite.varies_markus
         if (measurements := results.of_suite(suite.name))
         for name in allocators_of(measurements, suites.WALL)
-        if name in (ours or results.compared)
+        if name in (results.ours or results.compared)
     ]
     if failed := sum(bool(each.failures()) for each in results.measurements):
         lines.append(f"{failed} of {len(results.measurements)} benchmarks went wrong.")
-    return [*_caveats(results), *filter(None, lines)]
+    return [*caveats(results.measurements), *filter(None, lines)]

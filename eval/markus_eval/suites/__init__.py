@@ -6,7 +6,8 @@ from typing import Literal
 
 from ..apps.firefox import PAGES
 from ..benchmark import Benchmark, Settings
-from . import compiled, olden, programs, services, spec, stress, studies, user
+from ..results import Run
+from . import compiled, neighbours, olden, programs, services, spec, stress, studies, user
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,16 @@ class Metric:
     unit: str
     shown_as: Literal["ratio", "difference", "value"] = "ratio"  # against the baseline
     in_terminal: bool = True
+    per: str = ""  # the key of a metric by which it is divided
+
+    def of(self, run: Run) -> float | None:
+        divisor = run.metrics.get(self.per) if self.per else 1
+        return run.metrics[self.key] / divisor if self.key in run.metrics and divisor else None
 
 
 WALL = Metric("wall_s", "wall time", "s")
 CPU = Metric("cpu_s", "CPU time", "s", in_terminal=False)
+CPU_USE = Metric("cpu_s", "CPU use", "cores", per="wall_s")
 PEAK = Metric("peak_mib", "peak memory", "MiB")
 MEAN = Metric("mean_mib", "mean memory", "MiB", in_terminal=False)
 PSS = Metric("pss_mib", "peak proportional memory", "MiB")
@@ -79,6 +86,8 @@ SUITES = [
     Suite("confined", "Workloads under a filter like Docker's", programs.confined),
     Suite("numpy", "numpy, by size of array", programs.arrays, [ARITHMETIC, PEAK, AUDITS, RETIRED]),
     Suite("speclike", "Debian's builds of programs that SPEC draws on", programs.speclike),
+    Suite("parallel", "Programs that SPEC draws on, with four threads", programs.parallel),
+    Suite("neighbours", "Unprotected programs beside xalan", neighbours.benchmarks, [WALL]),
     Suite("spec", "SPEC CPU (estimates, not reportable)", spec.benchmarks),
     Suite("kernels", "Our kernels in the manner of Olden", olden.kernels, group="olden"),
     Suite("olden", "Olden", olden.originals),

@@ -12,6 +12,7 @@ from ..paths import WORKLOADS, compiled
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 PYTHON = "/usr/bin/python3"  # the distribution's, not that of the harness
+THREADS = 4  # as in the paper's runs of SPECspeed 2017
 ARRAY_KIB = (8, 16, 32, 64, 128, 256, 512, 1024)
 ARRAY_WORK_KIB = 2**21  # the size of an array, times the steps
 
@@ -186,30 +187,44 @@ def arrays(settings: Settings) -> list[Command]:
     ]
 
 
+def _povray(threads: int) -> Command:
+    scene = [f"+I{WORKLOADS / 'spheres.pov'}", "+W160", "+H120", "-D", "+FP", "+O-"]
+    # At exit, povray deletes an object with the wrong size, and Scudo would abort.
+    return Command(
+        name="povray",
+        argv=["povray", *scene, f"+WT{threads}"],
+        ignored_lines="^#",
+        env={"SCUDO_OPTIONS": "delete_size_mismatch=0"},
+    )
+
+
+def _hmmer(*flags: str) -> Command:
+    argv = ["phmmer", *flags, "query.fa", "proteins.fa"]
+    return Command(name="hmmer", argv=argv, generate=_proteins, ignored_lines="^#")
+
+
 def speclike(settings: Settings) -> list[Command]:
     """Programs that SPEC CPU draws on. Two more, perl and xalan, are among the workloads."""
-    scene = [f"+I{WORKLOADS / 'spheres.pov'}", "+W160", "+H120", "+WT1", "-D", "+FP", "+O-"]
     return [
         Command(name="gcc", argv=["gcc", "-O2", "-S", "-o", "-", "loops.c"], generate=_c_source),
-        # At exit, povray deletes an object with the wrong size, and Scudo would abort.
-        Command(
-            name="povray",
-            argv=["povray", *scene],
-            ignored_lines="^#",
-            env={"SCUDO_OPTIONS": "delete_size_mismatch=0"},
-        ),
+        _povray(threads=1),
         Command(
             name="gnugo",
             argv=["gnugo", "--mode=gtp", "--seed=1", "--level=5"],
             stdin="game.gtp",
             generate=_go_game,
         ),
-        Command(
-            name="hmmer",
-            argv=["phmmer", "--cpu=0", "query.fa", "proteins.fa"],
-            generate=_proteins,
-            ignored_lines="^#",
-        ),
+        _hmmer("--cpu=0"),
         Command(name="bzip2", argv=["bzip2", "-9", "-c", "long.txt"], generate=_prose),
         Command(name="xz", argv=["xz", "-6", "-T1", "-c", "short.txt"], generate=_prose),
+    ]
+
+
+def parallel(settings: Settings) -> list[Command]:
+    """Those of them that can share their work among threads."""
+    compress = ["xz", "-6", f"-T{THREADS}", "--block-size=512KiB", "-c", "long.txt"]
+    return [
+        _povray(THREADS),
+        _hmmer(f"--cpu={THREADS}", "--max"),  # With its filters, it ends in a tenth of a second.
+        Command(name="xz", argv=compress, generate=_prose),
     ]

@@ -60,5 +60,6 @@ def optimisations(settings: Settings) -> list[Command]:
 def census(settings: Settings) -> list[Command]:
     """Counts bytes, not time, so one round is enough."""
     variants = {"unmapping": "census=1,young=0", "no unmapping": "young=0,unmap=0"}
-    commands = _study(settings, variants, [each.name for each in workload_commands()], 1)
+    names = STUDIED if settings.quick else [each.name for each in workload_commands()]
+    commands = _study(settings, variants, names, 1)
     return [replace(command, log_audits=True) for command in commands]
