@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import psutil
 import pytest
 
 from harness import support
@@ -16,7 +17,7 @@ from markus_eval.command import Command
 from markus_eval.paths import InputError
 from markus_eval.report import summary
 from markus_eval.results import Measurement, Run
-from markus_eval.suites import PER_GIB, WALL, olden, programs, stress
+from markus_eval.suites import PER_GIB, WALL, neighbours, olden, programs, stress
 
 pytestmark = pytest.mark.skipif(bool(support.EMULATOR), reason="the harness measures natively")
 
@@ -155,6 +156,35 @@ def test_a_confined_workload_and_its_baseline_have_a_filter():
     [[free]] = runs_of(shell(status)).values()
     runs = runs_of(programs.Confined(**vars(shell(status))), MARKUS)
     assert [run.metrics["filters"] for [run] in runs.values()] == [free.metrics["filters"] + 1] * 2
+
+
+def test_only_the_neighbour_is_protected_and_it_runs_throughout(tmp_path):
+    log = tmp_path / "log"
+    neighbour = shell(f"echo $$ $LD_PRELOAD >>{log}; sleep 0.05")
+    # It waits for the neighbour to start twice more.
+    wait = f"touch {log}; n=$(wc -l <{log}); until [ $(wc -l <{log}) -gt $((n + 1)) ]; do :; done"
+    program = shell(f"{UNDER_MARKUS.format('exit 1')}; {wait}")
+    runs = runs_of(neighbours.Beside(name="b", program=program, neighbour=neighbour), MARKUS)
+    assert [run.status for [run] in runs.values()] == ["ok", "ok"]
+    starts = log.read_text().splitlines()
+    assert "libmarkus" not in starts[0] and "libmarkus" in starts[-1]
+    assert not [each for each in psutil.Process().children() if str(log) in str(each.cmdline())]
+
+
+def test_a_neighbour_that_fails_spoils_the_run():
+    neighbour = shell("echo $PPID >loop; echo cause >&2; exit 1")
+    is_gone = "[ -s loop ] && ! grep -qs '^State:.[^Z]' /proc/$(cat loop)/status"
+    program = shell(f"until {is_gone}; do :; done; rm loop")
+    [run] = runs_of(neighbours.Beside(name="b", program=program, neighbour=neighbour))["glibc"]
+    assert (run.status, run.detail) == ("failed", "the neighbour, shell, failed: cause")
+
+
+def test_a_neighbour_that_markus_does_not_serve_is_found_out():
+    neighbour = shell("touch started; sleep 1000")
+    program = shell("until rm started; do :; done")
+    beside = neighbours.Beside(name="b", program=program, neighbour=neighbour)
+    [run] = runs_of(beside, MARKUS.variant("markus", "exclude=sh:dash"))["markus"]
+    assert run.status == "not served"
 
 
 def test_busy_threads_are_counted_for_each_gib_freed():

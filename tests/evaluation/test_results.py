@@ -14,12 +14,14 @@ import pytest
 from harness import support
 from markus_eval import interrupts, report, results
 from markus_eval.paths import InputError
+from markus_eval.report import figures, paper
 from markus_eval.results import Measurement, Results, Run
 from markus_eval.suites import SUITES
 
 pytestmark = pytest.mark.skipif(bool(support.EMULATOR), reason="the harness measures natively")
 
 ODD_NAME = "_<script>$\\x$ & | 名"
+PAPERS_FIGURES = ["5", "6", "7", "8a", "8b", "9", "10", "11a", "11b", "12", "13", "14", "15", "16"]
 
 
 def evaluate(*arguments, cwd=support.ROOT):
@@ -163,14 +165,94 @@ def invented_results(name):
 def test_the_page_is_whole_and_names_stay_text():
     invented = invented_results(ODD_NAME)
     page = report.html(invented)
-    for figure in ("5 and 9", "6", "7", "8", "11a", "11b", "12", "13", "14", "15", "16"):
-        assert re.search(rf"\(figures? {figure}\)", page)
+    assert re.findall(r'<figure id="figure-(\w+)">', page) == PAPERS_FIGURES
     assert "<script" not in page
     assert "_&lt;script&gt;$\\x$ &amp; | 名" in page
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^#"][^"]*)', page)} == {"data:"}
     first = ElementTree.fromstring(base64.b64decode(re.search(r'base64,([^"]*)', page)[1]))
     assert [text.strip() for text in first.itertext()].count(ODD_NAME) == 2  # a tick and a legend
     assert r"| \_\<script\>\$\\x\$ \& \| 名 |" in report.markdown(invented)
+
+
+def measured(suite, name, series=None, **allocators):
+    """One round, in which glibc has 1 of each metric that the other allocators have."""
+    ones = {key: 1 for metrics in allocators.values() for key in metrics if key != "audits"}
+    everyone = {"glibc": ones, **allocators}
+    runs = {who: [Run(metrics=each, series=series or {})] for who, each in everyone.items()}
+    return Measurement(suite, name, runs=runs)
+
+
+def results_of(*measurements):
+    return Results(measurements=list(measurements), compared={"markus": "libmarkus.so"})
+
+
+def beside_the_paper(*measurements):
+    return {each.figure.number: each for each in paper.comparisons(results_of(*measurements))}
+
+
+def words_in(svg):
+    return [text.strip() for text in ElementTree.fromstring(svg).itertext()]
+
+
+def test_a_figure_that_was_not_run_says_what_it_needs():
+    nothing = results_of()
+    for number in PAPERS_FIGURES:
+        assert re.search(
+            rf"\n\| {number} \|.*\| Not run: it needs -m \w+", report.markdown(nothing)
+        )
+    page = report.html(nothing)
+    assert page.count("Not run") == len(PAPERS_FIGURES) and "<img" not in page
+    quick = beside_the_paper(measured("workloads", "lua", markus={"wall_s": 2}))
+    assert "--quick" in quick["14"].we_ran and not quick["14"].measurements
+
+
+def test_a_stand_in_is_named_and_gives_way_to_the_papers_programs():
+    def slowed(suite, name, factor):
+        return measured(suite, name, markus={"wall_s": factor})
+
+    ours = [slowed("workloads", "lua", 2), slowed("kernels", "mst", 3), slowed("parallel", "xz", 4)]
+    theirs = [slowed("spec", "403.gcc", 5), slowed("olden", "bh", 6), slowed("spec", "657.xz_s", 7)]
+    for measurements, is_stand_in, factors in [(ours, True, "234"), (ours + theirs, False, "567")]:
+        shown = [beside_the_paper(*measurements)[number] for number in ("5", "9", "10")]
+        assert [each.we_found for each in shown] == [f"{factor}.00" for factor in factors]
+        assert {each.we_ran.startswith("Stand-in: ") for each in shown} == {is_stand_in}
+    assert "the paper's average, 1.10" in words_in(shown[0].svg())
+
+
+def test_cpu_use_is_cpu_time_over_wall_time():
+    lua = measured("workloads", "lua", markus={"wall_s": 2, "cpu_s": 3})
+    assert beside_the_paper(lua)["8a"].we_found == "1.50"
+
+
+def test_a_count_of_zero_is_written_out():
+    zeros = {"unreferenced_percent": 0, "unreferenced_kib": 0}
+    census = Measurement(
+        "census", "lua", runs={"glibc": [Run()], "unmapping": [Run(metrics=zeros)]}
+    )
+    assert words_in(beside_the_paper(census)["16"].svg()).count("0") == 2
+
+
+def test_a_run_of_one_sample_is_not_drawn_over_time():
+    def sampled(name, times):
+        series = {"time_s": times, "memory_mib": times}
+        return measured("stress", name, series, markus={"wall_s": 1})
+
+    [suite] = [each for each in SUITES if each.name == "stress"]
+    both = results_of(sampled("brief", [1]), sampled("long", [1, 2]))
+    drawing = figures.suite_figures(both, suite)[-1]
+    assert drawing.caption.endswith("for want of samples: brief.")
+    assert {"brief", "long"} & set(words_in(drawing.svg)) == {"long"}
+
+
+@pytest.mark.parametrize(
+    ("ratio", "notes"), [(2, set()), (20, {"(logarithmic scale)"}), (0.5, {"hollow: within noise"})]
+)
+def test_a_chart_tells_of_its_scale_and_its_noise(ratio, notes):
+    lua = measured("workloads", "lua", markus={"wall_s": ratio})
+    words = words_in(figures.headline_chart(results_of(lua)))
+    assert {"(logarithmic scale)", "hollow: within noise"} & set(words) == notes
+    assert "no figure" in words  # for memory
+    assert any(text.startswith("Only one round ran") for text in words)
 
 
 def report_of(suite, name, key, values, load_percent=0):

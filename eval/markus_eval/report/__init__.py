@@ -7,7 +7,7 @@ import jinja2
 
 from ..results import Results
 from ..suites import SUITES
-from . import figures, paper, tables, verdict
+from . import figures, opening, paper, tables
 
 
 def _data_url(svg: str) -> str:
@@ -28,7 +28,7 @@ def html(results: Results) -> str:
     ]
     return environment.get_template("page.html").render(
         machine=results.machine,
-        verdict=verdict.sentences(results),
+        opening=opening.sentences(results),
         legend=tables.legend(results),
         summary=tables.headline_table(results),
         problems=tables.problems(results),
@@ -46,7 +46,7 @@ def markdown(results: Results) -> str:
 
     details = [*tables.all_tables(results), paper.table(results), *tables.method_tables(results)]
     parts = [
-        items(verdict.sentences(results)),
+        items(opening.sentences(results)),
         *(table.as_markdown() for table in tables.headline_table(results)),
         tables.legend(results) + "\n",
         items(tables.problems(results)),
@@ -60,7 +60,7 @@ def text(results: Results) -> str:
         return "".join(f"{line}\n" for line in lines)
 
     parts = [
-        paragraph(verdict.sentences(results)),
+        paragraph(opening.sentences(results)),
         *(table.as_text() for table in tables.headline_table(results)),
         paragraph(tables.problems(results)),
         *(table.as_text() for table in tables.all_tables(results) if table.in_terminal),

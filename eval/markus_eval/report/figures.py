@@ -11,7 +11,7 @@ from .. import suites
 from ..allocators import UNAUDITED
 from ..results import OK, Measurement, Results, Run
 from ..suites import Metric, Suite
-from . import verdict
+from . import opening
 from .charts import Chart
 from .summary import allocators_of, cell, judged, label
 
@@ -194,5 +194,5 @@ def headline_chart(results: Results) -> str | None:
     for axes, metric in zip(chart, [suites.WALL, suites.PEAK], strict=True):
         metric_bars(chart, axes, measurements, metric)
         axes.set_ylabel(f"{metric.label} (glibc = 1)")
-    chart.figure.supxlabel("\n".join(verdict.caveats(measurements)), size=9)
+    chart.figure.supxlabel("\n".join(opening.caveats(measurements)), size=9)
     return chart.svg()
