@@ -106,6 +106,53 @@ def test_debian_packages(tmp_path, unpacked):
     assert run([tmp_path / "tree"], library=None).check().stats["contexts"]
 
 
+def database_without_llvm(folder):
+    """dpkg's record of this machine's packages, but for LLVM's and clang's."""
+    installed = tool("dpkg-query", "--status").split("\n\n")
+    others = [each for each in installed if not re.match(r"Package: (lib)?(clang|llvm)", each)]
+    folder.mkdir()
+    (folder / "status").write_text("\n\n".join(others))
+    return f"--admindir={folder}"
+
+
+@needs("dpkg-buildpackage", "dh")
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")
+def test_debian_packages_without_llvm(tmp_path):
+    clone, root = tmp_path / "clone", tmp_path / "root"
+    tool("git", "clone", "--depth=1", ROOT.as_uri(), clone)
+    database = database_without_llvm(tmp_path / "dpkg")
+    unmet = run(["dpkg-checkbuilddeps", database, clone / "debian/control"], library=None)
+    assert "llvm-19-dev" in unmet.stderr
+
+    manual = (ROOT / "docs/manual/installing.md").read_text()
+    [documented] = re.findall(r"^dpkg-buildpackage .*nollvm.*", manual, re.M)
+    quickly = {"DEB_BUILD_OPTIONS": "noopt noautodbgsym"}
+    log = tool(*documented.split(), database, JOBS, cwd=clone, env=quickly)
+    assert "checking for LLVM" not in log
+    assert tool("git", "status", "--porcelain", "--ignored", cwd=clone) == ""
+    shutil.rmtree(clone)
+    packages = {path.name.partition("_")[0]: path for path in tmp_path.glob("*.deb")}
+    assert set(packages) == {"markus", "libmarkus1", "libmarkus-dev"}
+
+    # The README's commands, first without the package for developers.
+    for name in ("markus", "libmarkus1"):
+        tool("dpkg-deb", "--extract", packages[name], root)
+    assert_installed(root / "usr")
+    [libraries] = (root / "usr/lib").glob("*-linux-gnu")
+    search = {"LD_LIBRARY_PATH": libraries}
+    program = compile_program("packaging/programs/silent.c")
+    [name] = set(re.findall(r"LD_PRELOAD=([\w.]+)", (ROOT / "README.md").read_text()))
+    assert_protected(["env", f"LD_PRELOAD={name}", program], env=search)
+    for words in (["bench", "--rounds=1"], ["debug"]):
+        run([root / "usr/bin/markus", *words, program], library=None).check()
+    assert (root / "usr/share/doc/markus/manual/installing.md").is_file()
+
+    tool("dpkg-deb", "--extract", packages["libmarkus-dev"], root)
+    source, linked = ROOT / "tests/packaging/programs/silent.c", tmp_path / "linked"
+    tool("cc", source, f"-L{libraries}", "-lmarkus", "-o", linked)
+    assert_protected([linked], env=search)
+
+
 def test_versions_agree():
     version = run([BUILD / "markus", "--version"], library=None).check().stdout.split()[1]
     assert f"\nVersion: {version}\n" in (BUILD / "markus.pc").read_text()
