@@ -10,7 +10,8 @@ markus_CFLAGS = -std=gnu11 -Wall -Wextra
 
 # What the subcommands share, and `run`. Each other job has a folder.
 markus_SOURCES = src/format/option_table.c src/format/settings.c src/format/spelling.c \
-	%D%/command/common/child.c %D%/command/common/elf_file.c %D%/command/common/flags.c %D%/command/common/json.c \
+	src/format/json.c src/format/writer.c \
+	%D%/command/common/child.c %D%/command/common/elf_file.c %D%/command/common/flags.c \
 	%D%/command/common/library.c %D%/command/main.c %D%/command/common/program.c %D%/command/run.c \
 	%D%/command/common/support.c
 
@@ -38,10 +39,11 @@ markus_SOURCES += %D%/command/compile/compile.c %D%/command/compile/link.c \
 markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/mistakes.c \
 	%D%/command/doctor/probe.c
 
-markus_SOURCES += %D%/command/debug/dangling.c %D%/command/debug/debug.c \
-	%D%/command/debug/fields.c %D%/command/debug/findings.c %D%/command/debug/groups.c \
-	%D%/command/debug/record.c %D%/command/debug/report.c %D%/command/debug/section.c \
-	%D%/command/debug/style.c %D%/command/debug/suppressions.c %D%/command/debug/symbols.c \
-	%D%/command/debug/keeper.c %D%/command/debug/pattern.c %D%/command/debug/survivors.c \
-	%D%/command/debug/source.c %D%/command/debug/verdict.c \
-	src/format/finding.c src/format/finding_print.c src/format/ledger.c src/format/writer.c
+markus_SOURCES += %D%/command/debug/debug.c %D%/command/debug/keeper.c \
+	%D%/command/debug/survivors.c %D%/command/debug/verdict.c src/format/ledger.c
+
+markus_SOURCES += %D%/command/report/dangling.c %D%/command/report/findings.c \
+	%D%/command/report/groups.c %D%/command/report/pattern.c %D%/command/report/record.c \
+	%D%/command/report/report.c %D%/command/report/section.c %D%/command/report/source.c \
+	%D%/command/report/style.c %D%/command/report/suppressions.c %D%/command/report/symbols.c \
+	src/format/finding.c src/format/finding_print.c

@@ -4,13 +4,13 @@
 #include "base/report.h"
 #include "base/stats.h"
 #include "base/sys.h"
+#include "format/json.h"
 #include "os/layout.h"
 #include "os/output.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-enum { LOG_FORMAT = 1, FAILURES_BEFORE_WARNING = 8 };
+enum { FAILURES_BEFORE_WARNING = 8 };
 
 static enum audit_mode mode_of(struct plan plan)
 {
@@ -48,37 +48,41 @@ static void watch_failures(const char *failure)
     }
 }
 
-static const char *truth(bool value)
-{
-    return value ? "true" : "false";
-}
-
-#define KEY(name) ",\"" #name "\":%" PRIu64
-#define FACT(name) , audit->facts.name
-#define RESULT(name) , outcome->name
+#define FACT(name) json_number(&json, #name, audit->facts.name);
+#define RESULT(name) json_number(&json, #name, outcome->name);
 
 static void append_to_log(const struct audit *audit)
 {
     const struct outcome *outcome = &audit->outcome;
     char mode[16], line[2 * REPORT_BYTES];
     option_format(&option_table[OPT_audit], mode_of(audit->plan), mode, sizeof mode);
-    int length = snprintf(
-        line, sizeof line,
-        "{\"format\":%d,\"pid\":%d" KEY(audit)
-            KEY(time_us) ",\"mode\":\"%s\",\"young\":%s"
-                         ",\"complete\":%s" KEY(pause_us) KEY(duration_us) KEY(scan_us)
-                             KEY(bytes_scanned) KEY(bytes_audited) KEY(bytes_released)
-                                 KEY(bytes_held) KEY(bytes_live)
-                                     KEY(bytes_unreferenced) ",\"facts\":{\"format\":%d" FACTS(
-                                         KEY) "},\"outcome\":{\"format\":%d" OUTCOME(KEY) "}}\n",
-        LOG_FORMAT, sys_getpid(), stat_get(audits) + stat_get(abandoned_audits),
-        audit->facts.time_ns / NS_PER_US, mode, truth(audit->plan.young), truth(!audit->failure),
-        outcome->pause_ns / NS_PER_US, outcome->duration_ns / NS_PER_US,
-        outcome->scan_ns / NS_PER_US, outcome->scanned_bytes, audit->chosen_bytes,
-        outcome->released_resident + outcome->released_unmapped, audit->held_bytes,
-        outcome->live_bytes, stat_get(bytes_unreferenced), LOG_FORMAT FACTS(FACT),
-        LOG_FORMAT OUTCOME(RESULT));
-    long error = output_to_file(option_text(OPT_audit_log), O_APPEND, line, (size_t)length);
+    struct writer out = {.text = line, .size = sizeof line};
+    struct json json = json_begin(&out, JSON_COMPACT);
+    json_number(&json, "pid", (uint64_t)sys_getpid());
+    json_number(&json, "audit", stat_get(audits) + stat_get(abandoned_audits));
+    json_number(&json, "time_us", audit->facts.time_ns / NS_PER_US);
+    json_text(&json, "mode", mode);
+    json_bool(&json, "young", audit->plan.young);
+    json_bool(&json, "complete", !audit->failure);
+    json_number(&json, "pause_us", outcome->pause_ns / NS_PER_US);
+    json_number(&json, "duration_us", outcome->duration_ns / NS_PER_US);
+    json_number(&json, "scan_us", outcome->scan_ns / NS_PER_US);
+    json_number(&json, "bytes_scanned", outcome->scanned_bytes);
+    json_number(&json, "bytes_audited", audit->chosen_bytes);
+    json_number(&json, "bytes_released", outcome->released_resident + outcome->released_unmapped);
+    json_number(&json, "bytes_held", audit->held_bytes);
+    json_number(&json, "bytes_live", outcome->live_bytes);
+    json_number(&json, "bytes_unreferenced", stat_get(bytes_unreferenced));
+    json_open(&json, "facts", '{');
+    json_number(&json, "format", JSON_FORMAT);
+    FACTS(FACT)
+    json_close(&json, '}');
+    json_open(&json, "outcome", '{');
+    json_number(&json, "format", JSON_FORMAT);
+    OUTCOME(RESULT)
+    json_close(&json, '}');
+    json_end(&json);
+    long error = output_to_file(option_text(OPT_audit_log), O_APPEND, line, out.used);
     if (error)
         report_once("cannot write audit_log %s: %s", option_text(OPT_audit_log),
                     report_error_name(error));

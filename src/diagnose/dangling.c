@@ -18,9 +18,6 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* In place of a site's number. */
@@ -52,13 +49,10 @@ static THREAD_LOCAL uintptr_t exiting_stack;
 static VECTOR(struct sighting) sightings;
 static VECTOR(struct stack) stacks;
 static range_set file_data;
-static struct {
-    int fd;
-    long error;
-    size_t used;
-    char *text;
-} out;
-enum { OUT_BYTES = 4 * PATH_MAX, MOST_PIECE_BYTES = 2 * PATH_MAX };
+static struct writer out;
+static int out_fd;
+static long out_error;
+enum { OUT_BYTES = 4 * PATH_MAX, MOST_LINE_BYTES = 2 * PATH_MAX };
 
 static void note_stacks(void)
 {
@@ -92,20 +86,16 @@ void dangling_overlook(const void *block)
 
 static void flush(void)
 {
-    long error = sys_write_all(out.fd, out.text, out.used);
-    out.error = out.error ? out.error : error;
+    long error = sys_write_all(out_fd, out.text, out.used);
+    out_error = out_error ? out_error : error;
     out.used = 0;
 }
 
-static PRINTF_LIKE(1) void put(const char *format, ...)
+static struct writer *next_line(void)
 {
-    if (out.used > OUT_BYTES - MOST_PIECE_BYTES)
+    if (out.used > OUT_BYTES - MOST_LINE_BYTES)
         flush();
-    va_list values;
-    va_start(values, format);
-    int length = vsnprintf(out.text + out.used, MOST_PIECE_BYTES, format, values);
-    va_end(values);
-    out.used += min_size((size_t)length, MOST_PIECE_BYTES - 1);
+    return &out;
 }
 
 static bool is_in(struct range range, uintptr_t address)
@@ -117,7 +107,8 @@ static void take_mapping(const struct mapping *mapping, void *end_of_file)
 {
     struct range range = {mapping->start, mapping->end};
     if (mapping->path && !mapping->offset)
-        put("module %" PRIxPTR " %" PRIxPTR " 0 %s\n", range.start, range.end, mapping->path);
+        writer_put(next_line(), "module %" PRIxPTR " %" PRIxPTR " 0 %s\n", range.start, range.end,
+                   mapping->path);
 
     /* .bss follows a module's last file mapping. */
     if (mapping->path || range.start == *(uintptr_t *)end_of_file)
@@ -149,24 +140,16 @@ static struct holder identify(uintptr_t at)
     return (struct holder){HOLDER_MAPPING, global ? IN_GLOBAL : IN_MAPPING, .at = at};
 }
 
-static void put_site(uint32_t number)
-{
-    const struct site *site = site_numbered(number);
-    if (!site->depth)
-        put(" -");
-    for (size_t i = 0; i < site->depth; i++)
-        put("%c%" PRIx64, i ? ',' : ' ', closed_relocate(site->frames[i], site->era));
-}
-
 static void put_block(struct placed block, const struct holder *holder)
 {
-    put("block %" PRIxPTR " %zu", block.start, block.size);
-    put_site(note_of_sites(&block)->allocated);
-    put_site(note_of_sites(&block)->freed);
-    put(" %s %" PRIxPTR " %d %" PRIxPTR " %zu", holder_kind_name(holder->kind), holder->at,
-        holder->thread, holder->block.start, holder->block.size);
-    put_site(holder->kind == HOLDER_HEAP ? note_of_sites(&holder->block)->allocated : 0);
-    put("\n");
+    struct held_block held = {block.start, block.size,
+                              .holder = {holder->kind, holder->at, holder->block.start,
+                                         holder->block.size, .trace.thread = holder->thread}};
+    site_to_trace(site_numbered(note_of_sites(&block)->allocated), &held.allocated);
+    site_to_trace(site_numbered(note_of_sites(&block)->freed), &held.freed);
+    if (holder->kind == HOLDER_HEAP)
+        site_to_trace(site_numbered(note_of_sites(&holder->block)->allocated), &held.holder.trace);
+    held_write_record(next_line(), &held);
 }
 
 /* Of the pointers to a block, the record gets the most telling, and of those the lowest. */
@@ -190,25 +173,26 @@ static void put_blocks(void)
 static long write_file(void)
 {
     if (!out.text)
-        out.text = arena_allocate(&audit_arena, OUT_BYTES);
+        out = (struct writer){arena_allocate(&audit_arena, OUT_BYTES), .size = OUT_BYTES};
     if (!out.text || sightings.failed || stacks.failed)
         return -ENOMEM;
-    out.fd = output_open(option_text(OPT_dangling_file), O_TRUNC);
-    if (out.fd < 0)
-        return out.fd;
+    out_fd = output_open(option_text(OPT_dangling_file), O_TRUNC);
+    if (out_fd < 0)
+        return out_fd;
     const char *name = identity_name();
-    out.error = 0;
-    put(DANGLING_MAGIC " %d\nprocess %d %.*s\n", DANGLING_VERSION, process_id(),
-        (int)min_size(strcspn(name, "\n"), NAME_MAX), name);
+    out_error = 0;
+    writer_put(next_line(), DANGLING_MAGIC " %d\nprocess %d %.*s\n", DANGLING_VERSION, process_id(),
+               (int)min_size(strcspn(name, "\n"), NAME_MAX), name);
     images_each_mapping(take_mapping, &(uintptr_t){0});
     struct finding_module closed;
     for (size_t next = 0; closed_next(&next, &closed);)
-        put("module %" PRIx64 " %" PRIx64 " 0 %s\n", closed.start, closed.end, closed.path);
+        writer_put(next_line(), "module %" PRIx64 " %" PRIx64 " 0 %s\n", closed.start, closed.end,
+                   closed.path);
     put_blocks();
-    put("end\n");
+    writer_put(next_line(), "end\n");
     flush();
-    sys(close, out.fd);
-    return out.error;
+    sys(close, out_fd);
+    return out_error;
 }
 
 void dangling_audit_ends(bool finished)

@@ -27,13 +27,14 @@
 #define REPORT_PATIENCE_NS (2 * HELPER_PATIENCE_NS + SUPERVISOR_PATIENCE_NS)
 #define DEATH_PATIENCE_NS (2 * NS_PER_S)
 
-enum { MOST_REMEMBERED = 1024, MOST_REPEATS_SHOWN = 100 };
+enum { MOST_MODULES = 64, MOST_REMEMBERED = 1024, MOST_REPEATS_SHOWN = 100 };
 
 /* The program's stack may be small, and its heap is not to be trusted. One report uses this at a
  * time. Audits read it like any mapping, so a thread may be stopped on its stack. */
 struct desk {
     _Alignas(16) char stack[256 * KIB];
     struct finding finding;
+    struct finding_module modules[MOST_MODULES];
     char message[REPORT_BYTES], paths[64 * KIB], record[128 * KIB], text[MIB], answer[MIB];
     size_t paths_used, repeats, remembered;
     struct memory {
@@ -121,7 +122,7 @@ static bool find_module(uintptr_t address, struct finding_module *module)
 static void add_module_around(uintptr_t address)
 {
     struct finding *finding = &desk->finding;
-    if (finding->module_count < FINDING_MODULES && !finding_module(finding, address))
+    if (finding->module_count < MOST_MODULES && !finding_module(finding, address))
         finding->module_count += find_module(address, &finding->modules[finding->module_count]);
 }
 
@@ -287,7 +288,8 @@ static void work_at_desk(void *context)
                                 .access = job->bug.access,
                                 .pid = (uint64_t)sys_getpid(),
                                 .notice = job->bug.gravity == BUG_UNKNOWN,
-                                .here.thread = (uint32_t)sys_gettid()};
+                                .here.thread = (uint32_t)sys_gettid(),
+                                .modules = desk->modules};
     unwind_distrust_stack();
     if (!finding->notice)
         unwind_seek(&job->frame, job->bug.caller);

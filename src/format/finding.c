@@ -57,11 +57,18 @@ static void put_line(struct writer *out, const char *before, const char *text)
     writer_put(out, "\n");
 }
 
-static void put_trace(struct writer *out, const char *before, const struct trace *trace)
+static void put_frames(struct writer *out, const struct trace *trace)
 {
-    writer_put(out, "%s %" PRIu32 "%s", before, trace->thread, trace->depth ? "" : " -");
+    if (!trace->depth)
+        writer_put(out, " -");
     for (size_t i = 0; i < trace->depth; i++)
         writer_put(out, "%c%" PRIx64, i ? ',' : ' ', trace->frames[i]);
+}
+
+static void put_trace(struct writer *out, const char *before, const struct trace *trace)
+{
+    writer_put(out, "%s %" PRIu32, before, trace->thread);
+    put_frames(out, trace);
     writer_put(out, "\n");
     if (*trace->thread_name)
         put_line(out, "named", trace->thread_name);
@@ -98,4 +105,17 @@ void finding_write_record(struct writer *out, const struct finding *finding)
         put_trace(out, "", &holder->trace);
     }
     writer_put(out, "end\n");
+}
+
+void held_write_record(struct writer *out, const struct held_block *block)
+{
+    const struct finding_holder *holder = &block->holder;
+    writer_put(out, "block %" PRIx64 " %" PRIu64, block->address, block->size);
+    put_frames(out, &block->allocated);
+    put_frames(out, &block->freed);
+    writer_put(out, " %s %" PRIx64 " %" PRIu32 " %" PRIx64 " %" PRIu64,
+               holder_kind_name(holder->kind), holder->at,
+               holder->kind == HOLDER_HEAP ? 0 : holder->trace.thread, holder->block, holder->size);
+    put_frames(out, &holder->trace);
+    writer_put(out, "\n");
 }

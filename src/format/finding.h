@@ -24,14 +24,14 @@
 #define MARKUS_FORMAT_FINDING_H
 
 #include "format/dangling_format.h"
-#include "format/writer.h"
+#include "format/json.h"
 
 #include <stdint.h>
 
 #define FINDING_MAGIC "markus-finding"
 #define FINDING_VERSION 1
 
-enum { TRACE_FRAMES = 64, FINDING_HOLDERS = 8, FINDING_MODULES = 64, FINDING_KIND_BYTES = 48 };
+enum { TRACE_FRAMES = 64, FINDING_HOLDERS = 8, FINDING_KIND_BYTES = 48 };
 enum { FINDING_ARGUMENTS = 64, THREAD_NAME_BYTES = 16 };
 
 /* Return addresses, innermost first. An interrupted instruction is given as its address plus one,
@@ -65,7 +65,14 @@ struct finding {
     size_t holder_count, module_count, argument_count;
     const char *arguments[FINDING_ARGUMENTS];
     struct finding_holder holders[FINDING_HOLDERS];
-    struct finding_module modules[FINDING_MODULES];
+    struct finding_module *modules;
+};
+
+/* A freed block that was still pointed to at exit. A finding gives its process and the modules. */
+struct held_block {
+    uint64_t address, size;
+    struct trace allocated, freed;
+    struct finding_holder holder;
 };
 
 /* One level of a call. `function` and `file` are NULL where unknown. */
@@ -76,18 +83,24 @@ struct source_line {
 
 struct names {
     /* The levels of a frame, innermost first. There is at least one. */
-    size_t (*lines)(const struct names *, uint64_t frame, const struct source_line **lines);
+    size_t (*lines)(struct names *, const struct trace *, size_t frame,
+                    const struct source_line **lines);
     /* The variable around an address, or NULL. */
-    const char *(*variable)(const struct names *, uint64_t address, uint64_t *offset);
+    const char *(*variable)(struct names *, uint64_t address, uint64_t *offset);
 };
 
 void finding_write_record(struct writer *out, const struct finding *finding);
+void held_write_record(struct writer *out, const struct held_block *block);
 
 /* `names` may be NULL. The JSON is one line. */
-void finding_write_text(struct writer *out, const struct finding *finding,
-                        const struct names *names);
-void finding_write_json(struct writer *out, const struct finding *finding,
-                        const struct names *names);
+void finding_write_text(struct writer *out, const struct finding *finding, struct names *names);
+void finding_write_json(struct writer *out, const struct finding *finding, struct names *names);
+
+/* Its stacks and its holder, for the list of dangling pointers. */
+void held_write_text(struct writer *out, const struct held_block *block,
+                     const struct finding *process, struct names *names);
+void held_write_json(struct json *json, const struct held_block *block,
+                     const struct finding *process, struct names *names);
 
 /* The words with which the message begins, such as "double free". */
 void finding_kind(const struct finding *finding, char kind[static FINDING_KIND_BYTES]);

@@ -1,13 +1,18 @@
-/* A finding for people, and as JSON. */
+/* Findings and held blocks, for people and as JSON. */
 #include "format/finding.h"
+#include "format/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+enum { MOST_OWN_LEVELS_LISTED = 8 };
+
 struct printer {
     struct writer *out;
+    struct json *json; /* NULL for text */
     const struct finding *finding;
-    const struct names *names;
+    struct names *names;
+    bool listing; /* of held blocks, whose text is briefer, and whose JSON has every frame */
 };
 
 /* Steps through the levels of a trace's frames. Start it with only `trace` set. */
@@ -16,7 +21,7 @@ struct level {
     size_t frame, inlined;
     const struct source_line *line;
     const struct finding_module *module; /* may be NULL */
-    uint64_t offset;                     /* in the module, as addr2line takes it */
+    uint64_t offset; /* in the module: of the call, or in a listing of the return */
 };
 
 static bool next_level(const struct printer *printer, struct level *level)
@@ -24,14 +29,16 @@ static bool next_level(const struct printer *printer, struct level *level)
     static const struct source_line unknown;
     /* What lies beyond is the same in every program. */
     bool in_main = level->line && level->line->function && !strcmp(level->line->function, "main");
-    if (in_main || level->frame >= level->trace->depth)
+    if ((in_main && !(printer->listing && printer->json)) || level->frame >= level->trace->depth)
         return false;
     uint64_t frame = level->trace->frames[level->frame];
     const struct source_line *lines = &unknown;
-    size_t count = printer->names ? printer->names->lines(printer->names, frame, &lines) : 1;
+    size_t count = printer->names
+                       ? printer->names->lines(printer->names, level->trace, level->frame, &lines)
+                       : 1;
     level->line = &lines[level->inlined];
     level->module = finding_module(printer->finding, frame - 1);
-    level->offset = frame - 1 - (level->module ? level->module->bias : 0);
+    level->offset = frame - !printer->listing - (level->module ? level->module->bias : 0);
     level->inlined = (level->inlined + 1) % count;
     level->frame += !level->inlined;
     return true;
@@ -42,34 +49,51 @@ static const char *variable_at(const struct printer *printer, uint64_t address, 
     return printer->names ? printer->names->variable(printer->names, address, offset) : NULL;
 }
 
-static void text_offset(struct writer *out, const struct finding_module *module, uint64_t offset)
+static const char *module_name(const struct printer *printer, const struct finding_module *module)
 {
-    writer_put_plain(out, module ? module->path : "");
-    writer_put(out, "%s0x%" PRIx64, module ? "+" : "", offset);
+    return !module ? "" : printer->listing ? path_name(module->path) : module->path;
 }
 
-static void text_level(struct writer *out, const struct level *level)
+static void text_offset(const struct printer *printer, const struct finding_module *module,
+                        uint64_t offset)
 {
+    writer_put_plain(printer->out, module_name(printer, module));
+    writer_put(printer->out, "%s0x%" PRIx64, module ? "+" : "", offset);
+}
+
+static void text_level(const struct printer *printer, const struct level *level)
+{
+    struct writer *out = printer->out;
     const struct source_line *line = level->line;
-    if (line->function) {
-        writer_put_plain(out, line->function);
+    bool named = line->function || printer->listing;
+    if (named) {
+        writer_put_plain(out, line->function ? line->function : "??");
         writer_put(out, " (");
     }
     if (line->file) {
         writer_put_plain(out, line->file);
         writer_put(out, ":%lu", line->line);
     } else {
-        text_offset(out, level->module, level->offset);
+        text_offset(printer, level->module, level->offset);
     }
-    writer_put(out, "%s\n", line->function ? ")" : "");
+    writer_put(out, "%s\n", named ? ")" : "");
+}
+
+static bool is_own(const struct level *level)
+{
+    return level->module && place_is_own(level->module->path, level->line->file);
 }
 
 static void text_trace(const struct printer *printer, const struct trace *trace, int indent)
 {
     struct level level = {.trace = trace};
-    for (int number = 0; next_level(printer, &level); number++) {
-        writer_put(printer->out, "%*s#%d ", indent, "", number);
-        text_level(printer->out, &level);
+    if (printer->listing && !trace->depth)
+        writer_put(printer->out, "%*san unknown place\n", indent, "");
+    for (int number = 0, own = 0; own < MOST_OWN_LEVELS_LISTED && next_level(printer, &level);
+         number++) {
+        writer_put(printer->out, printer->listing ? "%*s" : "%*s#%d ", indent, "", number);
+        text_level(printer, &level);
+        own += printer->listing && is_own(&level);
     }
 }
 
@@ -97,24 +121,30 @@ static void text_holder(const struct printer *printer, const struct finding_hold
     const struct finding_module *module = finding_module(printer->finding, holder->at);
     uint64_t offset = 0;
     const char *variable = module ? variable_at(printer, holder->at, &offset) : NULL;
+    writer_put(out, printer->listing ? "  held by " : "    ");
     if (holder->kind == HOLDER_HEAP) {
-        writer_put(out, "    offset %" PRIu64 " of a heap block of %" PRIu64 " bytes, allocated at",
+        writer_put(out, "offset %" PRIu64 " of a heap block of %" PRIu64 " bytes, allocated at",
                    holder->at - holder->block, holder->size);
-    } else if (holder->kind == HOLDER_STACK) {
-        writer_put(out, "    the stack of ");
+    } else if (holder->kind == HOLDER_STACK || holder->kind == HOLDER_REGISTER) {
+        writer_put(out, holder->kind == HOLDER_STACK ? "the stack of " : "a register of ");
         text_thread(printer, &holder->trace);
         writer_put(out, "%s", holder->trace.depth ? ", in the frame of" : "");
     } else if (variable) {
-        writer_put(out, "    the global ");
+        writer_put(out, "the global ");
         writer_put_plain(out, variable);
         if (offset)
             writer_put(out, "+%" PRIu64, offset);
+        if (printer->listing)
+            writer_put(out, " (%s)", module_name(printer, module));
     } else {
-        writer_put(out, "    a %s, at ", holder_kind_name(holder->kind));
-        text_offset(out, module, holder->at - (module ? module->bias : 0));
+        bool bracketed = printer->listing && holder->kind == HOLDER_GLOBAL;
+        writer_put(out, bracketed ? "a %s (" : "a %s, at ", holder_kind_name(holder->kind));
+        text_offset(printer, module, holder->at - (module ? module->bias : 0));
+        writer_put(out, "%s", bracketed ? ")" : "");
     }
     writer_put(out, "\n");
-    text_trace(printer, &holder->trace, 6);
+    if (holder->kind == HOLDER_HEAP || holder->trace.depth)
+        text_trace(printer, &holder->trace, printer->listing ? 4 : 6);
 }
 
 static void text_holders(const struct printer *printer)
@@ -156,10 +186,9 @@ static void text_summary(const struct printer *printer, const char *kind)
 {
     struct level level = {.trace = &printer->finding->here};
     while (next_level(printer, &level)) {
-        if (level.line->file && level.module &&
-            place_is_own(level.module->path, level.line->file)) {
+        if (level.line->file && is_own(&level)) {
             writer_put(printer->out, "  summary: %s in ", kind);
-            text_level(printer->out, &level);
+            text_level(printer, &level);
             return;
         }
     }
@@ -174,10 +203,9 @@ static const char *verb_of(const struct finding *finding, const char *kind)
     return strcmp(kind, "double free") ? "detected" : "freed again";
 }
 
-void finding_write_text(struct writer *out, const struct finding *finding,
-                        const struct names *names)
+void finding_write_text(struct writer *out, const struct finding *finding, struct names *names)
 {
-    const struct printer printer = {out, finding, names};
+    const struct printer printer = {out, .finding = finding, names};
     char kind[FINDING_KIND_BYTES];
     finding_kind(finding, kind);
     writer_put(out, "markus: ");
@@ -199,98 +227,116 @@ void finding_write_text(struct writer *out, const struct finding *finding,
     text_summary(&printer, kind);
 }
 
-static void json_text(struct writer *out, const char *before, const char *text)
+void held_write_text(struct writer *out, const struct held_block *block,
+                     const struct finding *process, struct names *names)
 {
-    writer_put(out, "%s", before);
-    writer_put_json(out, text);
+    const struct printer printer = {out, .finding = process, names, .listing = true};
+    writer_put(out, "  allocated at\n");
+    text_trace(&printer, &block->allocated, 4);
+    writer_put(out, "  freed at\n");
+    text_trace(&printer, &block->freed, 4);
+    text_holder(&printer, &block->holder);
 }
 
 static void json_frames(const struct printer *printer, const char *key, const struct trace *trace)
 {
-    struct writer *out = printer->out;
-    writer_put(out, ",\"%s\":[", key);
-    struct level level = {.trace = trace};
-    for (bool first = true; next_level(printer, &level); first = false) {
-        json_text(out, first ? "{\"function\":" : ",{\"function\":", level.line->function);
-        json_text(out, ",\"file\":", level.line->file);
-        writer_put(out, ",\"line\":%lu", level.line->line);
-        json_text(out, ",\"module\":", level.module ? level.module->path : NULL);
-        writer_put(out, ",\"address\":\"0x%" PRIx64 "\"}", level.offset);
+    struct json *json = printer->json;
+    json_open(json, key, '[');
+    for (struct level level = {.trace = trace}; next_level(printer, &level);) {
+        json_open(json, NULL, '{');
+        json_text(json, "function", level.line->function);
+        json_text(json, "file", level.line->file);
+        json_number(json, "line", level.line->line);
+        json_text(json, "module", level.module ? level.module->path : NULL);
+        json_address(json, "address", level.offset);
+        json_close(json, '}');
     }
-    writer_put(out, "]");
+    json_close(json, ']');
 }
 
-static void json_thread(struct writer *out, const char *event, const struct trace *trace)
+#define JSON_THREAD(json, prefix, trace) \
+    json_thread(json, prefix "thread", prefix "thread_name", trace)
+
+static void json_thread(struct json *json, const char *key, const char *name_key,
+                        const struct trace *trace)
 {
-    const char *link = *event ? "_" : "";
-    writer_put(out, ",\"%s%sthread\":%" PRIu32, event, link, trace->thread);
-    if (*trace->thread_name) {
-        writer_put(out, ",\"%s%sthread_name\":", event, link);
-        writer_put_json(out, trace->thread_name);
-    }
+    json_number(json, key, trace->thread);
+    if (*trace->thread_name)
+        json_text(json, name_key, trace->thread_name);
 }
 
-static void json_event(const struct printer *printer, const char *key, const struct trace *trace)
+static void json_holder(const struct printer *printer, const char *key,
+                        const struct finding_holder *holder)
 {
-    if (!trace->depth)
-        return;
-    json_thread(printer->out, key, trace);
-    json_frames(printer, key, trace);
-}
-
-static void json_holder(const struct printer *printer, const struct finding_holder *holder)
-{
-    struct writer *out = printer->out;
+    struct json *json = printer->json;
     const struct finding_module *module = finding_module(printer->finding, holder->at);
-    writer_put(out, "{\"kind\":\"%s\",\"address\":\"0x%" PRIx64 "\"",
-               holder_kind_name(holder->kind), holder->at);
+    json_open(json, key, '{');
+    json_text(json, "kind", holder_kind_name(holder->kind));
+    json_address(json, "address", holder->at);
     if (holder->kind == HOLDER_HEAP) {
-        writer_put(out, ",\"offset\":%" PRIu64 ",\"size\":%" PRIu64, holder->at - holder->block,
-                   holder->size);
+        json_number(json, "offset", holder->at - holder->block);
+        json_number(json, "size", holder->size);
         json_frames(printer, "allocated", &holder->trace);
-    } else if (holder->kind == HOLDER_STACK) {
-        json_thread(out, "", &holder->trace);
-        json_frames(printer, "frame", &holder->trace);
-    } else if (module) {
+    } else if (holder->kind == HOLDER_STACK || holder->kind == HOLDER_REGISTER) {
+        JSON_THREAD(json, "", &holder->trace);
+        if (!printer->listing)
+            json_frames(printer, "frame", &holder->trace);
+    } else if (module || (printer->listing && holder->kind == HOLDER_GLOBAL)) {
         uint64_t offset = 0;
-        json_text(out, ",\"name\":", variable_at(printer, holder->at, &offset));
-        json_text(out, ",\"module\":", module->path);
-        writer_put(out, ",\"offset\":%" PRIu64, offset);
+        const char *name = variable_at(printer, holder->at, &offset);
+        json_text(json, "name", name);
+        json_text(json, "module", module ? module->path : NULL);
+        if (name || !printer->listing)
+            json_number(json, "offset", offset);
     }
-    writer_put(out, "}");
+    json_close(json, '}');
 }
 
-void finding_write_json(struct writer *out, const struct finding *finding,
-                        const struct names *names)
+void finding_write_json(struct writer *out, const struct finding *finding, struct names *names)
 {
-    const struct printer printer = {out, finding, names};
+    struct json json = json_begin(out, JSON_COMPACT);
+    const struct printer printer = {.json = &json, finding, names};
     char kind[FINDING_KIND_BYTES];
     finding_kind(finding, kind);
-    writer_put(out, "{\"format\":%d", FINDING_VERSION);
-    json_text(out, ",\"kind\":", kind);
-    json_text(out, ",\"message\":", finding->message);
-    json_text(out, ",\"name\":", finding->name);
-    json_text(out, ",\"program\":", finding->program);
-    writer_put(out, ",\"arguments\":[");
-    for (size_t i = 0; i < finding->argument_count; i++)
-        json_text(out, i ? "," : "", finding->arguments[i]);
-    writer_put(out, "],\"pid\":%" PRIu64 ",\"time\":%" PRIu64, finding->pid, finding->time);
-    json_thread(out, "", &finding->here);
+    json_text(&json, "kind", kind);
+    json_text(&json, "message", finding->message);
+    json_text(&json, "name", finding->name);
+    json_text(&json, "program", finding->program);
+    json_texts(&json, "arguments", finding->arguments, finding->argument_count);
+    json_number(&json, "pid", finding->pid);
+    json_number(&json, "time", finding->time);
+    JSON_THREAD(&json, "", &finding->here);
     if (finding->access)
-        json_text(out, ",\"access\":", finding->access);
-    if (finding->block)
-        writer_put(out, ",\"address\":\"0x%" PRIx64 "\",\"size\":%" PRIu64, finding->block,
-                   finding->size);
-    json_frames(&printer, "stack", &finding->here);
-    json_event(&printer, "freed", &finding->freed);
-    json_event(&printer, "allocated", &finding->allocated);
-    if (finding->searched) {
-        writer_put(out, ",\"holder_count\":%" PRIu64 ",\"holders\":[", finding->holder_total);
-        for (size_t i = 0; i < finding->holder_count; i++) {
-            writer_put(out, "%s", i ? "," : "");
-            json_holder(&printer, &finding->holders[i]);
-        }
-        writer_put(out, "]");
+        json_text(&json, "access", finding->access);
+    if (finding->block) {
+        json_address(&json, "address", finding->block);
+        json_number(&json, "size", finding->size);
     }
-    writer_put(out, "}\n");
+    json_frames(&printer, "stack", &finding->here);
+    if (finding->freed.depth) {
+        JSON_THREAD(&json, "freed_", &finding->freed);
+        json_frames(&printer, "freed", &finding->freed);
+    }
+    if (finding->allocated.depth) {
+        JSON_THREAD(&json, "allocated_", &finding->allocated);
+        json_frames(&printer, "allocated", &finding->allocated);
+    }
+    if (finding->searched) {
+        json_number(&json, "holder_count", finding->holder_total);
+        json_open(&json, "holders", '[');
+        for (size_t i = 0; i < finding->holder_count; i++)
+            json_holder(&printer, NULL, &finding->holders[i]);
+        json_close(&json, ']');
+    }
+    json_end(&json);
+}
+
+void held_write_json(struct json *json, const struct held_block *block,
+                     const struct finding *process, struct names *names)
+{
+    const struct printer printer = {.json = json, process, names, .listing = true};
+    json_address(json, "address", block->address);
+    json_frames(&printer, "allocated", &block->allocated);
+    json_frames(&printer, "freed", &block->freed);
+    json_holder(&printer, "holder", &block->holder);
 }

@@ -7,6 +7,7 @@
 #include "base/sys.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/identity.h"
+#include "format/json.h"
 #include "format/summary.h"
 #include "harden/checks.h"
 #include "heap/heap.h"
@@ -25,10 +26,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STATS_FORMAT = 1, NAME_BYTES = 64 };
+enum { NAME_BYTES = 64 };
 
 #define SETTING(field, meaning) " " #field "=%" PRIu64
-#define KEY(field, meaning) ", \"" #field "\": %" PRIu64
+#define MEMBER(field, meaning) json_number(&json, #field, stats.field);
 #define VALUE(field, meaning) , stats.field
 #define ROOM(field, meaning) ", \"" #field "\": 18446744073709551615"
 
@@ -96,12 +97,16 @@ static void write_stats_file(void)
     char name[NAME_BYTES], text[LINE_BYTES];
     gather_stats(&stats);
     copy_program_name(name);
-    int length = snprintf(text, sizeof text,
-                          "{\"format\": %d, \"pid\": %d, \"program\": \"%s\", \"active\": %s, "
-                          "\"kernel\": \"%s\", \"tracker\": \"%s\"" MARKUS_STATS(KEY) "}\n",
-                          STATS_FORMAT, sys_getpid(), name, role == ROLE_SERVING ? "true" : "false",
-                          scan_kernel_name(), tracker_name() MARKUS_STATS(VALUE));
-    long error = output_to_file(option_text(OPT_stats_file), O_TRUNC, text, (size_t)length);
+    struct writer out = {.text = text, .size = sizeof text};
+    struct json json = json_begin(&out, JSON_SPACED);
+    json_number(&json, "pid", (uint64_t)sys_getpid());
+    json_text(&json, "program", name);
+    json_bool(&json, "active", role == ROLE_SERVING);
+    json_text(&json, "kernel", scan_kernel_name());
+    json_text(&json, "tracker", tracker_name());
+    MARKUS_STATS(MEMBER)
+    json_end(&json);
+    long error = output_to_file(option_text(OPT_stats_file), O_TRUNC, text, out.used);
     if (error)
         report("cannot write stats_file %s: %s", option_text(OPT_stats_file),
                report_error_name(error));

@@ -67,6 +67,35 @@ def test_stored_dangling_record_opens_whole(release):
 
 
 @RELEASES
+def test_stored_dangling_record_keeps_each_frame_and_holder(release, tmp_path):
+    """Without its modules, the report gives the addresses as they were stored."""
+    text = re.sub(r"^module .*\n", "", (release / "dangling.raw").read_text(), flags=re.M)
+    (tmp_path / "raw").write_text(text)
+    command = [COMMAND, "report", tmp_path / "raw"]
+    [process] = json.loads(run([*command, "--json"], library=None).check().stdout)["processes"]
+    for_people = run(command, library=None).check().stdout
+
+    def frames(stack):
+        return ",".join(frame["address"][2:] for frame in stack) or "-"
+
+    def as_stored(group):
+        holder = group["holder"]
+        at = int(holder["address"], 16)
+        start = at - holder["offset"] if "offset" in holder else 0
+        return (
+            f"block {group['address'][2:]} {group['bytes']} {frames(group['allocated'])} "
+            f"{frames(group['freed'])} {holder['kind']} {at:x} {holder.get('thread', 0)} "
+            f"{start:x} {holder.get('size', 0)} {frames(holder.get('allocated', []))}"
+        )
+
+    stored = re.findall(r"^block .*", text, re.M)
+    assert sorted(map(as_stored, process["groups"])) == sorted(stored)
+    for fields in map(str.split, stored):
+        for stack in {fields[3], fields[4], fields[10]} - {"-"}:
+            assert "".join(f"    ?? (0x{frame})\n" for frame in stack.split(",")) in for_people
+
+
+@RELEASES
 def test_stored_records_of_bugs_open_whole(release):
     """errors.json is what that release made of them. Names depend on the files that are here."""
 

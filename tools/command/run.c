@@ -10,8 +10,8 @@
 #include "common/program.h"
 #include "common/support.h"
 #include "common/wrappers.h"
-#include "debug/dangling.h"
 #include "enable/starter.h"
+#include "report/dangling.h"
 
 /* As for env(1): a status that programs seldom use themselves. */
 enum { STATUS_RUN_FAILED = 125 };

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/json.h"
 #include "common/support.h"
+#include "format/json.h"
 #include "format/summary.h"
 
 static const struct {
@@ -27,7 +27,7 @@ struct spread {
 
 static int by_size(const void *a, const void *b)
 {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+    return COMPARE(*(const double *)a, *(const double *)b);
 }
 
 /* How many values the interval leaves out at each end. Each value falls below the true median
@@ -116,11 +116,8 @@ void outcome_print_text(const struct outcome *outcome)
 
 void outcome_print_json(const struct outcome *outcome)
 {
-    struct json json = json_begin(stdout);
-    json_open(&json, "command", '[');
-    for (char **word = outcome->command; *word; word++)
-        json_text(&json, NULL, *word);
-    json_close(&json, ']');
+    struct json json = json_begin(WRITER_TO(stdout), JSON_INDENTED);
+    json_texts(&json, "command", (const char *const *)outcome->command, SIZE_MAX);
     json_number(&json, "rounds", outcome->count);
     json_number(&json, "audits", outcome->audits);
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {

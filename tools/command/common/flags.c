@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "format/json.h"
 #include "format/settings.h"
-#include "json.h"
 #include "support.h"
 
 enum { DESCRIPTION_MAX = 256, HELP_INDENT = 6, HELP_WIDTH = 79 };
@@ -156,7 +156,7 @@ void flags_print_help(void)
 
 static void print_json(void)
 {
-    struct json json = json_begin(stdout);
+    struct json json = json_begin(WRITER_TO(stdout), JSON_INDENTED);
     json_open(&json, "options", '[');
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const struct option_info *option = &option_table[i];

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "json.h"
+#include "format/json.h"
 
 /* What a memory map shows. */
 struct pool_evidence {

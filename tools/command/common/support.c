@@ -83,30 +83,52 @@ void finish(int status)
     exit(status);
 }
 
-char *file_read(const char *path)
+FILE *text_stream(char **text, size_t *size)
 {
-    FILE *file = fopen(path, "re");
+    static size_t unwanted;
+    return needed(open_memstream(text, size ? size : &unwanted));
+}
+
+void text_stream_close(FILE *stream)
+{
+    if (fclose(stream) != 0)
+        fail("out of memory");
+}
+
+char *stream_read(FILE *file, size_t *size)
+{
     if (!file)
         return NULL;
-    char *text = NULL;
-    size_t capacity = 0;
-    if (getdelim(&text, &capacity, '\0', file) < 0) {
-        free(text);
-        text = ferror(file) ? NULL : text_format("%s", "");
-    }
-    int cause = errno;
+    char *text, piece[BUFSIZ];
+    FILE *copy = text_stream(&text, size);
+    for (size_t got; (got = fread(piece, 1, sizeof piece, file));)
+        fwrite(piece, 1, got, copy);
+    int cause = ferror(file) ? errno : 0;
     fclose(file);
+    text_stream_close(copy);
+    if (cause)
+        free(text);
     errno = cause;
-    return text;
+    return cause ? NULL : text;
+}
+
+char *file_read(const char *path)
+{
+    return stream_read(fopen(path, "re"), NULL);
+}
+
+void *needed(void *memory)
+{
+    if (!memory)
+        fail("out of memory");
+    return memory;
 }
 
 void *array_extend(void *array, size_t count, size_t element_size)
 {
     /* The capacity need not be stored: it is the next power of two. */
     if ((count & (count - 1)) == 0)
-        array = reallocarray(array, count ? 2 * count : 1, element_size);
-    if (!array)
-        fail("out of memory");
+        array = needed(reallocarray(array, count ? 2 * count : 1, element_size));
     memset((char *)array + count * element_size, 0, element_size);
     return array;
 }
@@ -115,14 +137,11 @@ void *array_extend(void *array, size_t count, size_t element_size)
 static const char *nearest_flag(const char *flag, void (*print_help)(void))
 {
     static char *help;
-    size_t size;
-    FILE *real = stdout, *memory = open_memstream(&help, &size);
-    if (!memory)
-        return NULL;
-    stdout = memory;
+    FILE *real = stdout;
+    stdout = text_stream(&help, NULL);
     print_help();
+    text_stream_close(stdout);
     stdout = real;
-    fclose(memory);
 
     flag += strspn(flag, "-");
     struct guess guess = {.typed = flag, .length = strcspn(flag, "=")};

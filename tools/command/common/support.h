@@ -5,10 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "format/text.h"
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* The exit status of fail(). */
@@ -28,8 +30,18 @@ __attribute__((format(printf, 2, 3))) void text_append(char **text, const char *
 /* A new string that a shell would read as the one word `text`. */
 char *text_for_shell(const char *text);
 
-/* A file's text up to any NUL, as a new string; or NULL, with errno set. */
+/* Collects what is written in a new string, which is whole once the stream is closed. `size` may be
+ * NULL. */
+FILE *text_stream(char **text, size_t *size);
+void text_stream_close(FILE *stream);
+
+/* All of a file, as a new string; or NULL, with errno set. The second closes the stream, and takes
+ * NULL for either argument. */
 char *file_read(const char *path);
+char *stream_read(FILE *file, size_t *size);
+
+/* Fails for NULL. */
+void *needed(void *memory);
 
 /* Returns `array`, which has `count` elements and was built by this function alone (or is NULL),
  * with room for a further one, which is zeroed. */

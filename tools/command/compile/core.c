@@ -112,7 +112,7 @@ static bool is_in_later_alias(const struct core *core, const Elf64_Phdr *segment
 static int by_address(const void *one, const void *other)
 {
     const Elf64_Phdr *a = one, *b = other;
-    return (a->p_vaddr > b->p_vaddr) - (a->p_vaddr < b->p_vaddr);
+    return COMPARE(a->p_vaddr, b->p_vaddr);
 }
 
 /* The new table goes after all else, and counts only once the file's header points to it. */

@@ -117,14 +117,11 @@ static _Noreturn void debug(struct run *run)
 {
     FILE *out = report_open(run->destination);
     char *collected = NULL;
-    size_t size;
     run->findings = (struct findings){
-        .out = run->style.json ? open_memstream(&collected, &size) : out,
+        .out = run->style.json ? text_stream(&collected, NULL) : out,
         .style = &run->style,
         .separator = ",",
     };
-    if (!run->findings.out)
-        fail("out of memory");
     run->quiet = run->style.json && !run->destination;
     survivors_note_strangers();
     run->keeper = keeper_open();
@@ -136,12 +133,12 @@ static _Noreturn void debug(struct run *run)
     verdict.tally = keeper_close(&run->keeper, &run->findings);
     if (!verdict.tally.checked && !run->findings.shown && child_could_not_start(verdict.status))
         child_imitate(verdict.status);
-    if (!run->style.json)
-        verdict_write_text(out, &verdict);
-    else if (fclose(run->findings.out) == 0)
+    if (run->style.json) {
+        text_stream_close(run->findings.out);
         verdict_write_json(out, &verdict, collected);
-    else
-        fail("out of memory");
+    } else {
+        verdict_write_text(out, &verdict);
+    }
     if (fflush(out) != 0 || ferror(out))
         fail("cannot write the report, which has %zu bugs: %s", run->findings.errors,
              strerror(errno));

@@ -63,9 +63,12 @@ static void answer(struct ledger *ledger, struct ledger_finding *posted, struct 
     const char *bytes = ledger_text_at(ledger, record);
     char *text = text_format("%.*s", bytes ? (int)record.length : 0, bytes ? bytes : "");
     char *report = NULL;
-    enum outcome outcome = findings_report_one(findings, text, "a process's record", &report);
-    findings->errors += outcome == OUTCOME_DAMAGED;
-    posted->suppressed = outcome == OUTCOME_SUPPRESSED;
+    struct record_file file = {RECORD_OF_BUG, "a process's record", .rest = text};
+    struct record bug = {0};
+    bool readable = record_read(&file, &bug);
+    findings->errors += !readable;
+    posted->suppressed = readable && findings_report(findings, &bug.finding, &report);
+    record_free(&bug);
     if (report)
         posted->report = ledger_add_text(ledger, report, strlen(report));
     atomic_store(&posted->state, FINDING_ANSWERED);

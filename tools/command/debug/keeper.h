@@ -2,8 +2,8 @@
 #ifndef MARKUS_COMMAND_KEEPER_H
 #define MARKUS_COMMAND_KEEPER_H
 
-#include "findings.h"
 #include "format/ledger.h"
+#include "report/findings.h"
 
 struct keeper {
     struct ledger *ledger;

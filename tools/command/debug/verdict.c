@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "common/json.h"
 #include "common/support.h"
+#include "format/json.h"
 
 static void text_gaps(FILE *out, const struct verdict *verdict)
 {
@@ -35,7 +35,7 @@ void verdict_write_text(FILE *out, const struct verdict *verdict)
     if (!findings->shown && number && number != SIGPIPE)
         fprintf(out, "markus: %s ended by signal %d (%s)%s\n", verdict->program, number,
                 strsignal(number), findings->suppressed ? ", at a suppressed bug" : "");
-    suppressions_write_unused(out, &findings->style->suppressions, FOR_BUGS, findings->errors);
+    suppressions_write_unused(out, &findings->style->suppressions, RECORD_OF_BUG, findings->errors);
     text_gaps(out, verdict);
     if (findings->errors || verdict->tally.undescribed)
         return;
@@ -76,14 +76,14 @@ static void json_gaps(struct json *json, const struct verdict *verdict)
 void verdict_write_json(FILE *out, const struct verdict *verdict, const char *findings)
 {
     int status = verdict->status;
-    struct json json = json_begin(out);
+    struct json json = json_begin(WRITER_TO(out), JSON_INDENTED);
     json_number(&json, WIFEXITED(status) ? "status" : "signal",
                 (uint64_t)(WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status)));
     json_number(&json, "checked", verdict->tally.checked);
     json_number(&json, "suppressed", verdict->findings->suppressed);
     json_number(&json, "undescribed", verdict->tally.undescribed);
     json_gaps(&json, verdict);
-    suppressions_json_unused(&json, &verdict->findings->style->suppressions, FOR_BUGS,
+    suppressions_json_unused(&json, &verdict->findings->style->suppressions, RECORD_OF_BUG,
                              verdict->findings->errors);
     json_open(&json, "findings", '[');
     fprintf(out, "%s%s", *findings ? "\n" : "", findings);

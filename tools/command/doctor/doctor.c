@@ -11,9 +11,9 @@
 #include "commands.h"
 #include "common/child.h"
 #include "common/flags.h"
-#include "common/json.h"
 #include "common/library.h"
 #include "common/support.h"
+#include "format/json.h"
 #include "mistakes.h"
 #include "probe.h"
 
@@ -194,7 +194,7 @@ static void print_text(const struct diagnosis *diagnosis)
 
 static void print_json(const struct diagnosis *diagnosis)
 {
-    struct json json = json_begin(stdout);
+    struct json json = json_begin(WRITER_TO(stdout), JSON_INDENTED);
     json_bool(&json, "works", !diagnosis->problem);
     json_text(&json, "problem", diagnosis->problem);
     json_text(&json, "library", diagnosis->library);

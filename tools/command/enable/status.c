@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "common/json.h"
 #include "common/library.h"
 #include "common/support.h"
 #include "format/config_file.h"
+#include "format/json.h"
 #include "kinds.h"
 #include "running.h"
 #include "scope.h"
@@ -162,15 +162,12 @@ static void write_entry(struct json *json, const struct entry *entry)
 
 static void print_json(const struct entry *entries, size_t count)
 {
-    struct json json = json_begin(stdout);
+    struct json json = json_begin(WRITER_TO(stdout), JSON_INDENTED);
     json_open(&json, "enabled", '[');
     for (size_t i = 0; i < count; i++)
         write_entry(&json, &entries[i]);
     json_close(&json, ']');
-    json_open(&json, "configuration", '[');
-    for (const char **path = configuration_files(); *path; path++)
-        json_text(&json, NULL, *path);
-    json_close(&json, ']');
+    json_texts(&json, "configuration", configuration_files(), SIZE_MAX);
     json_end(&json);
 }
 

@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "common/json.h"
 #include "format/bulletin.h"
+#include "format/json.h"
 #include "process.h"
 
 struct named_number {

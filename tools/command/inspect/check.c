@@ -6,9 +6,9 @@
 
 #include "bulletin.h"
 #include "commands.h"
-#include "common/json.h"
 #include "common/program.h"
 #include "common/support.h"
+#include "format/json.h"
 #include "process.h"
 
 enum { STATUS_PROTECTED = 0, STATUS_UNPROTECTED = 1, STATUS_UNKNOWN = 2, NAME_COLUMN = 24 };
@@ -162,7 +162,7 @@ static void print_totals(const struct survey *survey)
 
 static void print_json(const struct survey *survey)
 {
-    struct json json = json_begin(stdout);
+    struct json json = json_begin(WRITER_TO(stdout), JSON_INDENTED);
     json_bool(&json, "protected", overall_status(survey) == STATUS_PROTECTED);
     if (survey->everything)
         json_number(&json, "left_out", survey->closed_count);

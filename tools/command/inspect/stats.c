@@ -9,8 +9,8 @@
 
 #include "bulletin.h"
 #include "commands.h"
-#include "common/json.h"
 #include "common/support.h"
+#include "format/json.h"
 #include "format/summary.h"
 #include "process.h"
 
@@ -309,7 +309,7 @@ static void write_process(struct json *json, const struct reading *reading)
 static void print_all(const struct readings *readings, bool as_json, bool watching)
 {
     if (as_json) {
-        struct json json = watching ? json_begin_line(stdout) : json_begin(stdout);
+        struct json json = json_begin(WRITER_TO(stdout), watching ? JSON_SPACED : JSON_INDENTED);
         json_open(&json, "processes", '[');
         for (size_t i = 0; i < readings->count; i++)
             write_process(&json, &readings->each[i]);

@@ -1,12 +1,8 @@
 /* markus report. */
-#include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "commands.h"
-#include "common/child.h"
 #include "common/support.h"
 #include "dangling.h"
 #include "findings.h"
@@ -21,32 +17,22 @@ static void print_help(void)
          "\nThe exit status is 0, or 2 if a file is unreadable or damaged.");
 }
 
-/* Returns false if the file is of another kind. */
-static bool report_findings_in(struct findings *findings, const char *path)
+/* Returns whether they were sound. */
+static bool report_bugs(struct findings *findings, const char *path, char *text)
 {
-    bool is_input = strcmp(path, "-") == 0;
-    FILE *file = is_input ? stdin : fopen(path, "re");
-    char start[sizeof FINDING_MAGIC] = "", *text = NULL;
-    size_t capacity = 0;
-    /* A pipe can be read only once, and is left for a record of dangling pointers. */
-    bool ours = is_input || (file && pread(fileno(file), start, sizeof start - 1, 0) > 0 &&
-                             strcmp(start, FINDING_MAGIC) == 0);
-    if (ours && getdelim(&text, &capacity, '\0', file) > 0 &&
-        text[findings_report(findings, text, path)]) {
-        warning("%s was cut short", path);
-        findings->damaged = true;
-    }
+    struct record_file file = {RECORD_OF_BUG, path, .rest = text};
+    for (struct record record; record_read(&file, &record); record_free(&record))
+        if (record.ended)
+            findings_report(findings, &record.finding, NULL);
     free(text);
-    if (file && !is_input)
-        fclose(file);
-    return ours;
+    return text && !file.damaged;
 }
 
 int command_report(char **arguments)
 {
     struct report_style style = REPORT_STYLE_DEFAULT;
     char **paths = arguments;
-    size_t count = 0, others = 0;
+    size_t count = 0;
     for (; *arguments; arguments++) {
         if (**arguments != '-' || !arguments[0][1])
             paths[count++] = *arguments;
@@ -57,17 +43,24 @@ int command_report(char **arguments)
         fail("no file given; see 'markus report --help'");
 
     struct findings findings = {.out = stdout, .style = &style};
+    struct listing listing = {0};
+    bool sound = true;
     bool in_files = false; /* the library sends one record at a time, on standard input */
     for (size_t i = 0; i < count; i++) {
-        if (report_findings_in(&findings, paths[i]))
-            in_files |= strcmp(paths[i], "-") != 0;
-        else
-            paths[others++] = paths[i];
+        char *text = record_load(paths[i]);
+        bool is_input = strcmp(paths[i], "-") == 0;
+        if (is_input || (text && text_starts_with(text, FINDING_MAGIC))) {
+            sound &= report_bugs(&findings, paths[i], text);
+            in_files |= !is_input;
+        } else {
+            sound &= dangling_add(&listing, paths[i], text);
+        }
     }
     if (in_files && fflush(stdout) == 0)
-        suppressions_write_unused(stderr, &style.suppressions, FOR_BUGS, findings.errors);
-    if ((others && !dangling_write(stdout, paths, others, &style, &findings.errors)) ||
-        findings.damaged)
+        suppressions_write_unused(stderr, &style.suppressions, RECORD_OF_BUG, findings.errors);
+    if (listing.is_wanted)
+        findings.errors += dangling_write(stdout, &listing, &style);
+    if (!sound)
         return failure_status;
     return findings.errors ? (int)style.error_status : 0;
 }

@@ -2,8 +2,9 @@
 #ifndef MARKUS_COMMAND_SUPPRESSIONS_H
 #define MARKUS_COMMAND_SUPPRESSIONS_H
 
-#include "common/json.h"
+#include "format/json.h"
 #include "pattern.h"
+#include "record.h"
 
 struct suppression {
     const char *kind;
@@ -23,20 +24,16 @@ struct suppressions {
 /* Fails, naming the line, on a mistake. */
 void suppressions_read(struct suppressions *suppressions, const char *path);
 
-/* Whether a rule for that kind fits a name, which may be NULL; or any of the frames, which have
- * been resolved. Every rule that does is marked as used. */
-bool suppressions_match(const struct suppressions *suppressions, const char *kind, const char *name,
-                        enum fit fit);
-bool suppressions_match_frames(const struct suppressions *suppressions, const char *kind,
-                               const struct symbols *symbols, const uint64_t *frames, size_t most,
-                               enum fit fit);
+/* Whether a rule fits one of the stacks or holders. Every rule that does is marked as used. */
+bool suppressions_match_bug(const struct suppressions *suppressions, struct symbols *symbols);
+bool suppressions_match_held(const struct suppressions *suppressions, struct symbols *symbols,
+                             const struct held_block *block);
 
 /* These list the unused rules, of the kinds that a tool looks for. `found` says whether anything
  * was reported. */
-enum purpose { FOR_BUGS, FOR_DANGLING };
 void suppressions_write_unused(FILE *out, const struct suppressions *suppressions,
-                               enum purpose purpose, bool found);
+                               enum record_kind purpose, bool found);
 void suppressions_json_unused(struct json *json, const struct suppressions *suppressions,
-                              enum purpose purpose, bool found);
+                              enum record_kind purpose, bool found);
 
 #endif

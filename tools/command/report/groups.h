@@ -18,14 +18,12 @@ enum standing {
 struct group {
     enum standing standing;
     uint64_t bytes, blocks;
-    struct held_block example;   /* the largest */
-    const struct module *module; /* of a global holder, and otherwise NULL */
-    const char *variable;        /* the linker's name for that global, or NULL */
-    uint64_t holder_start;       /* the address of the variable or heap block, or 0 */
+    const struct held_block *example;    /* the largest */
+    const struct finding_module *module; /* of a global holder, and otherwise NULL */
+    const char *variable;                /* the linker's name for that global, or NULL */
 };
 
 /* Returns the groups, by their standing and then their size. */
-struct group *groups_make(const struct record *record, const struct symbols *symbols,
-                          size_t *count);
+struct group *groups_make(struct record *record, const struct symbols *symbols, size_t *count);
 
 #endif

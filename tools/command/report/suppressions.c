@@ -9,6 +9,7 @@
 #include "common/support.h"
 
 #define BLANKS " \t"
+#define DANGLING "dangling"
 #define ANY_KIND "*"
 
 /* Each kind, and then what the reports of markus and of AddressSanitizer also call it. */
@@ -16,7 +17,7 @@ static const char *const kinds[][3] = {
     {"use-after-free", "likely-use-after-free", "heap-use-after-free"},
     {"double-free"},
     {"invalid-free", "bad-free"},
-    {"dangling", "dangling-pointer", "dangling-pointers"},
+    {DANGLING, "dangling-pointer", "dangling-pointers"},
     {ANY_KIND},
 };
 
@@ -146,29 +147,55 @@ static bool match(const struct suppressions *suppressions, const char *words,
     return matched;
 }
 
-bool suppressions_match(const struct suppressions *suppressions, const char *kind, const char *name,
-                        enum fit fit)
-{
-    return match(suppressions, kind, &(struct subject){.name = name, .fit = fit});
-}
-
-bool suppressions_match_frames(const struct suppressions *suppressions, const char *kind,
-                               const struct symbols *symbols, const uint64_t *frames, size_t most,
-                               enum fit fit)
+static bool match_trace(const struct suppressions *suppressions, const char *kind,
+                        struct symbols *symbols, const struct trace *trace, enum fit fit)
 {
     bool matched = false;
-    for (size_t i = 0; suppressions->count && i < most && frames[i]; i++)
+    for (size_t i = 0; suppressions->count && i < trace->depth; i++)
         matched |= match(suppressions, kind,
-                         &(struct subject){.site = symbols_site(symbols, frames[i]), .fit = fit});
+                         &(struct subject){.site = symbols_site(symbols, trace, i), .fit = fit});
     return matched;
+}
+
+static bool match_holder(const struct suppressions *suppressions, const char *kind,
+                         struct symbols *symbols, const struct finding_holder *holder, enum fit fit)
+{
+    const struct finding_module *module = finding_module(symbols->finding, holder->at);
+    const char *variable = symbols_variable(symbols, holder->at, &(uint64_t){0});
+    bool matched = match(suppressions, kind, &(struct subject){variable, .fit = fit});
+    if (module && fit == FIT_PART)
+        matched |=
+            match(suppressions, kind, &(struct subject){path_name(module->path), .fit = fit});
+    return match_trace(suppressions, kind, symbols, &holder->trace, fit) || matched;
+}
+
+bool suppressions_match_bug(const struct suppressions *suppressions, struct symbols *symbols)
+{
+    const struct finding *bug = symbols->finding;
+    char kind[FINDING_KIND_BYTES];
+    finding_kind(bug, kind);
+    bool matched = match_trace(suppressions, kind, symbols, &bug->here, FIT_PART);
+    matched |= match_trace(suppressions, kind, symbols, &bug->freed, FIT_PART);
+    matched |= match_trace(suppressions, kind, symbols, &bug->allocated, FIT_PART);
+    for (size_t i = 0; i < bug->holder_count; i++)
+        matched |= match_holder(suppressions, kind, symbols, &bug->holders[i], FIT_WHOLE);
+    return matched;
+}
+
+bool suppressions_match_held(const struct suppressions *suppressions, struct symbols *symbols,
+                             const struct held_block *block)
+{
+    bool matched = match_holder(suppressions, DANGLING, symbols, &block->holder, FIT_PART);
+    matched |= match_trace(suppressions, DANGLING, symbols, &block->allocated, FIT_PART);
+    return match_trace(suppressions, DANGLING, symbols, &block->freed, FIT_PART) || matched;
 }
 
 /* One file may serve both tools. A rule for the other is mentioned only if it may have been meant
  * for something that is being shown. */
-static bool is_unused(const struct suppression *rule, enum purpose purpose, bool found)
+static bool is_unused(const struct suppression *rule, enum record_kind purpose, bool found)
 {
     return !rule->used && ((rule->near_miss && found) || strcmp(rule->kind, ANY_KIND) == 0 ||
-                           (strcmp(rule->kind, "dangling") == 0) == (purpose == FOR_DANGLING));
+                           (strcmp(rule->kind, DANGLING) == 0) == (purpose == RECORD_OF_DANGLING));
 }
 
 /* NULL if it seems that the bug was simply not met. */
@@ -184,7 +211,7 @@ static const char *likely_cause(const struct suppression *rule)
 }
 
 void suppressions_write_unused(FILE *out, const struct suppressions *suppressions,
-                               enum purpose purpose, bool found)
+                               enum record_kind purpose, bool found)
 {
     for (size_t i = 0; i < suppressions->count; i++) {
         const struct suppression *rule = &suppressions->rules[i];
@@ -200,7 +227,7 @@ void suppressions_write_unused(FILE *out, const struct suppressions *suppression
 }
 
 void suppressions_json_unused(struct json *json, const struct suppressions *suppressions,
-                              enum purpose purpose, bool found)
+                              enum record_kind purpose, bool found)
 {
     json_open(json, "unused_suppressions", '[');
     for (size_t i = 0; i < suppressions->count; i++) {
