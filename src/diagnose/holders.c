@@ -9,8 +9,6 @@
 #include "scan/kernel.h"
 #include "world/stop.h"
 
-#include <string.h>
-
 #define PATIENCE_NS (3 * NS_PER_S)
 enum { MOST_THREADS = 1024, PIECE_BYTES = 32 * KIB, DIRECT_BYTES = 2 * KIB };
 

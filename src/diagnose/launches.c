@@ -6,7 +6,6 @@
 #include "format/text.h"
 #include "os/process.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -84,7 +84,7 @@ bool config_names(const char *pattern, const char *path, config_filter *is_progr
 {
     if (strchr(pattern, '/'))
         return config_matches(pattern, path) ||
-               (pattern[0] == '/' && !strchr(pattern, '*') && is_program(pattern));
+               (pattern[0] == '/' && !strchr(pattern, '*') && is_program && is_program(pattern));
     const char *name = path_name(path);
     size_t stem = stem_length(name), same = 0;
     while (same < stem && spelling_fold(pattern[same]) == spelling_fold(name[same]))

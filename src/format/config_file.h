@@ -32,8 +32,8 @@ void config_read(struct settings_reader reader, char *text, size_t length, confi
 /* `*` in the pattern stands for any text, and letter case does not count. */
 bool config_matches(const char *pattern, const char *name);
 
-/* Whether a heading names the program that was started as `path`. `is_program` is asked whether a
- * file is that program's executable. */
+/* Whether a heading names the program that was started as `path`. `is_program`, unless NULL, is
+ * asked whether a file is that program's executable. */
 bool config_names(const char *pattern, const char *path, config_filter *is_program);
 
 /* Cuts the next name off a heading or an `exclude` list. NULL at its end. */

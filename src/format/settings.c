@@ -78,7 +78,8 @@ void settings_complain(struct settings_reader *reader, const char *format, ...)
     va_start(values, format);
     vsnprintf(message + used, sizeof message - (size_t)used, format, values);
     va_end(values);
-    reader->complain(message);
+    if (reader->complain)
+        reader->complain(message);
     if (++reader->mistakes == SETTINGS_MOST_MISTAKES)
         settings_complain(reader, "too many mistakes; the rest is ignored");
 }
@@ -232,17 +233,12 @@ void settings_read(struct settings_reader *reader, const char *text)
         text = read_one(reader, text);
 }
 
-static void say_nothing(const char *message)
-{
-    (void)message;
-}
-
 bool settings_are_meant(const char *text)
 {
     struct words name = name_at(skip(text, BLANKS));
     if (has_equals(name) || (is_slip(name) && !*skip(end_of(name), BLANKS)))
         return true;
-    struct settings_reader trial = {.complain = say_nothing};
+    struct settings_reader trial = {0};
     settings_read(&trial, text);
     return !trial.mistakes;
 }

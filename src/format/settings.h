@@ -12,7 +12,7 @@ struct settings_reader {
     /* Gets each good setting, in order. May be NULL. */
     bool (*set)(const struct option_info *option, const char *value, size_t length);
 
-    /* Gets one line for each mistake. */
+    /* Gets one line for each mistake. May be NULL. */
     void (*complain)(const char *message);
 
     /* Where the text is from, for messages; NULL for the environment. */

@@ -10,7 +10,6 @@
 #include "scan/scan.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/auxv.h>
 
 #pragma weak markus_default_options

@@ -1,4 +1,5 @@
-/* The subcommands. Each takes the arguments after its name, and returns the exit status. */
+/* The subcommands. Each takes the arguments after its name, and returns the exit status.
+ * The process then ends, so they do not free what lasts until then. */
 #ifndef MARKUS_COMMAND_COMMANDS_H
 #define MARKUS_COMMAND_COMMANDS_H
 

@@ -102,22 +102,20 @@ static char **copy_environment(void)
 static bool collect_evidence(char *directory, uint64_t *audits)
 {
     static const char key[] = "\"audits\": ";
-    char *pattern = text_format("%s/*", directory);
+    SCOPED char *pattern = text_format("%s/*", directory);
     glob_t files = {0};
     bool served = false;
     glob(pattern, 0, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        char *text = file_read(files.gl_pathv[i]);
+        SCOPED char *text = file_read(files.gl_pathv[i]);
         if (text && strstr(text, "\"active\": true") && strstr(text, key)) {
             served = true;
             *audits += strtoull(strstr(text, key) + strlen(key), NULL, 10);
         }
-        free(text);
         unlink(files.gl_pathv[i]);
     }
     rmdir(directory);
     globfree(&files);
-    free(pattern);
     free(directory);
     return served;
 }
@@ -126,7 +124,7 @@ static bool collect_evidence(char *directory, uint64_t *audits)
 static void warm_up(struct bench *bench, enum side side)
 {
     const char *given = getenv("MARKUS_OPTIONS");
-    char *options = text_format("%s", given ? given : "");
+    SCOPED char *options = text_format("%s", given ? given : "");
     char *directory = child_make_directory(), *name = text_format("%s/%%p", directory);
     bench->environments[side] = copy_environment();
     flags_export("stats_file", name);
@@ -136,7 +134,6 @@ static void warm_up(struct bench *bench, enum side side)
     bool served = collect_evidence(directory, &bench->outcome.audits);
     fail_if_bad(bench, side, &trial);
     setenv("MARKUS_OPTIONS", options, 1);
-    free(options);
     free(name);
 
     clear_progress();
@@ -233,10 +230,9 @@ int command_bench(char **arguments)
     if (!*arguments)
         fail("no program given; see 'markus bench --help'");
     bench.outcome.command = command_of(arguments);
-    char *library = library_find(chosen);
+    SCOPED char *library = library_find(chosen);
     program_warn(bench.outcome.command[0]);
     measure(&bench, library, rounds);
-    free(library);
 
     if (bench.outcome.count)
         (json ? outcome_print_json : outcome_print_text)(&bench.outcome);

@@ -46,7 +46,7 @@ static size_t outside_interval(size_t count)
 /* Of one side's amounts or, for SIDE_COUNT, of the ratios within each round. */
 static struct spread spread_of(const struct outcome *outcome, enum measure measure, enum side side)
 {
-    double *values = NULL;
+    SCOPED double *values = NULL;
     size_t count = 0;
     for (size_t i = 0; i < outcome->count; i++) {
         const struct round *round = &outcome->rounds[i];
@@ -65,15 +65,13 @@ static struct spread spread_of(const struct outcome *outcome, enum measure measu
         spread.low = values[outside_interval(count)];
         spread.high = values[count - 1 - outside_interval(count)];
     }
-    free(values);
     return spread;
 }
 
 static void print_range(double low, double high, const char *after)
 {
-    char *text = isnan(low) ? text_format("-") : text_format("%.2f to %.2f", low, high);
+    SCOPED char *text = isnan(low) ? text_format("-") : text_format("%.2f to %.2f", low, high);
     printf("%15s%s", text, after);
-    free(text);
 }
 
 static void print_conclusion(const struct outcome *outcome)

@@ -21,9 +21,8 @@ void child_exec(char **arguments)
 {
     const char *options = getenv("MARKUS_OPTIONS");
     if (options && strstr(options, "stats=summary")) {
-        char *pid = text_format("%d", getpid());
+        SCOPED char *pid = text_format("%d", getpid());
         setenv(SUMMARY_PID_VARIABLE, pid, 1);
-        free(pid);
     }
     execvp(arguments[0], arguments);
     failure_status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_EXECUTE;
@@ -150,16 +149,6 @@ void child_imitate(int status)
     exit(STATUS_SIGNAL_BASE + WTERMSIG(status));
 }
 
-static char *read_from_start(FILE *file)
-{
-    char *text = NULL;
-    size_t capacity = 0;
-    if (lseek(fileno(file), 0, SEEK_SET) == 0 && getdelim(&text, &capacity, '\0', file) >= 0)
-        return text;
-    free(text);
-    return text_format("%s", "");
-}
-
 char *child_capture_all(const char *const *arguments, int *status)
 {
     /* A file in memory, unlike a pipe, cannot fill up and leave both sides waiting. */
@@ -179,9 +168,12 @@ char *child_capture_all(const char *const *arguments, int *status)
         posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ);
     if (!error && waitpid(child, status, 0) < 0)
         error = errno;
-    char *output = error ? NULL : read_from_start(out);
     posix_spawn_file_actions_destroy(&actions);
-    fclose(out);
+    rewind(out);
+    char *output = stream_read(out, NULL);
+    if (!error)
+        return output;
+    free(output);
     errno = error;
-    return output;
+    return NULL;
 }

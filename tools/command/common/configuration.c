@@ -65,12 +65,6 @@ static bool note_value(const struct option_info *option, const char *value, size
     return option_parse(option, value, length, &sought.value);
 }
 
-/* The library will say it. */
-static void ignore_mistake(const char *message)
-{
-    (void)message;
-}
-
 static bool is_executable(const char *path)
 {
     struct stat named, own;
@@ -89,7 +83,7 @@ static struct settings_reader seek(enum option_id id, const char *path, const ch
     sought.path = path;
     sought.executable = executable;
     note_value(sought.option, sought.option->fallback, strlen(sought.option->fallback));
-    return (struct settings_reader){.set = note_value, .complain = ignore_mistake};
+    return (struct settings_reader){.set = note_value}; /* the library will name any mistake */
 }
 
 uint64_t configuration_value(enum option_id id, const char *path, const char *executable)
@@ -101,12 +95,11 @@ uint64_t configuration_value(enum option_id id, const char *path, const char *ex
 bool configuration_excludes(const char *path, const char *system_root, const char *options)
 {
     struct settings_reader reader = seek(OPT_exclude, path, path);
-    char *file = system_root ? text_format("%s" CONFIG_SYSTEM_FILE, system_root) : NULL;
+    SCOPED char *file = system_root ? text_format("%s" CONFIG_SYSTEM_FILE, system_root) : NULL;
     if (file)
         read_file(reader, section_applies, file, NULL, false);
     else
         free(read_files(reader, section_applies));
-    free(file);
     settings_read(&reader, options);
     return config_excludes(sought.text, path, is_executable) == CONFIG_EXCLUDED;
 }
@@ -122,6 +115,6 @@ static bool note_heading(const char *pattern)
 char *configuration_headings(void)
 {
     headings = text_format("%s", "");
-    free(read_files((struct settings_reader){.complain = ignore_mistake}, note_heading));
+    free(read_files((struct settings_reader){0}, note_heading));
     return headings;
 }

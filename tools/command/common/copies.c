@@ -1,7 +1,6 @@
 #include "copies.h"
 
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,54 +16,36 @@
 /* The flags, in /proc/net/unix, of a socket that accepts connections. */
 #define LISTENING " 00010000 "
 
-static char *proc_file(pid_t pid, const char *file)
-{
-    char *path = text_format("/proc/%d/%s", pid, file), *text = file_read(path);
-    free(path);
-    return text;
-}
-
 char **process_words(pid_t pid, const char *file)
 {
-    char *path = text_format("/proc/%d/%s", pid, file), *text = NULL;
     size_t size = 0, count = 0;
-    FILE *source = fopen(path, "re"), *memory = open_memstream(&text, &size);
-    for (int letter; source && memory && (letter = getc(source)) != EOF; count += !letter)
-        putc(letter, memory);
-    char **words =
-        memory && !fclose(memory) ? malloc((count + 2) * sizeof *words + size + 1) : NULL;
-    if (!words)
-        fail("out of memory");
-    char *copy = memcpy(words + count + 2, text, size + 1), **next = words;
+    SCOPED char *path = text_format("/proc/%d/%s", pid, file),
+                *text = stream_read(fopen(path, "re"), &size);
+    size = text ? size : 0;
+    for (size_t i = 0; i < size; i++)
+        count += !text[i];
+    char **words = needed(malloc((count + 2) * sizeof *words + size + 1)), **next = words;
+    char *copy = memcpy(words + count + 2, text ? text : "", size + 1);
     for (char *word = copy; word < copy + size; word += strlen(word) + 1)
         *next++ = word;
     *next = NULL;
-    if (source)
-        fclose(source);
-    free(text);
-    free(path);
     return words;
 }
 
 /* By its real id, since a setuid program is still the user's. */
 static bool is_users(pid_t pid)
 {
-    char *status = proc_file(pid, "status");
+    SCOPED char *status = file_read_at("/proc/%d/status", pid);
     const char *ids = status ? strstr(status, "\nUid:") : NULL;
-    bool own = ids && strtoul(ids + strlen("\nUid:"), NULL, 10) == getuid();
-    free(status);
-    return own;
+    return ids && strtoul(ids + strlen("\nUid:"), NULL, 10) == getuid();
 }
 
 bool process_shares_home(pid_t pid)
 {
     const char *home = getenv("HOME");
-    char **environment = process_words(pid, "environ");
-    char *setting = text_format("HOME=%s", home ? home : "");
-    bool shares = (!home || words_have(environment, setting)) && is_users(pid);
-    free(setting);
-    free(environment);
-    return shares;
+    SCOPED char **environment = process_words(pid, "environ");
+    SCOPED char *setting = text_format("HOME=%s", home ? home : "");
+    return (!home || words_have(environment, setting)) && is_users(pid);
 }
 
 /* A wrapper, such as Mozilla's, starts the real program under its own name with a suffix. */
@@ -79,22 +60,19 @@ static bool runs_file(const char *running, const char *file)
 
 static bool has_arguments(pid_t pid, char *const *arguments)
 {
-    char **words = process_words(pid, "cmdline");
+    SCOPED char **words = process_words(pid, "cmdline");
     bool all = *words && (*arguments || !words[1]);
     for (; *arguments; arguments++)
         all &= words_have(words, *arguments);
-    free(words);
     return all;
 }
 
 /* The kernel names a process after the file that was started, even a script, and cuts it short. */
 static bool is_named_after(pid_t pid, const char *path)
 {
-    char *name = proc_file(pid, "comm"), *expected = text_format("%.15s\n", path_name(path));
-    bool named = name && strcmp(name, expected) == 0;
-    free(expected);
-    free(name);
-    return named;
+    SCOPED char *name = file_read_at("/proc/%d/comm", pid),
+                *expected = text_format("%.15s\n", path_name(path));
+    return name && strcmp(name, expected) == 0;
 }
 
 /* `running` is empty if the process's file is closed to us. A script may also hand over to a
@@ -107,17 +85,14 @@ static bool runs_form(pid_t pid, const char *running, const struct form *form)
         return false;
     if (!is_interpreter(running))
         return true;
-    char **words = process_words(pid, "cmdline");
+    SCOPED char **words = process_words(pid, "cmdline");
     bool named = false;
     for (char **word = words; *word && !named; word++) {
-        char *path = text_format("/proc/%d/%s/%s", pid,
-                                 text_starts_with(*word, "/") ? "root" : "cwd", *word);
-        char *real = realpath(path, NULL);
+        SCOPED char *path = text_format("/proc/%d/%s/%s", pid,
+                                        text_starts_with(*word, "/") ? "root" : "cwd", *word);
+        SCOPED char *real = realpath(path, NULL);
         named = real && strcmp(real, form->file) == 0;
-        free(real);
-        free(path);
     }
-    free(words);
     return named;
 }
 
@@ -125,17 +100,16 @@ struct likeness likeness_of(char **command)
 {
     struct likeness likeness = {0};
     for (int depth = 0; command && *command && depth < WRAPPERS_MOST; depth++) {
-        char *path = program_find(*command), *file = path ? realpath(path, NULL) : NULL;
+        char *path = program_find(*command), *file = path_resolve(path);
         char **behind = wrapper_open(command, file).command;
         bool is_script = file && program_interpreter(file);
         if (file && (is_script || !behind))
             likeness.forms[likeness.count++] = (struct form){
                 .path = path,
-                .file = text_format("%s", file),
+                .file = file,
                 .arguments = is_interpreter(path) ? command + 1 : NULL,
                 .is_script = is_script,
             };
-        free(file);
         command = behind;
     }
     return likeness;
@@ -143,10 +117,7 @@ struct likeness likeness_of(char **command)
 
 bool process_is_copy(pid_t pid, const struct likeness *likeness)
 {
-    char *link = text_format("/proc/%d/exe", pid), running[PATH_MAX] = "";
-    if (readlink(link, running, sizeof running - 1) < 0)
-        *running = '\0';
-    free(link);
+    SCOPED char *running = link_read_at("/proc/%d/exe", pid);
     bool same = false;
     for (size_t i = 0; i < likeness->count; i++)
         same |= runs_form(pid, running, &likeness->forms[i]);
@@ -155,14 +126,14 @@ bool process_is_copy(pid_t pid, const struct likeness *likeness)
 
 static bool listens_locally(pid_t pid)
 {
-    char *table = proc_file(pid, "net/unix"), *pattern = text_format("/proc/%d/fd/*", pid);
+    SCOPED char *table = file_read_at("/proc/%d/net/unix", pid),
+                *pattern = text_format("/proc/%d/fd/*", pid);
     glob_t descriptors = {0};
     bool listens = false;
     glob(pattern, GLOB_NOSORT, NULL, &descriptors);
     for (size_t i = 0; table && i < descriptors.gl_pathc && !listens; i++) {
-        char link[64] = "";
-        if (readlink(descriptors.gl_pathv[i], link, sizeof link - 1) < 0 ||
-            !text_starts_with(link, "socket:["))
+        SCOPED char *link = link_read_at("%s", descriptors.gl_pathv[i]);
+        if (!text_starts_with(link, "socket:["))
             continue;
         /* The socket's type and state stand between its flags and its inode. */
         unsigned long inode = strtoul(link + strlen("socket:["), NULL, 10);
@@ -170,8 +141,6 @@ static bool listens_locally(pid_t pid)
             listens = strtoul(row + strlen(LISTENING "0001 01"), NULL, 10) == inode;
     }
     globfree(&descriptors);
-    free(pattern);
-    free(table);
     return listens;
 }
 
@@ -180,11 +149,10 @@ static bool takes_requests(pid_t pid)
 {
     static const char *const libraries[] = {"/libxcb.so", "/libwayland-client.so", "/libgio-2",
                                             "DBus.so"};
-    char *maps = proc_file(pid, "maps");
+    SCOPED char *maps = file_read_at("/proc/%d/maps", pid);
     bool takes = false;
     for (size_t i = 0; maps && i < COUNT_OF(libraries); i++)
         takes |= strstr(maps, libraries[i]) != NULL;
-    free(maps);
     return takes || listens_locally(pid);
 }
 
@@ -197,7 +165,7 @@ void copies_warn(char **command)
             return;
     struct likeness likeness = likeness_of(command);
     size_t count;
-    struct process *all = process_list(&count);
+    SCOPED struct process *all = process_list(&count);
     for (size_t i = 0; i < count; i++) {
         pid_t pid = all[i].pid;
         if (!process_is_copy(pid, &likeness) || !process_shares_home(pid) ||
@@ -208,5 +176,4 @@ void copies_warn(char **command)
                 path_name(command[0]), pid);
         break;
     }
-    free(all);
 }

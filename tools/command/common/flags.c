@@ -40,21 +40,16 @@ static bool note_setting(const struct option_info *option, const char *value, si
     return option && value;
 }
 
-static void note_complaint(const char *message)
-{
-    reread.count += message != NULL;
-}
-
 /* Quotes a value that the library would otherwise read differently. */
 static char *spell_setting(const char *name, const char *value)
 {
-    char *setting = text_format("%s=%s", name, value);
+    SCOPED char *setting = text_format("%s=%s", name, value);
     reread.count = 0;
-    settings_read(&(struct settings_reader){.set = note_setting, .complain = note_complaint},
-                  setting);
-    if (reread.count == 1 && reread.length == strlen(value) && !strchr("\"'", *value ? *value : 1))
-        return setting;
-    free(setting);
+    struct settings_reader reader = {.set = note_setting};
+    settings_read(&reader, setting);
+    if (reread.count + reader.mistakes == 1 && reread.length == strlen(value) &&
+        !strchr("\"'", *value ? *value : 1))
+        return text_format("%s", setting);
     char quote = strchr(value, '"') ? '\'' : '"';
     if (strchr(value, quote))
         fail("the value of %s cannot contain both kinds of quotation mark", name);
@@ -64,13 +59,11 @@ static char *spell_setting(const char *name, const char *value)
 void flags_export(const char *name, const char *value)
 {
     const char *earlier = getenv("MARKUS_OPTIONS");
-    char *setting = spell_setting(name, value);
-    char *options =
+    SCOPED char *setting = spell_setting(name, value);
+    SCOPED char *options =
         text_format("%s%s%s", earlier ? earlier : "", earlier && *earlier ? "," : "", setting);
     if (setenv("MARKUS_OPTIONS", options, 1) != 0)
         fail("cannot set MARKUS_OPTIONS: %s", strerror(errno));
-    free(options);
-    free(setting);
 }
 
 /* The program or its children may change directory before they write. A directory whose name
@@ -79,17 +72,15 @@ static char *anchor_path(const char *path)
 {
     if (text_starts_with(path, "~/") && getenv("HOME"))
         return text_format("%s%s", getenv("HOME"), path + 1);
-    char *directory = path[0] && path[0] != '/' ? getcwd(NULL, 0) : NULL;
-    char *anchored = directory && !strchr(directory, '%') ? text_format("%s/%s", directory, path)
-                                                          : text_format("%s", path);
-    free(directory);
-    return anchored;
+    SCOPED char *directory = path[0] && path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    return directory && !strchr(directory, '%') ? text_format("%s/%s", directory, path)
+                                                : text_format("%s", path);
 }
 
 static void set_checked(const struct option_info *option, const char *flag, int flag_length,
                         const char *given)
 {
-    char *value = is_output_path(option) ? anchor_path(given) : text_format("%s", given);
+    SCOPED char *value = is_output_path(option) ? anchor_path(given) : text_format("%s", given);
     uint64_t parsed;
     if (!option_parse(option, value, strlen(value), &parsed)) {
         char expected[DESCRIPTION_MAX];
@@ -100,7 +91,6 @@ static void set_checked(const struct option_info *option, const char *flag, int 
         fail("bad value '%s' for %.*s: it cannot contain a comma; separate names with colons",
              given, flag_length, flag);
     flags_export(option->name, value);
-    free(value);
 }
 
 bool flags_take(char ***arguments)
@@ -146,11 +136,10 @@ void flags_print_help(void)
         for (const char *letter = option->name; *letter; letter++)
             putchar(*letter == '_' ? '-' : *letter);
         printf(option_is_switch(option) ? "[=%s]\n" : "=%s\n", placeholder(option));
-        char *help = option->kind == OPTION_TEXT
-                         ? text_format("%s", option->help)
-                         : text_format("%s (default: %s)", option->help, option->fallback);
+        SCOPED char *help = option->kind == OPTION_TEXT
+                                ? text_format("%s", option->help)
+                                : text_format("%s (default: %s)", option->help, option->fallback);
         print_wrapped(help);
-        free(help);
     }
 }
 

@@ -21,20 +21,18 @@ static char *relocated_path(const char *directory, const char *name)
         if (from[i] == '/')
             shared = i + 1;
 
-    char *base = text_format("%s", directory);
+    SCOPED char *base = text_format("%s", directory);
     for (size_t i = shared; from[i]; i++) {
         char *slash = strrchr(base, '/');
         if (from[i] == '/' && i > 0 && from[i - 1] != '/' && slash)
             *slash = '\0';
     }
-    char *path = text_format("%s/%s%s", base, to + shared, name);
-    free(base);
-    return path;
+    return text_format("%s/%s%s", base, to + shared, name);
 }
 
 char *library_find_companion(const char *built_name, const char *installed_name)
 {
-    char *directory = realpath("/proc/self/exe", NULL);
+    SCOPED char *directory = realpath("/proc/self/exe", NULL);
     char *configured = text_format("%s/%s", LIBDIR, installed_name);
     if (!directory)
         return configured;
@@ -44,7 +42,6 @@ char *library_find_companion(const char *built_name, const char *installed_name)
         free(found);
         found = relocated_path(directory, installed_name);
     }
-    free(directory);
     bool use_configured = access(found, F_OK) != 0 && access(configured, F_OK) == 0;
     free(use_configured ? found : configured);
     return use_configured ? configured : found;
@@ -81,11 +78,10 @@ static void prepend(const char *variable, const char *item, const char *separato
     size_t length = strlen(item);
     if (earlier && strcspn(earlier, separators) == length && text_starts_with(earlier, item))
         return;
-    char *list =
+    SCOPED char *list =
         earlier && *earlier ? text_format("%s:%s", item, earlier) : text_format("%s", item);
     if (setenv(variable, list, 1) != 0)
         fail("cannot set %s: %s", variable, strerror(errno));
-    free(list);
 }
 
 void library_preload(const char *library)
@@ -98,16 +94,15 @@ void library_preload(const char *library)
     const char *name = path_name(library);
     if (strpbrk(library, ":;") || strchr(name, ' '))
         fail("cannot preload %s: the loader would split this path in two", library);
-    char *directory = text_format("%.*s", (int)(name - library - 1), library);
+    SCOPED char *directory = text_format("%.*s", (int)(name - library - 1), library);
     prepend("LD_LIBRARY_PATH", directory, ":;");
     prepend("LD_PRELOAD", name, ": ");
-    free(directory);
 }
 
 void library_unload(void)
 {
     const char *earlier = getenv("LD_PRELOAD");
-    char *list = text_format("%s", earlier ? earlier : ""), *kept = NULL;
+    SCOPED char *list = text_format("%s", earlier ? earlier : ""), *kept = NULL;
     for (char *rest = list, *item; (item = strsep(&rest, ": "));)
         if (*item && !library_is_markus(item))
             text_append(&kept, "%s%s", kept ? ":" : "", item);
@@ -115,8 +110,6 @@ void library_unload(void)
         setenv("LD_PRELOAD", kept, 1);
     else
         unsetenv("LD_PRELOAD");
-    free(kept);
-    free(list);
 }
 
 bool library_is_markus(const char *path)

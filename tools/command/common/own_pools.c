@@ -33,14 +33,13 @@ static bool has_symbols_of(const struct elf_file *elf, const struct own_pool *po
 /* A pool need not have read its switch to be on: python -I ignores the environment. */
 unsigned pools_in_use(pid_t pid, struct pool_evidence evidence)
 {
-    char *path = text_format("/proc/%d/exe", pid);
+    SCOPED char *path = text_format("/proc/%d/exe", pid);
     struct elf_file elf;
     elf_open(&elf, path);
     for (unsigned i = 0; i < OWN_POOL_COUNT; i++)
         if (has_symbols_of(&elf, &own_pools[i]))
             evidence.on |= 1u << i;
     elf_close(&elf);
-    free(path);
     return evidence.on & ~evidence.off;
 }
 
@@ -79,12 +78,11 @@ char *pools_in_words(unsigned pools)
         const struct own_pool *pool = &own_pools[i];
         if (!(pools & 1u << i))
             continue;
-        char *remedy = pool->variable ? text_format("--no-own-pools or %s=%s turns it off",
-                                                    pool->variable, pool->off)
-                                      : text_format("it has no switch");
+        SCOPED char *remedy = pool->variable ? text_format("--no-own-pools or %s=%s turns it off",
+                                                           pool->variable, pool->off)
+                                             : text_format("it has no switch");
         text_append(&words, "%sobjects in %s are reused at once (%s)", words ? "; " : "",
                     pool->name, remedy);
-        free(remedy);
     }
     return words;
 }

@@ -33,14 +33,11 @@ static bool has_sanitizer(const struct elf_file *elf)
     static const char *const sanitizers[] = {"asan", "hwasan", "lsan", "msan", "tsan"};
     bool found = false;
     for (size_t i = 0; i < COUNT_OF(sanitizers) && !found; i++) {
-        char *of_gcc = text_format("lib%s.", sanitizers[i]);
-        char *of_clang = text_format("libclang_rt.%s", sanitizers[i]);
-        char *built_in = text_format("__%s_init", sanitizers[i]);
+        SCOPED char *of_gcc = text_format("lib%s.", sanitizers[i]);
+        SCOPED char *of_clang = text_format("libclang_rt.%s", sanitizers[i]);
+        SCOPED char *built_in = text_format("__%s_init", sanitizers[i]);
         found = elf_names(elf, DT_NEEDED, of_gcc) || elf_names(elf, DT_NEEDED, of_clang) ||
                 elf_exports(elf, built_in);
-        free(of_gcc);
-        free(of_clang);
-        free(built_in);
     }
     return found;
 }
@@ -133,29 +130,32 @@ char *program_find(const char *name)
     }
 }
 
+char *program_find_file(const char *name)
+{
+    SCOPED char *path = program_find(name);
+    return path_resolve(path);
+}
+
 char **programs_installed(void)
 {
     static char *none[] = {NULL};
     static glob_t found;
     static bool listed;
     const char *path = getenv("PATH");
-    char *folders = text_format("%s:/usr/sbin:/sbin:/usr/libexec", path ? path : "/bin:/usr/bin");
+    SCOPED char *folders =
+        text_format("%s:/usr/sbin:/sbin:/usr/libexec", path ? path : "/bin:/usr/bin");
     for (char *rest = listed ? NULL : folders, *folder; (folder = strsep(&rest, ":"));) {
-        char *pattern = text_format("%s/*", *folder ? folder : ".");
+        SCOPED char *pattern = text_format("%s/*", *folder ? folder : ".");
         glob(pattern, listed ? GLOB_APPEND : 0, NULL, &found);
         listed = true;
-        free(pattern);
     }
-    free(folders);
     return found.gl_pathc ? found.gl_pathv : none;
 }
 
 bool program_is_installed(const char *name)
 {
-    char *path = program_find(name);
-    bool installed = path && access(path, F_OK) == 0;
-    free(path);
-    return installed;
+    SCOPED char *path = program_find(name);
+    return path && access(path, F_OK) == 0;
 }
 
 char *program_interpreter(const char *path)
@@ -196,30 +196,28 @@ struct outlook program_outlook(const char *path, const struct caller *caller)
 {
     struct outlook outlook = {.executable = text_format("%s%s", caller->root, path),
                               .certain = true};
-    char *subject = text_format("it");
+    SCOPED char *subject = text_format("it");
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
-        char *interpreter = program_interpreter(outlook.executable);
+        SCOPED char *interpreter = program_interpreter(outlook.executable);
         if (!interpreter)
             break;
         free(outlook.executable);
         free(subject);
         outlook.executable = text_format("%s%s", caller->root, interpreter);
         subject = text_format("its interpreter %s", interpreter);
-        free(interpreter);
     }
     struct obstacle obstacle = file_obstacle(outlook.executable);
     if (!obstacle.words && !links_markus(outlook.executable))
         obstacle.words = privilege_obstacle(outlook.executable, caller, &outlook.certain);
     outlook.breaks = obstacle.breaks;
     outlook.obstacle = obstacle.words ? text_format("%s %s", subject, obstacle.words) : NULL;
-    free(subject);
     return outlook;
 }
 
 /* Such as [python] for python3, or the name of the file behind a link. */
 static void warn_of_near_headings(const char *path)
 {
-    char *headings = configuration_headings(), *real = realpath(path, NULL);
+    SCOPED char *headings = configuration_headings(), *real = realpath(path, NULL);
     const char *name = path_name(path);
     char *near = NULL;
     for (char *rest = headings, *heading; (heading = strsep(&rest, "\n")) && *heading;) {
@@ -238,22 +236,19 @@ static void warn_of_near_headings(const char *path)
     if (near)
         warning("the section [%s] of markus.conf does not apply: this program is started as %s",
                 text_make_printable(near), name);
-    free(real);
-    free(headings);
 }
 
 static void remark(const char *name, const char *path, const struct outlook *outlook)
 {
-    char *pools = pools_in_words(pools_expected(path, outlook->executable));
+    SCOPED char *pools = pools_in_words(pools_expected(path, outlook->executable));
     if (pools)
         warning("in %s, %s", name, pools);
-    free(pools);
     warn_of_near_headings(path);
 }
 
 void program_remark(const char *name)
 {
-    char *path = program_find(name);
+    SCOPED char *path = program_find(name);
     if (!path)
         return;
     struct caller caller = program_caller();
@@ -261,12 +256,11 @@ void program_remark(const char *name)
     remark(name, path, &outlook);
     free(outlook.obstacle);
     free(outlook.executable);
-    free(path);
 }
 
 bool program_warn(const char *name)
 {
-    char *path = program_find(name);
+    SCOPED char *path = program_find(name);
     if (!path)
         return true;
     if (program_sandbox(path))
@@ -282,6 +276,5 @@ bool program_warn(const char *name)
         remark(name, path, &outlook);
     free(outlook.obstacle);
     free(outlook.executable);
-    free(path);
     return !outlook.breaks;
 }

@@ -7,6 +7,7 @@
 
 /* Looks `name` up as execvp does. Returns a new string, or NULL. */
 char *program_find(const char *name);
+char *program_find_file(const char *name); /* behind any link */
 bool program_is_installed(const char *name);
 
 /* The program that will interpret a script, seeing through env. A new string, or NULL. */

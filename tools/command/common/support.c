@@ -2,16 +2,23 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "format/spelling.h"
 #include "markus.h"
 
 int failure_status = 2;
+
+void free_at(void *variable)
+{
+    free(*(void **)variable);
+}
 
 __attribute__((format(printf, 1, 0))) static char *text_vformat(const char *format, va_list values)
 {
@@ -23,23 +30,25 @@ __attribute__((format(printf, 1, 0))) static char *text_vformat(const char *form
     return text;
 }
 
+/* The new string that a function's own format and further arguments make. */
+#define FORMATTED(format)                               \
+    ({                                                  \
+        va_list values;                                 \
+        va_start(values, format);                       \
+        char *formatted = text_vformat(format, values); \
+        va_end(values);                                 \
+        formatted;                                      \
+    })
+
 char *text_format(const char *format, ...)
 {
-    va_list values;
-    va_start(values, format);
-    char *text = text_vformat(format, values);
-    va_end(values);
-    return text;
+    return FORMATTED(format);
 }
 
 void text_append(char **text, const char *format, ...)
 {
-    va_list values;
-    va_start(values, format);
-    char *tail = text_vformat(format, values);
-    va_end(values);
+    SCOPED char *tail = FORMATTED(format);
     char *whole = text_format("%s%s", *text ? *text : "", tail);
-    free(tail);
     free(*text);
     *text = whole;
 }
@@ -47,32 +56,23 @@ void text_append(char **text, const char *format, ...)
 char *text_for_shell(const char *text)
 {
     bool plain = *text;
-    char *quoted = text_format("'");
+    SCOPED char *quoted = text_format("'");
     for (const char *at = text; *at; at++) {
         plain &= isalnum((unsigned char)*at) || strchr("/._-+@:=,", *at);
         text_append(&quoted, *at == '\'' ? "'\\%c'" : "%c", *at);
     }
-    char *word = plain ? text_format("%s", text) : text_format("%s'", quoted);
-    free(quoted);
-    return word;
+    return plain ? text_format("%s", text) : text_format("%s'", quoted);
 }
 
 void warning(const char *format, ...)
 {
-    va_list values;
-    va_start(values, format);
-    char *text = text_vformat(format, values);
-    va_end(values);
+    SCOPED char *text = FORMATTED(format);
     fprintf(stderr, "markus: warning: %s\n", text);
-    free(text);
 }
 
 void fail(const char *format, ...)
 {
-    va_list values;
-    va_start(values, format);
-    fprintf(stderr, "markus: %s\n", text_vformat(format, values));
-    va_end(values);
+    fprintf(stderr, "markus: %s\n", FORMATTED(format));
     exit(failure_status);
 }
 
@@ -102,7 +102,8 @@ char *stream_read(FILE *file, size_t *size)
     char *text, piece[BUFSIZ];
     FILE *copy = text_stream(&text, size);
     for (size_t got; (got = fread(piece, 1, sizeof piece, file));)
-        fwrite(piece, 1, got, copy);
+        if (fwrite(piece, 1, got, copy) != got || (!size && memchr(piece, '\0', got)))
+            break;
     int cause = ferror(file) ? errno : 0;
     fclose(file);
     text_stream_close(copy);
@@ -115,6 +116,25 @@ char *stream_read(FILE *file, size_t *size)
 char *file_read(const char *path)
 {
     return stream_read(fopen(path, "re"), NULL);
+}
+
+char *file_read_at(const char *format, ...)
+{
+    SCOPED char *path = FORMATTED(format);
+    return file_read(path);
+}
+
+char *link_read_at(const char *format, ...)
+{
+    SCOPED char *path = FORMATTED(format);
+    char target[PATH_MAX];
+    ssize_t length = readlink(path, target, sizeof target);
+    return text_format("%.*s", length < 0 ? 0 : (int)length, target);
+}
+
+char *path_resolve(const char *path)
+{
+    return path ? realpath(path, NULL) : NULL;
 }
 
 void *needed(void *memory)

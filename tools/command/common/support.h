@@ -13,6 +13,10 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+/* For a variable that holds a new string or array, or NULL: frees that at the end of its scope. */
+#define SCOPED __attribute__((cleanup(free_at)))
+void free_at(void *variable);
+
 /* The exit status of fail(). */
 extern int failure_status;
 
@@ -35,10 +39,18 @@ char *text_for_shell(const char *text);
 FILE *text_stream(char **text, size_t *size);
 void text_stream_close(FILE *stream);
 
-/* All of a file, as a new string; or NULL, with errno set. The second closes the stream, and takes
- * NULL for either argument. */
+/* A file's text up to any NUL, as a new string; or NULL, with errno set. */
 char *file_read(const char *path);
+PRINTF_LIKE char *file_read_at(const char *format, ...);
+
+/* The same for a stream, which may be NULL, and is closed. With `size`, it reads past a NUL. */
 char *stream_read(FILE *file, size_t *size);
+
+/* Where a link leads, as a new string, which is empty if that cannot be read. */
+PRINTF_LIKE char *link_read_at(const char *format, ...);
+
+/* As realpath, but it gives NULL for NULL. */
+char *path_resolve(const char *path);
 
 /* Fails for NULL. */
 void *needed(void *memory);

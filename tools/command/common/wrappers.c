@@ -1,7 +1,6 @@
 #include "wrappers.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "program.h"
@@ -11,24 +10,31 @@
 #define SHELLS "sh|bash|dash|zsh|ksh"
 #define PRELOAD "LD_PRELOAD"
 
+char *word_take(char **text, char literal_quote)
+{
+    char *word = *text + strspn(*text, BLANKS), *at = word, *end = word, quote = '\0';
+    if (!*word)
+        return NULL;
+    for (; *at && (quote || !strchr(BLANKS, *at)); at++) {
+        if (*at == '\\' && at[1] && !(quote && quote == literal_quote))
+            *end++ = *++at;
+        else if (quote ? *at == quote : *at == '"' || *at == '\'')
+            quote = (char)(quote ? '\0' : *at);
+        else
+            *end++ = *at;
+    }
+    *text = at + (*at != '\0');
+    *end = '\0';
+    return word;
+}
+
 char **words_of(const char *text)
 {
-    char **words = NULL;
+    char **words = NULL, *rest = text_format("%s", text);
     size_t count = 0;
-    for (char *at = text_format("%s", text); *(at += strspn(at, BLANKS));) {
-        char *end = *ARRAY_APPEND(words, count) = at, quote = '\0';
-        for (; *at && (quote || !strchr(BLANKS, *at)); at++) {
-            if (*at == '\\' && at[1] && quote != '\'')
-                *end++ = *++at;
-            else if (quote ? *at == quote : *at == '"' || *at == '\'')
-                quote = (char)(quote ? '\0' : *at);
-            else
-                *end++ = *at;
-        }
-        at += *at != '\0';
-        *end = '\0';
-    }
-    return array_extend(words, count, sizeof *words);
+    while ((*ARRAY_APPEND(words, count) = word_take(&rest, '\'')))
+        continue;
+    return words;
 }
 
 bool words_have(char *const *words, const char *word)
@@ -40,10 +46,8 @@ bool words_have(char *const *words, const char *word)
 
 bool is_called(const char *path, const char *names)
 {
-    char *pattern = text_format("@(%s)", names);
-    bool called = fnmatch(pattern, path_name(path), FNM_EXTMATCH) == 0;
-    free(pattern);
-    return called;
+    SCOPED char *pattern = text_format("@(%s)", names);
+    return fnmatch(pattern, path_name(path), FNM_EXTMATCH) == 0;
 }
 
 bool is_interpreter(const char *path)

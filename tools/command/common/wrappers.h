@@ -9,6 +9,10 @@
 /* Splits at blanks, and takes quotes and backslashes away. */
 char **words_of(const char *text);
 
+/* Takes the next such word off *text, in place; NULL at the end. Within `literal_quote`, a
+ * backslash stands for itself. */
+char *word_take(char **text, char literal_quote);
+
 bool words_have(char *const *words, const char *word);
 
 /* Whether the last part of `path` matches one of `names`: patterns with '|' between them. */

@@ -93,12 +93,11 @@ static unsigned chosen_protections(const char *list)
 static unsigned rivals_in(const char *list)
 {
     unsigned rivals = 0;
-    char *copy = text_format("%s", list), *rest = copy;
-    for (char *name; (name = strsep(&rest, ","));)
+    SCOPED char *copy = text_format("%s", list);
+    for (char *rest = copy, *name; (name = strsep(&rest, ","));)
         for (unsigned i = 0; i < COUNT_OF(rival_sanitizers); i++)
             if (strcmp(name, rival_sanitizers[i]) == 0 || strcmp(name, "all") == 0)
                 rivals |= 1u << i;
-    free(copy);
     return rivals;
 }
 
@@ -191,14 +190,14 @@ static const char *find_clang(void)
     if (!clang)
         return LLVM_BINDIR "/clang";
     int status;
-    char *version = child_capture_all((const char *[]){clang, "-dumpversion", NULL}, &status);
+    SCOPED char *version =
+        child_capture_all((const char *[]){clang, "-dumpversion", NULL}, &status);
     if (!version)
         fail_to_run(clang, errno);
     version[strcspn(version, "\n")] = '\0';
     if (!text_starts_with(version, "19."))
         fail("MARKUS_CLANG must name clang 19, but %s gives its version as '%s'", clang,
              text_make_printable(version));
-    free(version);
     return clang;
 }
 
@@ -213,13 +212,11 @@ static bool will_link(const char *clang, const struct invocation *invocation)
     add_last(&question, invocation->passed, invocation);
 
     int status;
-    char *phases = child_capture_all((const char *const *)question.list, &status);
+    SCOPED char *phases = child_capture_all((const char *const *)question.list, &status);
     if (!phases)
         fail_to_run(clang, errno);
-    bool links = strstr(phases, ": linker, {");
-    free(phases);
     free(question.list);
-    return links;
+    return strstr(phases, ": linker, {");
 }
 
 static char *find_plugin(const char *name)
@@ -262,7 +259,7 @@ static void add_plugin(struct words *command, const struct invocation *invocatio
     char names[PROTECTIONS_TEXT_BYTES];
     unsigned protections = chosen_protections(invocation->protect);
     protections_text(protections, names);
-    char *plugin = find_plugin("markus-plugin.so");
+    SCOPED char *plugin = find_plugin("markus-plugin.so");
     words_add(command, "--start-no-unused-arguments");
     words_add(command, text_format("-fplugin=%s", plugin));
     words_add(command, text_format("-fpass-plugin=%s", plugin));
@@ -282,7 +279,6 @@ static void add_plugin(struct words *command, const struct invocation *invocatio
     if (!invocation->protect && (from_environment("MARKUS_PROTECT") || getenv("CCACHE_DISABLE")))
         WORDS_ADD(command, "-Xclang", "-include", "-Xclang", link_companion("uncached.h"));
     words_add(command, "--end-no-unused-arguments");
-    free(plugin);
 }
 
 static _Noreturn void compile(char **arguments, const char *driver_mode)

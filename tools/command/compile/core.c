@@ -48,7 +48,7 @@ static void *read_part(const struct core *core, uint64_t offset, uint64_t size)
 static void read_mappings(struct core *core, const Elf64_Phdr *notes)
 {
     enum { NOTE_ALIGNMENT = 4, LEAD_BYTES = 2 * sizeof(uint64_t) };
-    char *text = read_part(core, notes->p_offset, notes->p_filesz);
+    SCOPED char *text = read_part(core, notes->p_offset, notes->p_filesz);
     for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= notes->p_filesz;) {
         Elf64_Nhdr note;
         memcpy(&note, text + at, sizeof note);
@@ -63,7 +63,6 @@ static void read_mappings(struct core *core, const Elf64_Phdr *notes)
         core->mapped = read_part(core, notes->p_offset + contents + LEAD_BYTES,
                                  core->mapped_count * sizeof(struct mapped));
     }
-    free(text);
 }
 
 static void open_core(struct core *core)
@@ -134,7 +133,7 @@ static void mend(const char *path)
 {
     struct core core = {.path = path};
     open_core(&core);
-    Elf64_Phdr *table = NULL;
+    SCOPED Elf64_Phdr *table = NULL;
     size_t count = 0;
     bool has_heap = false;
     for (const Elf64_Phdr *each = core.segments; each < core.segments + core.header.e_phnum;
@@ -157,7 +156,6 @@ static void mend(const char *path)
     else if (count != core.header.e_phnum ||
              memcmp(table, core.segments, count * sizeof *table) != 0)
         write_table(&core, table, count);
-    free(table);
     free(core.segments);
     free(core.mapped);
     close(core.file);

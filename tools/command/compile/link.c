@@ -22,12 +22,11 @@ struct line {
 
 char *link_companion(const char *name)
 {
-    char *built = text_format(".libs/markus/%s", name), *installed = text_format("markus/%s", name);
+    SCOPED char *built = text_format(".libs/markus/%s", name),
+                *installed = text_format("markus/%s", name);
     char *path = library_find_companion(built, installed);
     if (access(path, R_OK) != 0)
         fail("cannot use %s: %s; Debian has it in markus-cc", path, strerror(errno));
-    free(built);
-    free(installed);
     return path;
 }
 
@@ -44,7 +43,7 @@ bool link_value_follows(const char *word)
 /* The loader tries a run path for every library, so it names a folder that has ours alone. */
 static char *private_folder(const char *library)
 {
-    char *parent = text_format("%.*s", (int)(path_name(library) - library - 1), library);
+    SCOPED char *parent = text_format("%.*s", (int)(path_name(library) - library - 1), library);
     char *folder = text_format("%s/markus", parent), *link = text_format("%s/" SONAME, folder);
     if (access(link, F_OK) != 0 && ((mkdir(folder, 0777) != 0 && errno != EEXIST) ||
                                     (symlink("../" SONAME, link) != 0 && errno != EEXIST))) {
@@ -53,7 +52,6 @@ static char *private_folder(const char *library)
         free(folder);
         folder = text_format("%s", parent);
     }
-    free(parent);
     free(link);
     return folder;
 }

@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "common/support.h"
+#include "common/wrappers.h"
 
 enum { MOST_NESTING = 32 };
 
@@ -22,52 +21,20 @@ void words_add_all(struct words *words, char *const *list, size_t count)
         words_add(words, list[i]);
 }
 
-/* Takes the next word off `*text`, and unquotes it in place as clang does. NULL at the end. */
-static char *next_word(char **text)
-{
-    static const char spaces[] = " \t\r\n";
-    char *word = *text + strspn(*text, spaces), *from = word, *to = word, quote = 0;
-    if (!*word)
-        return NULL;
-    for (; *from && (quote || !strchr(spaces, *from)); from++) {
-        if (*from == '\\' && from[1])
-            *to++ = *++from;
-        else if (*from == quote)
-            quote = 0;
-        else if (!quote && (*from == '"' || *from == '\''))
-            quote = *from;
-        else
-            *to++ = *from;
-    }
-    *text = *from ? from + 1 : from;
-    *to = '\0';
-    return word;
-}
-
 static bool expand(struct words *words, const char *argument, int nesting)
 {
-    FILE *file = argument[0] == '@' ? fopen(argument + 1, "re") : NULL;
-    struct stat status;
-    if (!file || fstat(fileno(file), &status) != 0 || S_ISDIR(status.st_mode)) {
-        if (file)
-            fclose(file);
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    char *text = argument[0] == '@' ? file_read(argument + 1) : NULL;
+    if (!text) {
         words_add(words, argument);
         return false;
     }
     if (nesting == MOST_NESTING)
         fail("the response file %s includes itself", argument + 1);
-
-    char *text = NULL;
-    size_t capacity = 0;
-    if (getdelim(&text, &capacity, '\0', file) > 0) {
-        static const char byte_order_mark[] = "\xef\xbb\xbf";
-        char *rest = text + (text_starts_with(text, byte_order_mark) ? strlen(byte_order_mark) : 0);
-        for (char *word; (word = next_word(&rest));)
-            if (*word)
-                expand(words, text_format("%s", word), nesting + 1);
-    }
-    free(text);
-    fclose(file);
+    text += text_starts_with(text, byte_order_mark) ? strlen(byte_order_mark) : 0;
+    for (char *word; (word = word_take(&text, '\0'));) /* clang has no literal quotes */
+        if (*word)
+            expand(words, word, nesting + 1);
     return true;
 }
 

@@ -1,7 +1,6 @@
 /* markus debug: runs a program on the debugging heap, and reports what it finds as it goes. */
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -71,11 +70,10 @@ static bool was_interrupted(const struct supervision *supervision)
 static void mention_survivors(struct run *run)
 {
     size_t count;
-    struct process *survivors = survivors_list(&count);
+    SCOPED struct process *survivors = survivors_list(&count);
     for (size_t i = 0; i < count; i++)
         fprintf(stderr, "markus: waiting for process %d (%s), which has outlived %s; see --wait\n",
                 survivors[i].pid, text_make_printable(survivors[i].name), run->program[0]);
-    free(survivors);
     run->quiet = true;
 }
 

@@ -50,10 +50,9 @@ struct keeper keeper_open(void)
     keeper.ledger->stderr_inode = status.st_ino;
 
     /* The second way is for a process that has mounted something over the first. */
-    char *paths = text_format("%s:/proc/%d/fd/%d", keeper.path, getpid(), file);
+    SCOPED char *paths = text_format("%s:/proc/%d/fd/%d", keeper.path, getpid(), file);
     if (setenv(LEDGER_VARIABLE, paths, true) != 0)
         fail("cannot set %s: %s", LEDGER_VARIABLE, strerror(errno));
-    free(paths);
     return keeper;
 }
 
@@ -61,8 +60,8 @@ static void answer(struct ledger *ledger, struct ledger_finding *posted, struct 
 {
     struct ledger_text record = posted->record;
     const char *bytes = ledger_text_at(ledger, record);
-    char *text = text_format("%.*s", bytes ? (int)record.length : 0, bytes ? bytes : "");
-    char *report = NULL;
+    SCOPED char *text = text_format("%.*s", bytes ? (int)record.length : 0, bytes ? bytes : "");
+    SCOPED char *report = NULL;
     struct record_file file = {RECORD_OF_BUG, "a process's record", .rest = text};
     struct record bug = {0};
     bool readable = record_read(&file, &bug);
@@ -72,8 +71,6 @@ static void answer(struct ledger *ledger, struct ledger_finding *posted, struct 
     if (report)
         posted->report = ledger_add_text(ledger, report, strlen(report));
     atomic_store(&posted->state, FINDING_ANSWERED);
-    free(report);
-    free(text);
 }
 
 void keeper_answer(struct keeper *keeper, struct findings *findings)
@@ -98,10 +95,9 @@ static char *reason_for(const char *program, enum launch_state state)
         return text_format("it has a malloc of its own");
     if (state == LAUNCH_DEBUG_OFF)
         return text_format("it has debug=0, or is compiled with bounds and without tags");
-    char *path = program_find(program);
+    SCOPED char *path = program_find(program);
     struct caller caller = program_caller();
     struct outlook outlook = path ? program_outlook(path, &caller) : (struct outlook){0};
-    free(path);
     free(outlook.executable);
     return outlook.obstacle
                ? outlook.obstacle

@@ -1,6 +1,5 @@
 #include "verdict.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -12,12 +11,11 @@ static void text_gaps(FILE *out, const struct verdict *verdict)
     const struct tally *tally = &verdict->tally;
     for (const struct escape *each = tally->escapes; each < tally->escapes + tally->escape_count;
          each++) {
-        char *line = text_format("%s was not checked", each->program);
+        SCOPED char *line = text_format("%s was not checked", each->program);
         if (each->count > 1)
             text_append(&line, ", %zu times", each->count);
         text_append(&line, ": %s", each->reason);
         fprintf(out, "markus: %s\n", text_make_printable(line));
-        free(line);
     }
     for (size_t i = 0; i < verdict->survivor_count; i++)
         fprintf(out, "markus: process %d (%s) is still running, so was not checked to its end\n",

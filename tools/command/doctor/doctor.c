@@ -100,7 +100,7 @@ static const char *find_problem(const char *with)
 static char *find_notes(const struct diagnosis *diagnosis)
 {
     char *notes = text_format("%s", diagnosis->mistakes.notes);
-    char *copy = text_format("%s", diagnosis->with);
+    SCOPED char *copy = text_format("%s", diagnosis->with);
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
         if (!*line || line[strspn(line, "abcdefghijklmnopqrstuvwxyz_")] == '=')
             continue;
@@ -108,14 +108,13 @@ static char *find_notes(const struct diagnosis *diagnosis)
         if (!strstr(diagnosis->mistakes.messages, line) && !strstr(line, "the file is ignored"))
             text_append(&notes, "%s\n", line);
     }
-    free(copy);
     return notes;
 }
 
 static struct diagnosis diagnose(const char *chosen)
 {
     struct diagnosis diagnosis = {.library = library_find(chosen), .mistakes = mistakes_find()};
-    char *self = realpath("/proc/self/exe", NULL);
+    SCOPED char *self = realpath("/proc/self/exe", NULL);
     if (!self)
         fail("cannot find this command through /proc: %s", strerror(errno));
     uname(&diagnosis.system);
@@ -132,7 +131,6 @@ static struct diagnosis diagnose(const char *chosen)
     unsetenv("LD_PRELOAD");
     flags_export("exclude", path_name(self));
     diagnosis.without = run_probe(self);
-    free(self);
     return diagnosis;
 }
 
@@ -160,20 +158,18 @@ static void write_lines(struct json *json, const char *key, const char *lines)
 {
     json_open(json, key, '[');
     for (const char *end; (end = strchr(lines, '\n')); lines = end + 1) {
-        char *line = text_format("%.*s", (int)(end - lines), lines);
+        SCOPED char *line = text_format("%.*s", (int)(end - lines), lines);
         json_text(json, NULL, line);
-        free(line);
     }
     json_close(json, ']');
 }
 
 static void print_text(const struct diagnosis *diagnosis)
 {
-    char *system =
+    SCOPED char *system =
         text_format("Linux %s on %s, glibc %s, %d KiB pages", diagnosis->system.release,
                     diagnosis->system.machine, gnu_get_libc_version(), getpagesize() / 1024);
     print_row("system", system);
-    free(system);
     print_row("library", diagnosis->library);
     print_row("version", answer(diagnosis->with, "version"));
     for (size_t i = 0; i < COUNT_OF(features); i++)
@@ -236,16 +232,6 @@ int command_doctor(char **arguments)
     }
 
     struct diagnosis diagnosis = diagnose(chosen);
-    if (json)
-        print_json(&diagnosis);
-    else
-        print_text(&diagnosis);
-    free(diagnosis.library);
-    free(diagnosis.without);
-    free(diagnosis.with);
-    free(diagnosis.notes);
-    free(diagnosis.mistakes.files);
-    free(diagnosis.mistakes.notes);
-    free(diagnosis.mistakes.messages);
+    (json ? print_json : print_text)(&diagnosis);
     return diagnosis.problem ? 1 : 0;
 }

@@ -15,14 +15,8 @@ static char *excluded;
 
 static void note(const char *message)
 {
-    char *line = text_make_printable(text_format("%s", message));
+    SCOPED char *line = text_make_printable(text_format("%s", message));
     text_append(&messages, "%s\n", line);
-    free(line);
-}
-
-static bool never(const char *path)
-{
-    return !path;
 }
 
 /* Only a note, since the program may be installed later, or where we do not look. */
@@ -32,15 +26,14 @@ static void note_if_unknown(const char *where, const char *name)
         return;
     struct guess guess = {.typed = name, .length = strlen(name)};
     for (char **path = programs_installed(); *path; path++) {
-        if (config_names(name, *path, never))
+        if (config_names(name, *path, NULL))
             return;
         guess_consider(&guess, path_name(*path));
     }
-    char *line = text_format("%s names '%s', and no such program was found", where, name);
+    SCOPED char *line = text_format("%s names '%s', and no such program was found", where, name);
     if (guess.best)
         text_append(&line, "; did you mean %s?", guess.best);
     text_append(&notes, "%s\n", text_make_printable(line));
-    free(line);
 }
 
 static bool note_heading(const char *pattern)
@@ -55,7 +48,7 @@ static bool note_setting(const struct option_info *option, const char *value, si
 {
     if (option != &option_table[OPT_exclude])
         return true;
-    char *list = text_make_printable(text_format("%.*s", (int)length, value));
+    SCOPED char *list = text_make_printable(text_format("%.*s", (int)length, value));
     if (excluded && *excluded && !strstr(list, excluded))
         text_append(&notes, "exclude=%s replaces exclude=%s; to keep both, write one list\n", list,
                     excluded);
@@ -65,7 +58,6 @@ static bool note_setting(const struct option_info *option, const char *value, si
     if (!program_is_installed(list))
         for (const char *name; (name = config_next_name(&rest));)
             note_if_unknown("exclude", name);
-    free(list);
     return true;
 }
 

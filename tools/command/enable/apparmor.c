@@ -1,7 +1,6 @@
 #include "apparmor.h"
 
 #include <regex.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -162,11 +161,8 @@ static void read_file(struct reading *reading, const char *path, int nesting)
 /* AppArmor goes by the file behind any link. */
 static const char *real_path(const char *path)
 {
-    char *real = *path == '/' ? realpath(text_format("%s%s", target_root, path), NULL) : NULL;
-    if (real && text_starts_with(real, target_root))
-        path = text_format("%s", real + strlen(target_root));
-    free(real);
-    return path;
+    char *real = *path == '/' ? path_resolve(text_format("%s%s", target_root, path)) : NULL;
+    return real && text_starts_with(real, target_root) ? real + strlen(target_root) : path;
 }
 
 static bool is_switched_off(const char *name)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -51,14 +50,11 @@ static char *file_behind(const char *path)
     struct stat status;
     if (lstat(path, &status) != 0 || !S_ISLNK(status.st_mode))
         return text_format("%s", path);
-    char *real = realpath(path, NULL), *home = realpath(folder_of_home(), NULL);
+    char *real = path_resolve(path), *home = path_resolve(folder_of_home());
     if (!real || !home || !text_starts_with(real, text_format("%s/", home)))
         fail("cannot change %s: it is a link that leads %s", path,
              real ? "out of your home folder" : "nowhere");
-    char *file = text_format("%s", real);
-    free(real);
-    free(home);
-    return file;
+    return real;
 }
 
 static void check_allowed(const char *path)

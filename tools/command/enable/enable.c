@@ -86,11 +86,8 @@ static const char *similar_name(const struct targets *targets, const char *typed
 
 static bool is_same_file(const char *path, const char *other)
 {
-    char *real = realpath(path, NULL), *other_real = other ? realpath(other, NULL) : NULL;
-    bool same = real && other_real && strcmp(real, other_real) == 0;
-    free(real);
-    free(other_real);
-    return same;
+    SCOPED char *real = path_resolve(path), *other_real = path_resolve(other);
+    return real && other_real && strcmp(real, other_real) == 0;
 }
 
 static bool is_exactly(const struct target *target, const char *typed)
@@ -155,16 +152,15 @@ static struct request make_request(void)
 {
     static const char move[] = "install markus in another folder";
     const char *options = getenv("MARKUS_OPTIONS");
-    char *command = realpath("/proc/self/exe", NULL);
+    char *command = path_resolve("/proc/self/exe");
     if (!command || strcmp(path_name(command), "markus") != 0)
         fail("cannot find this command under its own name through /proc");
     struct request request = {
-        .command = plain_or_fail(text_format("%s", command), "", move),
+        .command = plain_or_fail(command, "", move),
         .library = plain_or_fail(library_find(NULL), "", move),
         .options = plain_or_fail(text_format("%s", options ? options : ""), "=,:%",
                                  "put that option in markus.conf"),
     };
-    free(command);
     unsetenv("MARKUS_OPTIONS");
     return request;
 }

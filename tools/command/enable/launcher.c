@@ -1,7 +1,6 @@
 /* Desktop launchers, as freedesktop.org's Desktop Entry Specification has them. The user's folder
  * comes first in the search, so a copy there hides the package's. Our mark is a key, because
  * some menu editors drop comments. */
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -209,10 +208,7 @@ static const char *obstacle_in(const char *text, const struct request *request)
 /* The file of a command's program, if that tells it from other commands; or NULL. */
 static char *program_file(char **command)
 {
-    char *path = *command && !is_interpreter(*command) ? program_find(*command) : NULL;
-    char *real = path ? realpath(path, NULL) : NULL, *file = real ? text_format("%s", real) : NULL;
-    free(real);
-    return file;
+    return *command && !is_interpreter(*command) ? program_find_file(*command) : NULL;
 }
 
 char *launcher_rivals(const struct target *target)

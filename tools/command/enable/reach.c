@@ -1,6 +1,5 @@
 #include "reach.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -45,7 +44,7 @@ static const char *go_between_obstacle(const struct start *start, const char *pr
         char *cause = text_format("%s %s", path_name(program), go_betweens[i].cause);
         if (!go_betweens[i].settings)
             return cause;
-        const char *text = file_read(text_format("%s%s", target_root, go_betweens[i].settings));
+        const char *text = file_read_at("%s%s", target_root, go_betweens[i].settings);
         if (!text || !strstr(text, start->library))
             return text_format("%s in %s, as LD_PRELOAD=%s", cause, go_betweens[i].settings,
                                start->library);

@@ -1,6 +1,5 @@
 #include "running.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,7 +21,7 @@ struct search {
 /* The process's place among systemd's control groups, or "". */
 static char *group_of(pid_t pid)
 {
-    char *text = file_read(text_format("/proc/%d/cgroup", pid));
+    char *text = file_read_at("/proc/%d/cgroup", pid);
     for (char *line; (line = strsep(&text, "\n"));)
         if ((strstr(line, ":name=systemd:/") || text_starts_with(line, "0::/")) &&
             !text_ends_with(line, ":/"))
@@ -46,13 +45,11 @@ static char *unit_of(pid_t pid, enum kind kind)
 
 static bool has_command(pid_t pid, char **command)
 {
-    char **words = process_words(pid, "cmdline");
+    SCOPED char **words = process_words(pid, "cmdline");
     size_t same = 0;
     while (command && words[same] && command[same] && strcmp(words[same], command[same]) == 0)
         same++;
-    bool has = same && !words[same] && !command[same];
-    free(words);
-    return has;
+    return same && !words[same] && !command[same];
 }
 
 static bool is_in_unit(pid_t pid, const struct target *target)
@@ -73,10 +70,9 @@ static bool is_stray(const struct search *search, pid_t pid)
 /* What sets the session's environment is already running when it does so. */
 static bool opens_session(const struct process *process)
 {
-    char **words = process_words(process->pid, "cmdline");
+    SCOPED char **words = process_words(process->pid, "cmdline");
     bool is_login_shell = *words && (**words == '-' || (is_interpreter(*words) && words[1] &&
                                                         is_called(words[1], "-l|--login")));
-    free(words);
     return is_login_shell || is_called(process->name, "gdm-*-ses*") ||
            text_ends_with(group_of(process->pid), "/init.scope");
 }
@@ -104,17 +100,14 @@ static bool descends(const struct search *search, const struct process *process)
 
 static bool is_spared(pid_t pid, const struct target *target)
 {
-    char **words = process_words(pid, "cmdline"), file[PATH_MAX] = "";
+    SCOPED char **words = process_words(pid, "cmdline");
+    char *file = link_read_at("/proc/%d/exe", pid);
     const char *root = target->kind == SYSTEM_UNIT ? "" : NULL, *options = NULL;
-    char **environment = process_words(pid, "environ");
+    SCOPED char **environment = process_words(pid, "environ");
     for (char **setting = environment; *setting && !options; setting++)
         options = line_value(*setting, "MARKUS_OPTIONS");
-    bool spared = (*words && configuration_excludes(*words, root, options)) ||
-                  (readlink(text_format("/proc/%d/exe", pid), file, sizeof file - 1) > 0 &&
-                   configuration_excludes(file, root, options));
-    free(environment);
-    free(words);
-    return spared;
+    return (*words && configuration_excludes(*words, root, options)) ||
+           (*file && configuration_excludes(file, root, options));
 }
 
 static struct search search_for(const struct target *target)
@@ -169,7 +162,7 @@ struct running running_survey(const struct target *target)
     struct search search = search_for(target);
     size_t count;
     bool waited = false;
-    struct process *all = process_list(&count);
+    SCOPED struct process *all = process_list(&count);
     for (const struct process *process = all; process < all + count; process++) {
         enum protection protection =
             counts(&search, process) ? protection_of(process->pid, &waited) : NO_MEMORY_MAP;
@@ -182,7 +175,6 @@ struct running running_survey(const struct target *target)
         if (protection != PROTECTED && protection != CANNOT_INSPECT)
             *ARRAY_APPEND(running.unprotected, running.unprotected_count) = *process;
     }
-    free(all);
     /* Mounted with hidepid, /proc does not even list other users' processes. */
     running.is_partial =
         running.closed_count || (target->kind == SYSTEM_UNIT && access("/proc/1", F_OK) != 0);

@@ -1,7 +1,6 @@
 #include "service.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -52,15 +51,13 @@ void units_list(enum kind kind, const char *typed, struct targets *targets)
 
 static bool is_masked(const struct target *target)
 {
-    char link[PATH_MAX] = "";
-    return target->source && readlink(target->source, link, sizeof link - 1) > 0 &&
-           strcmp(link, "/dev/null") == 0;
+    return target->source && strcmp(link_read_at("%s", target->source), "/dev/null") == 0;
 }
 
 struct target unit_resolve(struct target target)
 {
-    char link[PATH_MAX] = "";
-    if (!target.source || readlink(target.source, link, sizeof link - 1) < 0)
+    const char *link = target.source ? link_read_at("%s", target.source) : "";
+    if (!*link)
         return target;
     if (is_masked(&target))
         fail("%s is masked, so it never runs", target.name);

@@ -21,12 +21,10 @@ static char *path_for(const struct target *target, const char *program)
     return text_format("%s/markus/%s/%s", folder_of_data(), target->name, path_name(program));
 }
 
-static char *real_file(const char *program)
+static const char *real_file(const char *program)
 {
-    char *path = program_find(program), *real = path ? realpath(path, NULL) : NULL;
-    char *file = text_format("%s", real ? real : "");
-    free(real);
-    return file;
+    const char *file = program_find_file(program);
+    return file ? file : "";
 }
 
 static bool is_mozillas(const char *program)

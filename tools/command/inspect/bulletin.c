@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "common/support.h"
@@ -83,21 +82,20 @@ static bool find_record(int memory, const struct inspection *inspection,
     return found;
 }
 
-/* The name that opens the next line, or NULL at the end. *rest is what follows it. */
-static char *next_name(char **lines, char **rest)
+struct entry *entries_find(const struct entries *entries, const char *name)
 {
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
-    *rest = strsep(lines, "\n");
-    char *name = strsep(rest, " ");
-    return name && *name && !name[strspn(name, letters)] ? text_format("%s", name) : NULL;
+    for_each_entry (entry, entries)
+        if (strcmp(entry->name, name) == 0)
+            return entry;
+    return NULL;
 }
 
 /* The debugging heap keeps its totals in the counters, which are otherwise 0. */
 static void add_to_statistic(struct bulletin *bulletin, const char *name, uint64_t value)
 {
-    for (size_t i = 0; i < bulletin->statistic_count; i++)
-        if (strcmp(bulletin->statistics[i].name, name) == 0)
-            bulletin->statistics[i].value += value;
+    struct entry *statistic = entries_find(&bulletin->statistics, name);
+    if (statistic)
+        statistic->number += value;
 }
 
 static void read_heap(int memory, const struct bulletin_heap *heap, struct bulletin *bulletin)
@@ -116,42 +114,15 @@ static void read_heap(int memory, const struct bulletin_heap *heap, struct bulle
     add_to_statistic(bulletin, "bytes_live", allocated > freed ? allocated - freed : 0);
 }
 
-static void read_statistics(int memory, const struct bulletin_record *record,
-                            struct bulletin *bulletin)
-{
-    char *names = peek_text(memory, record->statistics.names, NAMES_MAX), *lines = names, *rest;
-    for (char *name; (name = next_name(&lines, &rest));) {
-        uint64_t value = peek_word(memory, record->statistics.values, bulletin->statistic_count);
-        *ARRAY_APPEND(bulletin->statistics, bulletin->statistic_count) =
-            (struct named_number){name, value};
-    }
-    free(names);
-    read_heap(memory, &record->heap, bulletin);
-}
-
-static void read_texts(int memory, const struct bulletin_table *table, struct bulletin *bulletin)
-{
-    char *names = peek_text(memory, table->names, NAMES_MAX), *lines = names, *rest, *name;
-    for (size_t i = 0; (name = next_name(&lines, &rest)); i++) {
-        const void *address = (const void *)peek_word(memory, table->values, i);
-        if (address)
-            *ARRAY_APPEND(bulletin->texts, bulletin->text_count) =
-                (struct named_text){name, peek_text(memory, address, TEXT_MAX), false};
-        else
-            free(name);
-    }
-    free(names);
-}
-
-/* Fills in all but the name. `rest` is "DEFAULT SYNTAX". */
+/* `rest` is "DEFAULT SYNTAX". */
 static void read_option(int memory, const struct bulletin_record *record, size_t index, char *rest,
-                        struct named_text *into)
+                        struct entry *into)
 {
     const char *fallback = strsep(&rest, " ");
-    uint64_t value = peek_word(memory, record->options.values, index);
+    uint64_t value = into->number;
     if (!rest || strcmp(rest, "#text") == 0) {
         uintptr_t text = (uintptr_t)record->option_texts + index * record->option_text_bytes;
-        into->value = peek_text(memory, (const void *)text, value < TEXT_MAX ? value : TEXT_MAX);
+        into->text = peek_text(memory, (const void *)text, value < TEXT_MAX ? value : TEXT_MAX);
         into->is_default = !value;
         return;
     }
@@ -161,20 +132,32 @@ static void read_option(int memory, const struct bulletin_record *record, size_t
     char text[TEXT_MAX];
     uint64_t usual;
     option_format(&option, value, text, sizeof text);
-    into->value = text_format("%s", text);
+    into->text = text_format("%s", text);
     into->is_default = option_parse(&option, fallback, strlen(fallback), &usual) && usual == value;
 }
 
-static void read_options(int memory, const struct bulletin_record *record,
-                         struct bulletin *bulletin)
+/* Each line of the table's names opens with one. A text that is not set is left out. */
+static struct entries read_table(int memory, const struct bulletin_record *record,
+                                 const struct bulletin_table *table)
 {
-    char *names = peek_text(memory, record->options.names, NAMES_MAX), *lines = names, *rest;
-    for (char *name; (name = next_name(&lines, &rest));) {
-        struct named_text option = {.name = name};
-        read_option(memory, record, bulletin->option_count, rest, &option);
-        *ARRAY_APPEND(bulletin->options, bulletin->option_count) = option;
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz0123456789_";
+    SCOPED char *names = peek_text(memory, table->names, NAMES_MAX);
+    struct entries entries = {0};
+    char *lines = names;
+    for (size_t i = 0;; i++) {
+        char *rest = strsep(&lines, "\n"), *name = strsep(&rest, " ");
+        if (!name || !*name || name[strspn(name, letters)])
+            return entries;
+        uint64_t number = peek_word(memory, table->values, i);
+        if (table == &record->texts && !number)
+            continue;
+        struct entry *entry = ARRAY_APPEND(entries.each, entries.count);
+        *entry = (struct entry){text_format("%s", name), .number = number};
+        if (table == &record->texts)
+            entry->text = peek_text(memory, (const void *)number, TEXT_MAX);
+        else if (table == &record->options)
+            read_option(memory, record, i, rest, entry);
     }
-    free(names);
 }
 
 static int read_all(int memory, const struct inspection *inspection, struct bulletin *bulletin)
@@ -186,9 +169,10 @@ static int read_all(int memory, const struct inspection *inspection, struct bull
         return EPROTO;
     uint64_t now = monotonic_ns();
     bulletin->elapsed_ns = now > record.began_ns ? now - record.began_ns : 0;
-    read_statistics(memory, &record, bulletin);
-    read_texts(memory, &record.texts, bulletin);
-    read_options(memory, &record, bulletin);
+    bulletin->statistics = read_table(memory, &record, &record.statistics);
+    read_heap(memory, &record.heap, bulletin);
+    bulletin->texts = read_table(memory, &record, &record.texts);
+    bulletin->options = read_table(memory, &record, &record.options);
     /* Memory that has gone reads as nothing, which would pass for zeros. */
     if (peek_word(memory, &record.self->self, 0) == (uintptr_t)record.self)
         return 0;
@@ -199,10 +183,9 @@ static int read_all(int memory, const struct inspection *inspection, struct bull
 int bulletin_read(const struct inspection *inspection, struct bulletin *bulletin)
 {
     *bulletin = (struct bulletin){0};
-    char *path = text_format("/proc/%d/task/%d/mem", inspection->pid, inspection->thread);
+    SCOPED char *path = text_format("/proc/%d/task/%d/mem", inspection->pid, inspection->thread);
     int memory = open(path, O_RDONLY | O_CLOEXEC);
     int error = errno == ENOENT ? ESRCH : errno;
-    free(path);
     if (memory < 0)
         return error;
     error = read_all(memory, inspection, bulletin);
@@ -210,39 +193,35 @@ int bulletin_read(const struct inspection *inspection, struct bulletin *bulletin
     return error;
 }
 
-static void free_texts(struct named_text *texts, size_t count)
+static void free_entries(struct entries *entries)
 {
-    for (size_t i = 0; i < count; i++) {
-        free(texts[i].name);
-        free(texts[i].value);
+    for_each_entry (entry, entries) {
+        free(entry->name);
+        free(entry->text);
     }
-    free(texts);
+    free(entries->each);
 }
 
 void bulletin_free(struct bulletin *bulletin)
 {
-    for (size_t i = 0; i < bulletin->statistic_count; i++)
-        free(bulletin->statistics[i].name);
-    free(bulletin->statistics);
-    free_texts(bulletin->options, bulletin->option_count);
-    free_texts(bulletin->texts, bulletin->text_count);
+    free_entries(&bulletin->statistics);
+    free_entries(&bulletin->options);
+    free_entries(&bulletin->texts);
     *bulletin = (struct bulletin){0};
 }
 
 uint64_t bulletin_statistic(const struct bulletin *bulletin, const char *name)
 {
-    for (size_t i = 0; i < bulletin->statistic_count; i++)
-        if (strcmp(bulletin->statistics[i].name, name) == 0)
-            return bulletin->statistics[i].value;
-    return 0;
+    const struct entry *statistic = entries_find(&bulletin->statistics, name);
+    return statistic ? statistic->number : 0;
 }
 
-const char *bulletin_text(const struct bulletin *bulletin, const char *name)
+void entries_write_json(struct json *json, const char *key, const struct entries *entries)
 {
-    for (size_t i = 0; i < bulletin->text_count; i++)
-        if (strcmp(bulletin->texts[i].name, name) == 0)
-            return bulletin->texts[i].value;
-    return NULL;
+    json_open(json, key, '{');
+    for_each_entry (entry, entries)
+        json_text(json, entry->name, entry->text);
+    json_close(json, '}');
 }
 
 const char *bulletin_label(const char *name)
@@ -266,8 +245,5 @@ void bulletin_write_json(struct json *json, uint64_t flags, const struct bulleti
 {
     for (size_t i = 0; i < COUNT_OF(flag_table); i++)
         json_bool(json, flag_table[i].name, flags >> i & 1);
-    json_open(json, "facts", '{');
-    for (size_t i = 0; i < bulletin->text_count; i++)
-        json_text(json, bulletin->texts[i].name, bulletin->texts[i].value);
-    json_close(json, '}');
+    entries_write_json(json, "facts", &bulletin->texts);
 }

@@ -11,21 +11,23 @@
 #include "format/json.h"
 #include "process.h"
 
-struct named_number {
-    char *name;
-    uint64_t value;
-};
-
-struct named_text {
-    char *name, *value;
+struct entry {
+    char *name, *text;
+    uint64_t number;
     bool is_default; /* of an option */
 };
 
+struct entries {
+    struct entry *each;
+    size_t count;
+};
+
+#define for_each_entry(one, entries) \
+    for (struct entry *one = (entries)->each; one != (entries)->each + (entries)->count; one++)
+
 struct bulletin {
     uint64_t elapsed_ns;
-    struct named_number *statistics;
-    struct named_text *options, *texts;
-    size_t statistic_count, option_count, text_count;
+    struct entries statistics, options, texts;
 };
 
 /* Returns 0, or an errno value: EACCES or EPERM without the right to read the process's memory,
@@ -36,7 +38,9 @@ void bulletin_free(struct bulletin *bulletin);
 
 /* 0, or NULL, if the process's library does not have it. */
 uint64_t bulletin_statistic(const struct bulletin *bulletin, const char *name);
-const char *bulletin_text(const struct bulletin *bulletin, const char *name);
+struct entry *entries_find(const struct entries *entries, const char *name);
+
+void entries_write_json(struct json *json, const char *key, const struct entries *entries);
 
 /* What people call a text. */
 const char *bulletin_label(const char *name);

@@ -1,6 +1,5 @@
 /* markus check: says whether running processes are protected. */
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -65,14 +64,13 @@ static char *find_cause(const struct finding *finding)
     if (protection == AUDITS_FAILING)
         return text_format("freed blocks stay safe, but their memory is not being reused");
 
-    char *executable = text_format("/proc/%d/exe", pid);
+    SCOPED char *executable = text_format("/proc/%d/exe", pid);
     const char *obstacle = program_obstacle(executable);
-    free(executable);
     if (obstacle)
         return text_format("it %s", obstacle);
-    if (bulletin_text(&finding->bulletin, "obstacle"))
-        return text_make_printable(
-            text_format("%s", bulletin_text(&finding->bulletin, "obstacle")));
+    const struct entry *said = entries_find(&finding->bulletin.texts, "obstacle");
+    if (said)
+        return text_make_printable(text_format("%s", said->text));
     if (protection == PARTLY_PROTECTED)
         return text_format("Firefox's own allocator can still be reached");
     if (protection == NOT_SERVING)
@@ -135,8 +133,8 @@ static void print_text(const struct survey *survey)
 {
     for (size_t i = 0; i < survey->finding_count; i++) {
         const struct finding *finding = &survey->findings[i];
-        char *name = text_format("%*s%s", 2 * finding->depth, "", finding->process.name);
-        char *flags = bulletin_flags_in_words(finding->inspection.flags);
+        SCOPED char *name = text_format("%*s%s", 2 * finding->depth, "", finding->process.name);
+        SCOPED char *flags = bulletin_flags_in_words(finding->inspection.flags);
         printf("%7d %-*s %s", finding->process.pid, NAME_COLUMN, text_make_printable(name),
                states[finding->inspection.protection].words);
         if (*flags)
@@ -144,8 +142,6 @@ static void print_text(const struct survey *survey)
         if (finding->cause)
             printf(": %s", finding->cause);
         putchar('\n');
-        free(flags);
-        free(name);
     }
 }
 
@@ -228,21 +224,14 @@ int command_check(char **arguments)
         survey_forest(&survey, survey.processes, survey.process_count);
     for (; *arguments; arguments++) {
         size_t count = 0;
-        struct process *chosen = **arguments == '-' ? NULL : process_choose(*arguments, &count);
+        SCOPED struct process *chosen =
+            **arguments == '-' ? NULL : process_choose(*arguments, &count);
         if (chosen && !survey_forest(&survey, chosen, count))
             fail("process %s has ended, or is part of the kernel", *arguments);
-        free(chosen);
     }
 
     (json ? print_json : print_text)(&survey);
     if (survey.everything && !json)
         print_totals(&survey);
-    int status = overall_status(&survey);
-    for (size_t i = 0; i < survey.finding_count; i++) {
-        free(survey.findings[i].cause);
-        bulletin_free(&survey.findings[i].bulletin);
-    }
-    free(survey.findings);
-    free(survey.processes);
-    return status;
+    return overall_status(&survey);
 }

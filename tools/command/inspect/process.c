@@ -14,24 +14,11 @@
 #include "format/bulletin.h"
 #include "format/maps_parser.h"
 
-enum { STAT_PREFIX_MAX = 256 };
-
-/* Opens, and frees, a path made by text_format. */
-static FILE *open_and_free(char *path)
-{
-    FILE *file = fopen(path, "re");
-    free(path);
-    return file;
-}
-
 bool process_read(pid_t pid, struct process *process)
 {
-    FILE *file = open_and_free(text_format("/proc/%d/stat", pid));
-    if (!file)
+    SCOPED char *text = file_read_at("/proc/%d/stat", pid);
+    if (!text)
         return false;
-    char text[STAT_PREFIX_MAX];
-    text[fread(text, 1, sizeof text - 1, file)] = '\0';
-    fclose(file);
 
     /* "PID (NAME) S PARENT ...", where NAME may contain anything. */
     const char *before = strchr(text, '(');
@@ -73,21 +60,14 @@ struct process *process_list(size_t *count)
 /* The kernel cuts the process's own name short, so its file and first argument count too. */
 bool process_is_named(const struct process *process, const char *name)
 {
-    char *path = text_format("/proc/%d/cmdline", process->pid);
-    char *argument = file_read(path);
-    free(path);
-    path = text_format("/proc/%d/exe", process->pid);
-    char file[PATH_MAX] = "";
-    bool has_file = readlink(path, file, sizeof file - 1) > 0;
+    SCOPED char *argument = file_read_at("/proc/%d/cmdline", process->pid);
+    SCOPED char *file = link_read_at("/proc/%d/exe", process->pid);
     char *replaced = strstr(file, " (deleted)"); /* as by an upgrade */
     if (replaced)
         *replaced = '\0';
-    bool named = strcmp(process->name, name) == 0 ||
-                 (has_file && (strcmp(file, name) == 0 || strcmp(path_name(file), name) == 0)) ||
-                 (argument && (strcmp(argument, name) == 0 || !strcmp(path_name(argument), name)));
-    free(path);
-    free(argument);
-    return named;
+    return strcmp(process->name, name) == 0 ||
+           (*file && (strcmp(file, name) == 0 || strcmp(path_name(file), name) == 0)) ||
+           (argument && (strcmp(argument, name) == 0 || !strcmp(path_name(argument), name)));
 }
 
 bool process_descends_from(struct process process, pid_t ancestor)
@@ -109,8 +89,8 @@ struct process *process_choose(const char *argument, size_t *count)
         return chosen;
     }
     size_t total;
-    struct process *all = process_list(&total);
-    char *similar = NULL;
+    SCOPED struct process *all = process_list(&total);
+    SCOPED char *similar = NULL;
     for (size_t i = 0; i < total; i++) {
         if (all[i].pid == getpid())
             continue;
@@ -122,8 +102,6 @@ struct process *process_choose(const char *argument, size_t *count)
     if (!*count)
         fail("'%s' is not a process id, nor the name of a running process%s", argument,
              similar ? similar : "");
-    free(similar);
-    free(all);
     return chosen;
 }
 
@@ -161,15 +139,12 @@ static void weigh_mapping(const struct mapping *mapping, void *context)
 static bool each_mapping(const struct inspection *inspection,
                          void (*visit)(const struct mapping *, void *), void *context)
 {
-    char *path = text_format("/proc/%d/task/%d/maps", inspection->pid, inspection->thread);
-    char *text = file_read(path);
-    free(path);
+    SCOPED char *text = file_read_at("/proc/%d/task/%d/maps", inspection->pid, inspection->thread);
     if (!text)
         return false;
     struct maps_parser parser = {.found = visit, .context = context};
     maps_parser_feed(&parser, text, strlen(text));
     maps_parser_finish(&parser);
-    free(text);
     return true;
 }
 
@@ -182,9 +157,8 @@ static void note_refusal(struct inspection *inspection)
 struct inspection process_inspect(pid_t pid)
 {
     struct inspection inspection = {.pid = pid, .protection = NO_MEMORY_MAP};
-    char *path = text_format("/proc/%d/task", pid);
+    SCOPED char *path = text_format("/proc/%d/task", pid);
     DIR *threads = opendir(path);
-    free(path);
     if (!threads) {
         note_refusal(&inspection);
         return inspection;
@@ -218,12 +192,11 @@ struct spans process_data_spans(const struct inspection *inspection)
 
 bool process_gained_privileges(pid_t pid)
 {
-    FILE *file = open_and_free(text_format("/proc/%d/auxv", pid));
-    if (!file)
-        return false;
-    bool gained = false;
-    for (Elf64_auxv_t entry; fread(&entry, sizeof entry, 1, file) == 1;)
-        gained |= entry.a_type == AT_SECURE && entry.a_un.a_val;
-    fclose(file);
-    return gained;
+    size_t size = 0;
+    SCOPED char *path = text_format("/proc/%d/auxv", pid);
+    SCOPED Elf64_auxv_t *entries = (Elf64_auxv_t *)stream_read(fopen(path, "re"), &size);
+    for (size_t i = 0; entries && i < size / sizeof *entries; i++)
+        if (entries[i].a_type == AT_SECURE)
+            return entries[i].a_un.a_val;
+    return false;
 }

@@ -44,29 +44,19 @@ static void print_help(void)
 
 static char *read_proc_file(const struct reading *reading, const char *name)
 {
-    char *path = text_format("/proc/%d/task/%d/%s", reading->inspection.pid,
-                             reading->inspection.thread, name);
-    char *text = file_read(path);
-    free(path);
+    char *text = file_read_at("/proc/%d/task/%d/%s", reading->inspection.pid,
+                              reading->inspection.thread, name);
     return text ? text : text_format("%s", "");
-}
-
-static bool has_debug_heap(const struct bulletin *bulletin)
-{
-    for (size_t i = 0; i < bulletin->option_count; i++)
-        if (strcmp(bulletin->options[i].name, "debug") == 0)
-            return !bulletin->options[i].is_default;
-    return false;
 }
 
 static void take_memory(struct reading *reading)
 {
-    char *text = read_proc_file(reading, "status");
-    summary_read_memory(&reading->now, text);
-    free(text);
-    if ((reading->now.debugging = has_debug_heap(&reading->bulletin))) {
-        summary_count_views_once(&reading->now, text = read_proc_file(reading, "smaps_rollup"));
-        free(text);
+    const struct entry *debug = entries_find(&reading->bulletin.options, "debug");
+    SCOPED char *status = read_proc_file(reading, "status");
+    summary_read_memory(&reading->now, status);
+    if ((reading->now.debugging = debug && !debug->is_default)) {
+        SCOPED char *rollup = read_proc_file(reading, "smaps_rollup");
+        summary_count_views_once(&reading->now, rollup);
     }
 }
 
@@ -149,7 +139,7 @@ static bool is_wanted(const struct readings *readings, const struct process *pro
 static int add_relatives(struct readings *readings, bool again)
 {
     size_t count;
-    struct process *all = process_list(&count);
+    SCOPED struct process *all = process_list(&count);
     int status = 0;
     for (size_t i = 0; i < count; i++) {
         int own = all[i].pid != getpid() && is_wanted(readings, &all[i], again)
@@ -157,40 +147,35 @@ static int add_relatives(struct readings *readings, bool again)
                       : 0;
         status = own > status ? own : status;
     }
-    free(all);
     return status;
 }
 
 static void print_line(const char *label, const char *text)
 {
-    char *line = text_format("  %-11s %s", label, text);
+    SCOPED char *line = text_format("  %-11s %s", label, text);
     puts(text_make_printable(line));
-    free(line);
 }
 
 static void print_text(const struct reading *reading)
 {
     const struct bulletin *bulletin = &reading->bulletin;
     struct process process = reading->process;
-    char *flags = bulletin_flags_in_words(reading->inspection.flags);
+    SCOPED char *flags = bulletin_flags_in_words(reading->inspection.flags);
     printf("%s (pid %d) has been protected for %s%s%s%s\n", text_make_printable(process.name),
            process.pid, amount_of_time(reading->now.elapsed_us).text, *flags ? ": " : "", flags,
            reading->inspection.protection == AUDITS_FAILING ? "; its audits keep failing" : "");
-    free(flags);
 
     char text[SUMMARY_BYTES];
     summary_write(&reading->now, text);
     fputs(text, stdout);
 
-    char *options = NULL;
-    for (size_t i = 0; i < bulletin->option_count; i++)
-        if (!bulletin->options[i].is_default)
-            text_append(&options, "%s%s=%s", options ? "," : "", bulletin->options[i].name,
-                        bulletin->options[i].value);
+    SCOPED char *options = NULL;
+    for_each_entry (option, &bulletin->options)
+        if (!option->is_default)
+            text_append(&options, "%s%s=%s", options ? "," : "", option->name, option->text);
     print_line("options", options ? options : "the defaults");
-    free(options);
-    for (size_t i = 0; i < bulletin->text_count; i++)
-        print_line(bulletin_label(bulletin->texts[i].name), bulletin->texts[i].value);
+    for_each_entry (entry, &bulletin->texts)
+        print_line(bulletin_label(entry->name), entry->text);
 }
 
 /* What can be added up over processes. Amounts are as they stand; the rest is since the row before,
@@ -235,12 +220,11 @@ static void print_row(const char *pid, struct row row, const char *name)
     if (rows++ % ROWS_PER_HEADING == 0)
         printf(ROW, "PID", "RESIDENT", "LIVE", "QUARANTINE", "FREED/S", "AUDITS", "AUDITING",
                "PAUSED", "LONGEST", "NAME");
-    char *audits = text_format("%" PRIu64, row.audits);
+    SCOPED char *audits = text_format("%" PRIu64, row.audits);
     printf(ROW, pid, amount_of_bytes(row.resident).text, amount_of_bytes(row.live).text,
            amount_of_bytes(row.quarantined).text, amount_of_bytes((uint64_t)row.freed_per_s).text,
            audits, amount_of_fraction(row.auditing).text, amount_of_fraction(row.paused).text,
            amount_of_time(row.longest_us).text, name);
-    free(audits);
 #undef ROW
 }
 
@@ -248,14 +232,12 @@ static void print_rows(const struct readings *readings)
 {
     for (size_t i = 0; i < readings->count; i++) {
         struct process process = readings->each[i].process;
-        char *pid = text_format("%d", process.pid);
+        SCOPED char *pid = text_format("%d", process.pid);
         print_row(pid, row_of(&readings->each[i], 1), text_make_printable(process.name));
-        free(pid);
     }
-    char *name = text_format("%zu processes", readings->count);
+    SCOPED char *name = text_format("%zu processes", readings->count);
     if (readings->count > 1)
         print_row("total", row_of(readings->each, readings->count), name);
-    free(name);
 }
 
 /* Of what the processes have done in the past, a forked child would count its parent's again. */
@@ -297,12 +279,9 @@ static void write_process(struct json *json, const struct reading *reading)
     json_number(json, "bytes_resident_peak", now->peak_bytes);
     json_real(json, "audit_share", (double)now->stats.audit_us / (double)now->elapsed_us);
     json_real(json, "pause_share", (double)now->stats.pause_total_us / (double)now->elapsed_us);
-    for (size_t i = 0; i < bulletin->statistic_count; i++)
-        json_number(json, bulletin->statistics[i].name, bulletin->statistics[i].value);
-    json_open(json, "options", '{');
-    for (size_t i = 0; i < bulletin->option_count; i++)
-        json_text(json, bulletin->options[i].name, bulletin->options[i].value);
-    json_close(json, '}');
+    for_each_entry (statistic, &bulletin->statistics)
+        json_number(json, statistic->name, statistic->number);
+    entries_write_json(json, "options", &bulletin->options);
     json_close(json, '}');
 }
 
@@ -384,12 +363,12 @@ int command_stats(char **arguments)
     int status = 0;
     for (; *arguments; arguments++) {
         size_t count = 0;
-        struct process *chosen = **arguments == '-' ? NULL : process_choose(*arguments, &count);
+        SCOPED struct process *chosen =
+            **arguments == '-' ? NULL : process_choose(*arguments, &count);
         for (size_t i = 0; i < count; i++) {
             int own = add_process(&readings, chosen[i], false);
             status = own > status ? own : status;
         }
-        free(chosen);
     }
     int of_children = readings.with_children ? add_relatives(&readings, false) : 0;
     status = of_children > status ? of_children : status;
@@ -401,8 +380,5 @@ int command_stats(char **arguments)
         nanosleep(&interval, NULL);
         refresh(&readings);
     }
-    for (size_t i = 0; i < readings.count; i++)
-        bulletin_free(&readings.each[i].bulletin);
-    free(readings.each);
     return status;
 }

@@ -74,14 +74,14 @@ void dangling_run(char **program, const char *library, const char *destination,
                   const struct report_style *style)
 {
     FILE *out = report_open(destination); /* first, so that a bad name does not cost a whole run */
-    char *directory = child_make_directory();
-    char *record_name = text_format("%s/%%p.raw", directory);
+    SCOPED char *directory = child_make_directory();
+    SCOPED char *record_name = text_format("%s/%%p.raw", directory);
     flags_export("dangling_file", record_name);
     library_preload(library);
 
     int status = child_supervise(program);
 
-    char *pattern = text_format("%s/*.raw", directory);
+    SCOPED char *pattern = text_format("%s/*.raw", directory);
     glob_t records = {0};
     bool recorded = glob(pattern, 0, NULL, &records) == 0;
     if (!recorded)
@@ -100,9 +100,6 @@ void dangling_run(char **program, const char *library, const char *destination,
         unlink(records.gl_pathv[i]);
     rmdir(directory);
     globfree(&records);
-    free(pattern);
-    free(record_name);
-    free(directory);
     /* With --error-exitcode this is a test, which a run that saw nothing has not passed. */
     if (!status && !recorded && style->error_status)
         status = W_EXITCODE(failure_status, 0);

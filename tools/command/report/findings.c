@@ -1,7 +1,5 @@
 #include "findings.h"
 
-#include <stdlib.h>
-
 #include "common/support.h"
 
 static char *written(struct symbols *symbols, bool json)
@@ -17,11 +15,10 @@ static char *written(struct symbols *symbols, bool json)
 
 static void show(struct findings *findings, struct symbols *symbols)
 {
-    char *text = written(symbols, findings->style->json);
+    SCOPED char *text = written(symbols, findings->style->json);
     const char *separator = findings->style->json ? findings->separator : "\n";
     fprintf(findings->out, "%s%s", findings->shown++ && separator ? separator : "", text);
     fflush(findings->out);
-    free(text);
 }
 
 /* Programs end their own children with signals, as a matter of course. */

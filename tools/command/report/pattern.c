@@ -73,11 +73,9 @@ static char *respell(char *name)
     regmatch_t parts[PARTS];
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         while (has_form(name, spellings[i].form, parts)) {
-            char *old = name, *inner = part_of(name, parts[1]);
+            SCOPED char *old = name, *inner = part_of(name, parts[1]);
             name = text_format("%.*s%s%s%s%s", parts[0].rm_so, old, spellings[i].before, inner,
                                spellings[i].after, old + parts[0].rm_eo);
-            free(inner);
-            free(old);
         }
     }
     return name;
@@ -106,33 +104,31 @@ struct pattern pattern_read(const char *text)
     regmatch_t parts[PARTS];
     size_t length = strlen(text);
     bool quoted = length > 2 && strchr("\"'`", *text) && text[length - 1] == *text;
-    char *bare = text_format("%.*s", (int)(length - 2 * quoted), text + quoted);
+    SCOPED char *bare = text_format("%.*s", (int)(length - 2 * quoted), text + quoted);
     const char *rest = bare + (has_form(bare, PREAMBLE, parts) ? parts[0].rm_eo : 0);
     if (*rest == ':') /* that was a namespace */
         rest = bare;
     if (has_form(rest, NAME_AND_PLACE, parts) || has_form(rest, PLACE_ALONE, parts)) {
-        char *path = part_of(rest, parts[PART_PATH]);
+        SCOPED char *path = part_of(rest, parts[PART_PATH]);
         set_name(&pattern, part_of(rest, parts[PART_NAME]));
         pattern.path = as_wildcard(without_dots(path), "");
         if (parts[PART_LINE].rm_so >= 0)
             pattern.line = strtoul(rest + parts[PART_LINE].rm_so, NULL, 10);
         else
             pattern.offset = strtoull(rest + parts[PART_OFFSET].rm_so, NULL, 16);
-        free(path);
     } else if (strstr(bare, "the global ") && has_form(rest, VARIABLE, parts)) {
         set_name(&pattern, part_of(rest, parts[PART_NAME]));
     } else {
         const char *name = without_dots(rest);
         set_name(&pattern, text_format("%s%s", name == rest ? "" : "/", name));
     }
-    free(bare);
     return pattern;
 }
 
 /* As it is, without the arguments of templates, without their brackets too, and as a call. */
 static bool fits_some_spelling(const char *wildcard, const char *name, int flags)
 {
-    char *spelling = tighten(text_format("%s", name));
+    SCOPED char *spelling = tighten(text_format("%s", name));
     bool fits = fnmatch(wildcard, spelling, flags) == 0;
     symbols_drop_template_arguments(spelling);
     fits |= fnmatch(wildcard, spelling, flags) == 0;
@@ -143,7 +139,6 @@ static bool fits_some_spelling(const char *wildcard, const char *name, int flags
         text_append(&spelling, "()");
         fits |= fnmatch(wildcard, spelling, flags) == 0;
     }
-    free(spelling);
     return fits;
 }
 

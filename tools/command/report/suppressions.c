@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/support.h"
@@ -94,7 +93,7 @@ static void add_rule(struct suppressions *suppressions, char *line, size_t numbe
 
 void suppressions_read(struct suppressions *suppressions, const char *path)
 {
-    char *text = file_read(path);
+    SCOPED char *text = file_read(path);
     if (!text)
         fail("cannot read %s: %s", path, strerror(errno));
     if (text_starts_with(text, "\xff\xfe") || text_starts_with(text, "\xfe\xff"))
@@ -111,7 +110,6 @@ void suppressions_read(struct suppressions *suppressions, const char *path)
         if (*line && !starts_comment(line))
             add_rule(suppressions, line, number);
     }
-    free(text);
 }
 
 /* A name, or else a site. */
@@ -217,12 +215,11 @@ void suppressions_write_unused(FILE *out, const struct suppressions *suppression
         const struct suppression *rule = &suppressions->rules[i];
         if (!is_unused(rule, purpose, found))
             continue;
-        char *line = text_format("%s:%zu: unused suppression %s:%s", suppressions->path, rule->line,
-                                 rule->kind, rule->text);
+        SCOPED char *line = text_format("%s:%zu: unused suppression %s:%s", suppressions->path,
+                                        rule->line, rule->kind, rule->text);
         if (likely_cause(rule))
             text_append(&line, "; %s", likely_cause(rule));
         fprintf(out, "markus: %s\n", text_make_printable(line));
-        free(line);
     }
 }
 

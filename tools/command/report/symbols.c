@@ -24,12 +24,10 @@ static Dwfl_Module *file_of(const struct symbols *symbols, const struct finding_
 
 static char *demangle(const char *name)
 {
-    char *bare = text_format("%.*s", (int)strcspn(name, "@"), name); /* without its version */
+    SCOPED char *bare =
+        text_format("%.*s", (int)strcspn(name, "@"), name); /* without its version */
     char *plain = text_starts_with(bare, "_Z") ? __cxa_demangle(bare, NULL, NULL, &(int){0}) : NULL;
-    if (!plain)
-        return bare;
-    free(bare);
-    return plain;
+    return plain ? plain : text_format("%s", bare);
 }
 
 const char *symbols_name_at(const struct symbols *symbols, uint64_t address, uint64_t *offset)
@@ -83,10 +81,9 @@ static void resolve(const struct symbols *symbols, struct call_site *site)
     /* For a static function of C++, only the symbol has the parameters. */
     const char *symbol = function_of(symbols, site->address);
     for (size_t i = 0; i < site->line_count; i++) {
-        char *own = site->lines[i].function;
+        SCOPED char *own = site->lines[i].function;
         const char *name = symbol && i == site->line_count - 1 ? symbol : own;
         site->lines[i].function = name ? demangle(name) : NULL;
-        free(own);
     }
 }
 
