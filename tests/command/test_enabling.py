@@ -207,6 +207,27 @@ def test_sudo_does_not_enable_roots_launcher_by_mistake(desktop):
     desktop.markus("enable --root=root warehouse", env=env).check()
 
 
+@needs_root
+def test_disabling_all_tells_of_the_systems_units(desktop):
+    if run(["unshare", "--mount", "true"], library=None).status:
+        pytest.skip("cannot make a mount namespace")
+
+    def disable_all(*flags):
+        script = 'mount --bind "$0" /etc && exec "$@"'
+        inside = ["unshare", "--mount", "sh", "-c", script, desktop.root / "etc"]
+        return desktop.run(*inside, desktop.command, "disable", "--all", *flags)
+
+    advice = "markus disable --all --system"
+    desktop.markus("enable --root=root warehouse").check()
+    said = disable_all()
+    assert said.startswith("Nothing of yours is enabled.") and advice in said
+    assert advice not in disable_all("--user")
+    desktop.markus("enable scribbler").check()
+    assert advice in disable_all() and not desktop.copy.exists() and desktop.drop_in.exists()
+    assert advice not in disable_all("--system") and not desktop.drop_in.exists()
+    assert advice not in disable_all()
+
+
 def test_run_warns_of_a_sandbox(desktop):
     desktop.write("bin/flatpak", "#!/bin/sh\n").chmod(0o755)
     assert "a Flatpak's sandbox" in desktop.markus("run flatpak run org.example.App").check().stderr

@@ -342,7 +342,8 @@ static void disable(const struct order *order, const struct target *target)
 int command_disable(char **arguments)
 {
     struct order order = read_order(arguments, false);
-    order.scope.user |= order.all && !order.scope.system;
+    bool skips_system = order.all && !order.scope.system && !order.scope.user;
+    order.scope.user |= skips_system;
     struct places places = scope_places(order.scope);
     struct targets enabled = {0}, chosen = {0};
     for (size_t i = 0; i < places.count; i++) {
@@ -351,11 +352,16 @@ int command_disable(char **arguments)
             targets_add(&chosen, places.each[i].target);
     }
     if ((order.all || order.session) && !chosen.count)
-        puts(order.all ? "Nothing is enabled." : "Your session is not enabled.");
+        puts(!order.all           ? "Your session is not enabled."
+             : order.scope.system ? "None of the system's units is enabled."
+                                  : "Nothing of yours is enabled.");
     for (size_t i = 0; i < order.name_count; i++)
         if (!find_enabled(&order, &enabled, order.names[i], &chosen))
             printf("%s is not enabled.\n", order.names[i]);
     for (size_t i = 0; i < chosen.count; i++)
         disable(&order, &chosen.each[i]);
+    if (skips_system && scope_places((struct scope){.system = true}).count)
+        puts("The system's units stay enabled. To undo those, run as root: "
+             "markus disable --all --system");
     return 0;
 }
