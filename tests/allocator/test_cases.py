@@ -3,13 +3,11 @@
 import pytest
 
 from harness.catalog import (
-    FEW_AUDITS,
     MODES,
     WITHOUT_STATS,
     case,
     cases,
     is_among,
-    lacks_tracker,
     require_markers,
     selection,
 )
@@ -43,10 +41,6 @@ def moves_beside_a_scan(case, mode):
 @pytest.mark.parametrize(("case", "mode"), selection(ALL, MODES, always=moves_beside_a_scan))
 def test_mode(case, mode):
     result = mode.run(case).check()
-    if lacks_tracker(case) and not is_among(case, WITHOUT_STATS):
-        assert result.total("audits") > 0
-    elif not is_among(case, WITHOUT_STATS + FEW_AUDITS):
-        assert result.total(mode.counter) > 0
     if is_among(case, WITHOUT_STATS):
         return
     if mode.options.startswith("audit=inline"):
@@ -57,7 +51,7 @@ def test_mode(case, mode):
 
 @pytest.mark.parametrize(("case", "mode"), selection(cases("dangling/moving.c"), MODES[2:4]))
 def test_mode_keeping_freed_contents(case, mode):
-    assert mode.run(case, "on_free=keep").check().total(mode.counter) > 0
+    mode.run(case, "on_free=keep").check()
 
 
 @pytest.mark.parametrize(("case", "tracker"), selection(COMPAT, ["auto", "none"]))
@@ -78,7 +72,8 @@ def test_threads_end_while_the_loader_frees():
     source, mode = "allocator/programs/loader_frees.c", MODES[2]
     mode.require()
     plugin = compile_program(source, "-DPLUGIN", "-shared", "-fPIC")
-    run([compile_program(source), plugin], f"{FREQUENT_AUDITS},{mode.options}").check()
+    result = run([compile_program(source), plugin], f"{FREQUENT_AUDITS},{mode.options}").check()
+    assert result.stats[mode.counter] > 0
 
 
 @pytest.mark.parametrize("case", cases("api"), ids=str)
@@ -106,6 +101,12 @@ def test_dangling_case_fails_without_the_scan(case):
 
 def test_growth_is_noticed_however_large_pytest_is():
     ballast = b"x" * (256 << 20)
-    result = case("compat/xor_list").run("floor=1G", env={"CASE_CHURN_DIVISOR": 8})
+    argv = [compile_program(case("compat/xor_list").source)]
+    result = run(argv, "floor=1G", env={"CASE_CHURN_DIVISOR": 8})
     del ballast
     assert result.status == 1 and "RSS grew by" in result.stderr
+
+
+def test_mode_that_does_not_run_is_noticed():
+    with pytest.raises(AssertionError, match="had no parallel_audits"):
+        MODES[1].run(case("compat/xor_list"), "audit=inline")

@@ -44,9 +44,9 @@ def test_scratch(name):
     case(f"growth/scratch/{name}").run().check()
 
 
-@pytest.mark.parametrize("options", ["hardened=1", MODES[3].options])
-def test_trims_take_spans_from_running_threads(options):
-    case("growth/scratch/beside_trims_and_forks").run(options).check()
+@pytest.mark.parametrize(("mode", "options"), [(MODES[0], "hardened=1"), (MODES[3], "")], ids=str)
+def test_trims_take_spans_from_running_threads(mode, options):
+    mode.run(case("growth/scratch/beside_trims_and_forks"), options, pace="").check()
 
 
 @pytest.mark.parametrize("each", cases("growth/resident.c"), ids=str)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.support import COMMAND, FREQUENT_AUDITS, LIBRARY, compile_program, run
-from harness.variants import Edit, build_variant, native
+from harness.variants import Edit, Wrap, build_variant, native
 
 pytestmark = native
 
@@ -42,7 +42,8 @@ def test_setuid_program_ignores_the_environment(open_folder):
 
 
 def test_setuid_program_would_obey_plain_getenv(open_folder):
-    library = build_variant(Edit("src/process/configure.c", "secure_getenv(", "getenv("))
+    trusting = Wrap("stdlib.h", "char *secure_getenv(const char *name)", "return getenv(name);")
+    library = build_variant(trusting)
     assert options_seen_by_setuid_program(open_folder, library.parent)[0][0] == "9"
 
 

@@ -55,8 +55,7 @@ POINTERS = [
 @pytest.mark.parametrize("mode", MODES[1:4], ids=str)
 @pytest.mark.parametrize("name", POINTERS)
 def test_pointers_count_in_every_mode(name, mode):
-    mode.require()
-    case(f"ring/service/{name}").run(mode.options).check()
+    mode.run(case(f"ring/service/{name}"), pace="").check()
 
 
 def test_works_without_huge_pages():
@@ -73,6 +72,7 @@ PLANTED = {
     "site_that_turns_bad_is_banned": Wrap(
         "heap/lifetimes.h", "void lifetimes_ban(struct lifetimes *lifetimes, unsigned index)", ""
     ),
+    "calloc_wipes_stale_writes": Edit("src/heap/heap.c", "block && request.zeroed", "false"),
     "freed_by_another_thread": Edit(
         "src/heap/chunk.c", "chunk->dead_bytes, used)) == used;", "chunk->dead_bytes, used)) + 1;"
     ),

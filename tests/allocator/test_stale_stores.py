@@ -21,7 +21,7 @@ def test_default_options(case):
 
 @pytest.mark.parametrize(("case", "mode"), selection(HOLDERS, MODES[1:]))
 def test_mode(case, mode):
-    assert mode.run(case).check().total(mode.counter)
+    mode.run(case).check()
 
 
 @native

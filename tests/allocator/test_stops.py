@@ -5,10 +5,11 @@ import sys
 import pytest
 
 from harness.catalog import MODES, case, cases, require_markers, selection
-from harness.support import LINK_MARKUS, compile_program, run
+from harness.support import run
 from harness.variants import NO_COUNT_OF_TURNS, STILL_CLOCKS, Edit, Wrap, build_variant, native
 
 HELD = cases("stops/held.c")
+INLINE = MODES[0]
 NEED_MARKERS = ("markers_", "room_is_kept")
 REUSED = "a freed block was reused"
 
@@ -20,10 +21,13 @@ def test_case(case):
     case.run(env={"CASE_CHURN_DIVISOR": 2}).check()
 
 
-@pytest.mark.parametrize(("case", "mode"), selection(HELD, MODES[1:]))
+def wakes_in_a_scan(case, mode):
+    return "wakes" in case.name and mode is INLINE
+
+
+@pytest.mark.parametrize(("case", "mode"), selection(HELD, MODES, always=wakes_in_a_scan))
 def test_held_in_mode(case, mode):
-    mode.require()
-    case.run(mode.options).check()
+    mode.run(case).check()
 
 
 def test_held_keeping_freed_contents():
@@ -76,9 +80,7 @@ PLANTED = {
 def test_planted_fault_is_caught(fault):
     """The run ends at the first complaint, so the number of rounds is only an upper bound."""
     name, *edits = PLANTED[fault]
-    held = case(f"stops/held/{name}")
-    argv = [compile_program(held.source, *LINK_MARKUS), name, "2000"]
-    result = run(argv, held.options, library=build_variant(*edits))
+    result = INLINE.run(case(f"stops/held/{name}"), argument=2000, library=build_variant(*edits))
     assert result.status == 1 and REUSED in result.stderr, str(result)
 
 
@@ -88,15 +90,19 @@ def test_planted_fault_is_caught(fault):
 def test_held_while_clocks_stand_still(name, counted):
     uncounted = Wrap(NO_COUNT_OF_TURNS.header, NO_COUNT_OF_TURNS.declaration, "return 0;")
     library = build_variant(STILL_CLOCKS, *([] if counted else [uncounted]))
-    case(f"stops/held/{name}").run(library=library).check()
+    INLINE.run(case(f"stops/held/{name}"), library=library).check()
 
 
 @native
 def test_fault_on_a_thread_s_own_stack_is_caught():
     faulting = case("stops/held/thread_that_wakes_and_faults_keeps_its_stack")
-    argv = [compile_program(faulting.source, *LINK_MARKUS), faulting.name, "2000"]
-    library = build_variant(Edit("src/os/faults.c", "SA_ONSTACK", "0"))
-    assert "own stack" in run(argv, faulting.options, library=library).stderr
+    on_own_stack = Wrap(
+        "base/arch.h",
+        "void arch_complete_action(struct kernel_action *action)",
+        "action->flags &= ~SA_ONSTACK; real(action);",
+    )
+    library = build_variant(on_own_stack)
+    assert "own stack" in INLINE.run(faulting, argument=2000, library=library).stderr
 
 
 @native
@@ -133,7 +139,11 @@ def test_no_signal_is_let_into_a_stop():
 
 @native
 def test_function_that_glibc_lacks_fails_with_enosys():
-    lacking = 'address = strcmp(name, "epoll_pwait2") ? dlsym(RTLD_NEXT, name) : NULL;'
-    library = build_variant(Edit("src/os/next.c", "address = dlsym(RTLD_NEXT, name);", lacking))
+    lacking = Wrap(
+        "dlfcn.h",
+        "void *dlsym(void *handle, const char *name)",
+        'return strcmp(name, "epoll_pwait2") ? real(handle, name) : NULL;',
+    )
+    library = build_variant(lacking)
     probe = case("stops/blocked/epoll_pwait2_works_or_is_not_implemented")
     assert probe.run(library=library).check().stdout == "missing\n"

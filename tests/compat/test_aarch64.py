@@ -35,7 +35,6 @@ BEYOND_EMULATION = {
     ],
     "it neither shows nor restarts an interrupted call": ["in_an_inline_sleep"],
     "it refuses the thread that hides our descriptors": ["lowest_fd"],
-    "its own memory counts in the peak": ["do_not_strand_long_ones"],
 }
 # It refuses a mapping of these, or hangs, where it pretends to have larger pages than the host.
 BEYOND_LARGE_PAGES = [
@@ -73,6 +72,11 @@ def test_guarantee_and_misuse(cross_build, page_kib):
 def test_registers_of_waiting_threads(cross_build, page_kib):
     every = "test_case and held/ and not wakes" if page_kib == 4 else "test_case and each_kind"
     emulate(cross_build, page_kib, ["allocator/test_stops"], every, 16)
+
+
+def test_descriptors_and_peak_memory(cross_build):
+    wanted = "audits_keep_no_descriptor or do_not_strand_long_ones"
+    emulate(cross_build, 4, ["allocator/test_cases"], wanted, 1)
 
 
 def test_one_heap(cross_build):

@@ -92,7 +92,7 @@ def by_snapshots(argv, **keywords):
     options = ",".join(
         filter(None, [FREQUENT_AUDITS, MODES[2].options, keywords.pop("options", "")])
     )
-    return run(argv, options, env={"CASE_CHURN_DIVISOR": 8}, own_peak=True, **keywords)
+    return run(argv, options, env={"CASE_CHURN_DIVISOR": 8}, **keywords)
 
 
 def case_by_snapshots(case, **keywords):

@@ -50,7 +50,7 @@ def linked_with(name):
 @pytest.mark.parametrize("options", ["", "hardened=1"])
 @pytest.mark.parametrize("name", OTHERS)
 def test_calls_of_a_linked_allocator(name, options):
-    assert "markus" not in run(linked_with(name), options, own_peak=True).check().stderr
+    assert "markus" not in run(linked_with(name), options).check().stderr
 
 
 @pytest.mark.parametrize("name", OTHERS)

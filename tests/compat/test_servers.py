@@ -15,6 +15,8 @@ from markus_eval.apps.service import Launch, find_program, served_by_markus
 
 pytestmark = pytest.mark.skipif(bool(EMULATOR), reason="the servers are native")
 
+BY_AUDITS_ALONE = "retire=0"
+
 
 class NginxWithWorkers(Nginx):
     workers = 2
@@ -72,7 +74,9 @@ def launch(options):
     return Launch(preload=[LIBRARY], env={"MARKUS_OPTIONS": settings})
 
 
-@pytest.mark.parametrize("options", ["", FREQUENT_AUDITS], ids=["default", "frequent"])
+@pytest.mark.parametrize(
+    "options", ["", FREQUENT_AUDITS, BY_AUDITS_ALONE], ids=["default", "frequent", "unretired"]
+)
 @pytest.mark.parametrize(
     "kind",
     [NginxWithWorkers]
@@ -99,10 +103,12 @@ def test_server_under_load(kind, options):
         assert "markus: " not in server.log()
         reports = [json.loads(path.read_text()) for path in server.folder.glob("stats-*.json")]
 
-    freed, released, unmapped = (
+    freed, released, retired, held = (
         sum(report[f"bytes_{name}"] for report in reports)
-        for name in ("freed", "released", "unmapped")
+        for name in ("freed", "released", "unmapped", "held")
     )
     assert sum(report["audits"] for report in reports) > 0
-    assert released > 0 and released + unmapped > freed / 2  # Retired spans need no audit.
+    # Retired memory needs no audit, but what audits do consider must come back.
+    assert released + (0 if options == BY_AUDITS_ALONE else retired) > freed / 2
+    assert held < released / 4
     assert growth_mib < 16 + warm_mib / 2

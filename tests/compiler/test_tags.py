@@ -214,7 +214,7 @@ NEEDS_THE_SCAN = ("global", "small_block", "large_block", "interior", "forked_ch
 
 def run_rebuilt(case, options="", **keywords):
     options = ",".join(filter(None, [options, case.options]))
-    return run_case(case.source, case.name, options=options, own_peak=True, **keywords)
+    return run_case(case.source, case.name, options=options, **keywords)
 
 
 @pytest.mark.parametrize(

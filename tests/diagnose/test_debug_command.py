@@ -1,6 +1,7 @@
 """markus debug, and what it shares with --report-dangling for the sake of CI."""
 
 import json
+import os
 import re
 import signal
 
@@ -96,6 +97,12 @@ def test_correct_program_is_left_alone(installed, argv, status):
     result = markus(installed, "debug", *argv())
     assert result.status == status
     assert re.fullmatch(r"markus: checked [2-9] processes, and found no bugs\n", result.stderr)
+
+
+def test_run_leaves_no_files(installed, tmp_path):
+    script = 'ledger=${MARKUS_DEBUG_RUN%%:*}; test -f "$ledger" && dirname "$ledger"'
+    result = markus(installed, "debug", "sh", "-c", script, env={"TMPDIR": tmp_path}).check()
+    assert not os.path.exists(result.stdout.strip()) and list(tmp_path.iterdir()) == []
 
 
 def test_bug_in_a_descendant_sets_the_status(installed, tmp_path):

@@ -13,16 +13,17 @@ CASE_LINE = re.compile(r'^CASE(?:_WITH)?\((\w+)(?:,\s*"(.*)")?\)', re.MULTILINE)
 
 # These end where they cannot write a stats_file.
 WITHOUT_STATS = ("chroot", "no_proc", "no_descriptor")
-# These free too little, or end too soon after it, to finish an audit in every mode.
-FEW_AUDITS = (
-    "not_reused_by_mmap",
-    "own_operator_new",
-    "misuse/",
-    "large_blocks_with_dangling",
-    "many_large",
-)
+# What these check happens without an audit.
+WITHOUT_AUDITS = ("own_operator_new", "misuse/", "large_blocks_with_dangling")
 # These take away what the tracker of written pages needs.
-WITHOUT_TRACKER = ("seccomp/", "ids_change", "user_changes", "undumpable", "no_thread_can_start")
+WITHOUT_TRACKER = (
+    "seccomp/",
+    "ids_change",
+    "user_changes",
+    "undumpable",
+    "no_thread_can_start",
+    "under_a_filter",
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Case:
             *filter(None, [self.name, argument]),
         ]
         options = ",".join(filter(None, [options, self.options]))
-        return run(argv, options, own_peak=True, **keywords)
+        return run(argv, options, **keywords)
 
 
 def cases(*places):
@@ -87,11 +88,19 @@ class Mode:
         if self.needs_markers:
             require_markers()
 
-    def run(self, case, options="", **keywords):
-        """Runs with audits so frequent that an eighth of the frees brings more of them."""
+    def run(self, case, options="", *, pace=FREQUENT_AUDITS, **keywords):
+        """Asserts of a case that succeeds that it was audited in this way.
+
+        At the usual pace, an eighth of the frees brings more audits than a default run has.
+        """
         self.require()
-        options = ",".join(filter(None, [FREQUENT_AUDITS, self.options, options]))
-        return case.run(options, env={"CASE_CHURN_DIVISOR": 8}, **keywords)
+        options = ",".join(filter(None, [pace, self.options, options]))
+        counter = "audits" if lacks_tracker(case) else self.counter
+        env = {"CASE_CHURN_DIVISOR": 8 if pace else 1, "CASE_COUNTER": counter}
+        result = case.run(options, env=env, **keywords)
+        if result.status == 0 and not is_among(case, WITHOUT_STATS + WITHOUT_AUDITS):
+            assert result.total(counter), f"{case} was to run with {self}, but had no {counter}"
+        return result
 
 
 MODES = [

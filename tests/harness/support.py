@@ -118,13 +118,10 @@ class Result:
 class Process:
     """A running program. Leaving the `with` block ends its whole process group.
 
-    `library=None` leaves it with glibc's malloc. A program that calls peak_rss() needs `own_peak`.
-    Other keywords go to subprocess.Popen.
+    `library=None` leaves it with glibc's malloc. Other keywords go to subprocess.Popen.
     """
 
-    def __init__(
-        self, argv, options="", *, library=LIBRARY, env=None, stdin="", own_peak=False, **popen
-    ):
+    def __init__(self, argv, options="", *, library=LIBRARY, env=None, stdin="", **popen):
         assert library is None or Path(library).exists(), f"{library} is not built"
         self.argv = [str(word) for word in argv]
         self._scratch = tempfile.TemporaryDirectory(prefix="markus-test-")
@@ -141,6 +138,11 @@ class Process:
         elif library:
             environment["LD_PRELOAD"] = str(library)
         environment.update({name: str(value) for name, value in (env or {}).items()})
+
+        # Another user may be unable to reach the launcher.
+        own_peak = "user" not in popen
+        if not own_peak:
+            environment["CASE_PEAK_IS_INHERITED"] = "1"
 
         # Files, not pipes: a descendant that lives on cannot make us wait for end of file.
         (self.folder / "stdin").write_text(stdin)

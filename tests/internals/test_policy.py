@@ -13,7 +13,7 @@ from harness.variants import PREPROCESSOR_FLAGS, call, native
 pytestmark = native
 
 MIB = 1 << 20
-CONCURRENT = 3
+INLINE, PARALLEL, CONCURRENT = 1, 2, 3
 Plan = namedtuple("Plan", "urgency markers rounds young")
 
 
@@ -69,15 +69,19 @@ def test_policy_has_no_state_and_calls_no_other_room(objects):
         assert kind in "TtRr" or name.startswith(("policy_", "__stack_chk", "_GLOBAL_")), name
 
 
+def mode_of(plan):
+    return "concurrent" if plan.rounds else "parallel" if plan.markers > 1 else "inline"
+
+
 def disagreements(lines, plans):
     for line, plan in zip(lines, plans, strict=True):
-        mode = "concurrent" if plan.rounds else "parallel" if plan.markers > 1 else "inline"
-        if (mode, bool(plan.young)) != (line["mode"], line["young"]):
+        if (mode_of(plan), bool(plan.young)) != (line["mode"], line["young"]):
             yield line["audit"]
 
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
-def test_log_replays_to_the_same_audits(policy, mode, tmp_path):
+def test_log_holds_all_that_the_policy_was_told(policy, mode, tmp_path):
+    """The tests below start from logged facts. This says nothing of whether a plan is right."""
     mode.require()
     lines = record(tmp_path, mode.options)
     plans = [policy.replay(line) for line in lines]
@@ -92,6 +96,37 @@ def test_replay_notices_other_options(policy, tmp_path):
     for line in lines:
         line["facts"]["tracker"] = 0
     assert list(disagreements(lines, [policy.replay(line) for line in lines]))
+
+
+def with_heap(first_audit, live, **changes):
+    heap = {"live_bytes": live, "heap_bytes": live, "markers": 2, "tracker": 1, "snapshots": 0}
+    return {**first_audit["facts"], **heap, **changes}
+
+
+@pytest.mark.parametrize(
+    ("live_mib", "changes", "expected"),
+    [
+        (8, {}, "inline"),
+        (100, {}, "parallel"),
+        (1000, {}, "concurrent"),
+        (1000, {"pause_ms": 1000}, "inline"),
+        (8, {"pause_ms": 0}, "concurrent"),
+        (1000, {"tracker": 0}, "parallel"),
+        (1000, {"tracker": 0, "markers": 1}, "inline"),
+        (1000, {"audit": INLINE}, "inline"),
+        (1000, {"audit": PARALLEL}, "parallel"),
+        (8, {"audit": CONCURRENT}, "concurrent"),
+    ],
+    ids=str,
+)
+def test_mode_follows_the_heap_and_the_options(policy, first_audit, live_mib, changes, expected):
+    assert mode_of(policy.plan(with_heap(first_audit, live_mib * MIB, **changes))) == expected
+
+
+@pytest.mark.parametrize(("freed_mib", "asked", "due"), [(63, 0, 0), (65, 0, 1), (0, 1, 1)])
+def test_nothing_is_due_below_the_floor_unless_asked(policy, first_audit, freed_mib, asked, due):
+    facts = with_heap(first_audit, 8 * MIB, floor=64 * MIB, freed_resident=freed_mib * MIB)
+    assert policy.plan({**facts, "asked": asked}).urgency == due
 
 
 def freed_when_due(policy, facts, live):

@@ -14,6 +14,7 @@ import subprocess
 import pytest
 
 from harness.catalog import Mode, case, require_tracker, selection
+from harness.compiler import build, needs_compiler
 from harness.model_runs import INLINE, model_command, run_model, tallies
 from harness.support import CC, COMMAND, LINK_MARKUS, ROOT, compile_program, run
 from harness.variants import Edit, build_variant, native
@@ -28,20 +29,20 @@ USED = {name for path in SOURCES for name in CALL.findall(path.read_text())}
 # The first is the macro's parameter. getpid and gettid always succeed. kill only passes on a
 # SIGSEGV that another process sent during a stop. The failure of getsockopt is the library's way to
 # learn that a descriptor is no socket. If ppoll fails, an interrupted call stays as the kernel left
-# it. exit_group does not return. Only setuid programs lead to readlinkat, only deadly signals to
-# the timers, and only a kernel without close_range to unshare. A failure of sigaltstack is the
-# program's own, and is passed on.
+# it. exit and exit_group do not return. Only setuid programs lead to readlinkat, only deadly
+# signals to the timers, and only a kernel without close_range to unshare. A failure of sigaltstack
+# is the program's own, and is passed on.
 EXEMPT = {"name", "getpid", "gettid", "kill", "getsockopt", "ppoll", "exit_group", "readlinkat"}
-EXEMPT |= {"timer_create", "timer_settime", "unshare", "sigaltstack"}
+EXEMPT |= {"timer_create", "timer_settime", "unshare", "sigaltstack", "exit"}
 
-# exit does not return either. The rest are made for the program's mlockall, which fails with them.
-EXEMPT |= {"exit", "mlockall", "munlockall", "mlock", "mlock2", "munlock", "memfd_create"}
+# Calls that only the program's mlockall leads to, in a heap with tags.
+IN_LOCKING = {"mlockall", "munlockall", "mlock", "mlock2", "munlock", "memfd_create"}
 
 # Calls that only the report of a bug makes, and the second kind only on the background thread.
 IN_REPORTS = {"dup3", "execveat", "recvfrom", "sendmsg", "sendto", "setpgid", "shutdown", "socket"}
 IN_REPORTS |= {"socketpair", "wait4", "getuid", "geteuid", "getgid", "getegid"}
 IN_BACKGROUND_REPORTS = {"pidfd_open", "pidfd_getfd"}
-IN_CORRECT_PROGRAMS = sorted(USED - EXEMPT - IN_REPORTS - IN_BACKGROUND_REPORTS)
+IN_CORRECT_PROGRAMS = sorted(USED - EXEMPT - IN_LOCKING - IN_REPORTS - IN_BACKGROUND_REPORTS)
 
 # Calls that the model does not lead to, or not in every run.
 IN_OTHER_CASES = {
@@ -214,3 +215,12 @@ def test_rings_outlast_failures(call):
     faults = with_faults(rule(call, "ENOMEM", 30, SPARED.get(call, 0)))
     result = run_model(INLINE, "ratio=4", settings=settings, **faults)
     assert tallies(result)["dangling"] and result.stats["bytes_retired"]
+
+
+@needs_compiler
+@pytest.mark.parametrize("one_in", [1, 4])
+@pytest.mark.parametrize("call", sorted(IN_LOCKING))
+def test_call_fails_while_memory_is_locked(call, one_in):
+    program = build("tags/lock_refused.c", "tags", "-O2")
+    result = run([program], **with_faults(rule(call, "ENOMEM", one_in))).check()
+    assert re.fullmatch(r"faults injected: [1-9]\d*\n", result.stderr), str(result)

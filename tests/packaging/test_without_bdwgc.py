@@ -6,7 +6,7 @@ import pytest
 
 from harness.building import source_to_configure
 from harness.catalog import cases
-from harness.support import EMULATOR
+from harness.support import CANNOT_SET_UP, EMULATOR
 
 
 @pytest.mark.skipif(bool(EMULATOR), reason="this build would be a native one")
@@ -22,4 +22,8 @@ def test_core_cases_pass(tmp_path):
 
     for case in cases("dangling", "reclaim", "misuse"):
         result = case.run(library=library, env={"CASE_CHURN_DIVISOR": 8})
-        assert result.status in (0, 77), f"{case}: {result}"
+        if result.status == CANNOT_SET_UP:
+            usual = case.run(env={"CASE_CHURN_DIVISOR": 8})
+            assert usual.status == CANNOT_SET_UP, f"only this build skips {case}: {result}"
+        else:
+            assert result.status == 0, f"{case}: {result}"

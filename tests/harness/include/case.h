@@ -2,6 +2,7 @@
  * when it fails, and 77 when the machine does not allow its situation to be set up.
  *
  * CASE_CHURN_DIVISOR  frees that many times less, for runs whose audits are that much more frequent
+ * CASE_COUNTER        names the statistic that counts the kind of audit under test
  * CASE_LIVE_MIB       keeps that many MiB of blocks alive, and audits them, before main starts
  * CASE_SHOW_NEEDS     names each `need` that is granted, on standard error */
 #ifndef CASE_H
@@ -161,10 +162,11 @@ static inline void churn(size_t total)
     elders_free_down_to(&elders, 0);
 }
 
-/* Needs no /proc and no descriptor. See programs/launch.c for what it starts from. */
+/* Needs no /proc and no descriptor. See ../programs/launch.c for what it starts from. */
 static inline size_t peak_rss(void)
 {
     struct rusage usage;
+    check(!getenv("CASE_PEAK_IS_INHERITED"), "this process began with pytest's peak memory");
     must(getrusage(RUSAGE_SELF, &usage) == 0);
     return usage.ru_maxrss * KIB;
 }

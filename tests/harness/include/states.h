@@ -6,6 +6,29 @@
 #include <markus.h>
 
 #pragma weak markus_block_state
+#pragma weak markus_get_stats
+
+static inline uint64_t statistic(const char *wanted)
+{
+    struct markus_stats now;
+    markus_get_stats(&now, sizeof now);
+#define RETURN_IF_WANTED(name, meaning) \
+    if (!strcmp(wanted, #name))         \
+        return now.name;
+    MARKUS_STATS(RETURN_IF_WANTED)
+    fail("there is no statistic named %s", wanted);
+}
+
+/* For a case that might otherwise end before an audit of the kind under test has seen its heap. */
+static inline void churn_through_audit_under_test(void)
+{
+    const char *counter = getenv("CASE_COUNTER");
+    if (counter) {
+        uint64_t before = statistic(counter), churned = 0;
+        await(statistic(counter) > before,
+              churned++ < 2 * GIB / MIB ? churn(churn_divisor * MIB) : nap(10));
+    }
+}
 
 static inline void expect_state(const void *block, enum markus_state state, const char *origin)
 {

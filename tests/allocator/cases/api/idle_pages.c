@@ -22,6 +22,7 @@ CASE(stale_write_does_not_reach_calloc)
 /* The short block is cut from recycled pages, and leaves too few for the next long one. */
 CASE(short_blocks_do_not_strand_long_ones)
 {
+    size_t before = status_bytes("VmRSS:"); /* An emulator's own memory counts too. */
     for (int round = 0; round < 12; round++) {
         void *first = filled(8 * MIB, 1);
         opaque(filled(300 * KIB, 1));
@@ -29,6 +30,6 @@ CASE(short_blocks_do_not_strand_long_ones)
         free(first);
         free(second);
     }
-    size_t peak = status_bytes("VmHWM:");
-    check(peak < 25 * MIB, "the peak is %zu MiB", peak / MIB);
+    size_t growth = status_bytes("VmHWM:") - before;
+    check(growth < 23 * MIB, "the peak rose by %zu MiB", growth / MIB);
 }

@@ -1,6 +1,8 @@
 /* Freeing every other one of 100,000 large blocks does not use up the kernel's
  * 65,530 mappings: the program can still allocate, map and start threads. */
-#include "case.h"
+#include "states.h"
+
+#pragma weak markus_audit
 
 enum { BLOCKS = 100000, SIZE = 260 * 1024, TOUCHED = 64 };
 
@@ -9,6 +11,7 @@ static char *blocks[BLOCKS];
 static void *allocate(void *unused)
 {
     churn(300 * MIB);
+    churn_through_audit_under_test();
     return unused;
 }
 
@@ -23,6 +26,7 @@ int main(void)
     /* The stale pointers stay in the array; they are never used again. */
     for (int i = 1; i < BLOCKS; i += 2)
         free(blocks[i]);
+    must(!markus_audit || markus_audit() == 0);
 
     /* Neighbours differ in protection, so that the kernel cannot merge them. */
     for (int i = 0; i < 2000; i++) {

@@ -1,5 +1,6 @@
 /* The guarantee: a freed block is not handed out again while a pointer to it exists. Each case
  * keeps the only pointers in one kind of variable or block, or in one form. */
+#include "states.h"
 #include "victims.h"
 
 static word globals[VICTIMS];
@@ -161,6 +162,7 @@ CASE(not_reused_by_mmap)
 {
     globals[0] = (uintptr_t)malloc(8 * MIB);
     free((void *)globals[0]);
+    churn_through_audit_under_test();
     for (int i = 0; i < 2000; i++) {
         check((uintptr_t)map_anonymous(MIB, MAP_PRIVATE) - globals[0] >= 8 * MIB,
               "a freed block was reused by mmap");

@@ -1,5 +1,6 @@
 /* What a ring does for a program, and what it must not change. The argument is a block's size. */
 #include "scratch.h"
+#include "states.h"
 
 static void *by_calloc(size_t size)
 {
@@ -155,6 +156,7 @@ CASE(pointer_in_live_block)
         free(holder[i]);
     }
     for (int round = 0; round < 3; round++) {
+        churn_through_audit_under_test();
         must(!markus_audit());
         for (size_t i = 0; i < COUNT(inverted); i++)
             must(markus_block_state((void *)~inverted[i]) == MARKUS_QUARANTINED);

@@ -311,7 +311,7 @@ static void move_during_a_scan(void)
     await(done, expect_held_for(1, "memory that a thread woke to change"));
 }
 
-CASE_WITH(by_a_thread_that_wakes_during_the_scan, "ratio=1000,floor=256K,audit=inline")
+CASE_WITH(by_a_thread_that_wakes_during_the_scan, "ratio=1000,floor=256K")
 {
     try_again_and_again(move_during_a_scan);
 }
@@ -351,7 +351,7 @@ static void fault_during_a_scan(void)
     await(done, churn_through_audits(1));
 }
 
-CASE_WITH(thread_that_wakes_and_faults_keeps_its_stack, "ratio=1000,floor=256K,audit=inline")
+CASE_WITH(thread_that_wakes_and_faults_keeps_its_stack, "ratio=1000,floor=256K")
 {
     try_again_and_again(fault_during_a_scan);
 }
