@@ -227,3 +227,4 @@ def test_status_gives_no_all_clear_for_what_it_cannot_inspect(installed):
         with started([program, "wait"], **keywords):
             result = run([installed, "status", "--user"], **keywords)
     assert result.status == 2 and "cannot inspect all its processes" in result.stdout
+    assert "  running processes: 1, of which 1 could not be inspected\n" in result.stdout

@@ -108,6 +108,17 @@ static const char **configuration_files(void)
     return paths;
 }
 
+static void print_counts(const struct running *running)
+{
+    size_t inspected = running->count - running->closed_count;
+    printf("  running processes: %zu, of which ", running->count);
+    if (inspected)
+        printf("%zu protected", inspected - running->unprotected_count);
+    if (running->closed_count)
+        printf("%s%zu could not be inspected", inspected ? " and " : "", running->closed_count);
+    putchar('\n');
+}
+
 static void print_entry(const struct entry *entry)
 {
     const struct running *running = &entry->running;
@@ -120,8 +131,7 @@ static void print_entry(const struct entry *entry)
     for (size_t i = 0; i < entry->places.count; i++)
         printf("  %s\n", text_make_printable(text_format("%s", entry->places.each[i].path)));
     if (running->count)
-        printf("  running processes: %zu, of which %zu protected\n", running->count,
-               running->count - running->unprotected_count - running->closed_count);
+        print_counts(running);
     else if (!*target_root)
         puts("  no running process was found");
     if (running->is_partial)
