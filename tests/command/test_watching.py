@@ -71,6 +71,16 @@ def test_stats_follow_a_process_that_has_no_options(installed):
         assert re.search(f"^{line}$", text, re.M), text
 
 
+def test_the_quarantine_is_no_smaller_than_the_part_that_is_pointed_to(installed):
+    with protected(installed, obedient()) as process:
+        order(process, signal.SIGHUP)
+        [seen] = stats(installed, process.pid)
+        text = markus("stats", process.pid, command=installed).check().stdout
+    assert 32 << 10 <= seen["bytes_held"] <= seen["bytes_quarantined"] <= seen["bytes_freed"]
+    whole, part = re.search(r"quarantine +([\d.]+) KiB; ([\d.]+) KiB is still", text).groups()
+    assert float(part) <= float(whole)
+
+
 def test_stats_show_every_option_in_force(installed):
     flags = ["--hardened", "--floor=3M", "--audit=inline", "--exclude=a b:c"]
     with protected(installed, *flags, obedient()) as process:

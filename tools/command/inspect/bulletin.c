@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/support.h"
@@ -105,12 +106,15 @@ static void read_heap(int memory, const struct bulletin_heap *heap, struct bulle
     uint64_t freed =
         peek_word(memory, heap->freed_resident, 0) + peek_word(memory, heap->freed_unmapped, 0);
     uint64_t allocated = peek_word(memory, heap->allocated, 0);
-    /* An audit may release a block before its thread has reported the free. */
-    freed = freed > released ? freed : released;
+    uint64_t unmapped = peek_word(memory, heap->unmapped, 0);
+    /* Threads report their frees in batches, and an audit counts blocks that they have yet to
+     * report. So a total is raised to the parts of it that are known. */
+    uint64_t part = MAX(bulletin_statistic(bulletin, "bytes_held"), unmapped);
+    freed = MAX(freed, MAX(released, part));
     add_to_statistic(bulletin, "bytes_freed", freed);
     add_to_statistic(bulletin, "bytes_released", released);
-    add_to_statistic(bulletin, "bytes_quarantined", freed - released);
-    add_to_statistic(bulletin, "bytes_unmapped", peek_word(memory, heap->unmapped, 0));
+    add_to_statistic(bulletin, "bytes_quarantined", MAX(freed - released, part));
+    add_to_statistic(bulletin, "bytes_unmapped", unmapped);
     add_to_statistic(bulletin, "bytes_live", allocated > freed ? allocated - freed : 0);
 }
 
