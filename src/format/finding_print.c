@@ -147,13 +147,45 @@ static void text_holder(const struct printer *printer, const struct finding_hold
         text_trace(printer, &holder->trace, printer->listing ? 4 : 6);
 }
 
+static bool share_a_stack(const struct finding_holder *one, const struct finding_holder *other)
+{
+    return one->kind == HOLDER_HEAP && other->kind == HOLDER_HEAP &&
+           one->trace.depth == other->trace.depth &&
+           (one->trace.depth || one->block == other->block) &&
+           !memcmp(one->trace.frames, other->trace.frames,
+                   one->trace.depth * sizeof *one->trace.frames);
+}
+
+/* A holder, and under it the later ones whose stack would repeat its own. */
+static void text_holders_alike(const struct printer *printer, const struct finding_holder *first)
+{
+    const struct finding *finding = printer->finding;
+    const struct finding_holder *end = finding->holders + finding->holder_count, *last = first;
+    for (const struct finding_holder *earlier = finding->holders; earlier < first; earlier++)
+        if (share_a_stack(earlier, first))
+            return;
+    text_holder(printer, first);
+    for (const struct finding_holder *holder = first + 1; holder < end; holder++) {
+        if (!share_a_stack(first, holder))
+            continue;
+        writer_put(printer->out, "    offset %" PRIu64 " of ", holder->at - holder->block);
+        if (holder->block == last->block)
+            writer_put(printer->out, "the same block\n");
+        else
+            writer_put(printer->out,
+                       "a heap block of %" PRIu64 " bytes, allocated at the same place\n",
+                       holder->size);
+        last = holder;
+    }
+}
+
 static void text_holders(const struct printer *printer)
 {
     const struct finding *finding = printer->finding;
     writer_put(printer->out, "  %s\n",
                finding->holder_total ? "still pointed to by" : "no pointer to it is in memory");
     for (size_t i = 0; i < finding->holder_count; i++)
-        text_holder(printer, &finding->holders[i]);
+        text_holders_alike(printer, &finding->holders[i]);
     if (finding->holder_total > finding->holder_count)
         writer_put(printer->out, "    and %" PRIu64 " more\n",
                    finding->holder_total - finding->holder_count);
@@ -220,7 +252,7 @@ void finding_write_text(struct writer *out, const struct finding *finding, struc
     text_event(&printer, "allocated", &finding->allocated);
     if (finding->block && !finding->allocated.depth)
         writer_put(out,
-                   "  this block's history was not recorded; stacks=1 records every block's\n");
+                   "  this block's stacks were not recorded; stacks=1 records every block's\n");
     if (finding->searched)
         text_holders(&printer);
     text_arguments(out, finding);

@@ -39,7 +39,7 @@ def test_double_free_is_located_through_the_stl(installed, level):
     assert max(map(len, lines)) < 200 + len(str(editor(level)))
 
 
-def test_history_of_every_block_as_json_in_a_file(installed, tmp_path):
+def test_stacks_of_every_block_as_json_in_a_file(installed, tmp_path):
     flags = ["--stacks", "--report-format=json", "--report-file=bugs-%p.json"]
     result = markus(installed, "run", *flags, editor(), "copy", cwd=tmp_path)
     assert DOUBLE_FREE.fullmatch(result.stderr)
@@ -52,14 +52,14 @@ def test_history_of_every_block_as_json_in_a_file(installed, tmp_path):
 
 
 @pytest.mark.parametrize(("size", "flags"), [(200, []), (200, ["--hardened"]), (40_000, [])])
-def test_some_blocks_have_a_history_by_default(installed, size, flags):
-    def histories(*more):
+def test_some_blocks_have_stacks_by_default(installed, size, flags):
+    def with_stacks(*more):
         argv = ["--on-error=continue", "--report-format=json", *flags, *more, reported()]
         result = markus(installed, "run", *argv, "double_free_of_many", size).check()
         return [each for each in findings_in(result.stderr) if "allocated" in each]
 
-    found = histories()
-    assert found and not (size > 1000 and histories("--no-stacks"))
+    found = with_stacks()
+    assert found and not (size > 1000 and with_stacks("--no-stacks"))
     for finding in found:
         assert [places(finding[key])[0] for key in ("allocated", "freed", "stack")] == [
             place(f"many {event}") for event in ("allocated", "freed", "freed again")
@@ -173,6 +173,23 @@ def test_threads_are_named_and_their_stacks_are_known(installed):
     text = markus(installed, "debug", reported(), "use_among_named_threads").stderr
     assert re.search(r"^  freed by thread \d+ \(maker\) at$", text, re.M)
     assert re.search(r"^    the stack of thread \d+ \(spinner\)$", text, re.M)
+
+
+def test_a_holders_stack_is_printed_once(installed):
+    argv = [reported(), "use_held_many_times"]
+    text = markus(installed, "debug", *argv).stderr
+    assert text.count(f"({place('holder allocated')})") == 2
+    assert text.count(f"({place('holders made in a loop')})") == 1
+    assert text.count(f"({place('holder made elsewhere')})") == 1
+    assert len(re.findall(r"^    offset (8|16) of the same block$", text, re.M)) == 3
+    assert len(re.findall(r"^    offset 0 of a .* allocated at the same place$", text, re.M)) == 1
+    (finding,) = json.loads(markus(installed, "debug", "--json", *argv).stderr)["findings"]
+    assert sum(bool(each.get("allocated")) for each in finding["holders"]) == 6
+
+
+def test_a_report_says_how_to_get_the_stacks_that_it_lacks(installed):
+    result = markus(installed, "run", "--no-stacks", reported(), "double_free")
+    assert "  this block's stacks were not recorded; stacks=1 records" in result.stderr
 
 
 def test_stacks_are_right_after_a_plugin_has_taken_the_place_of_another(installed, tmp_path):

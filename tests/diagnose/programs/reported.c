@@ -209,6 +209,25 @@ CASE(use_among_named_threads)
     join(start(use_stale_as, "bus \"worker\""));
 }
 
+static NOINLINE void hold_stale_in_heap(size_t copies)
+{
+    char **holder = opaque(calloc(copies, sizeof *holder)); /* holder allocated */
+    for (size_t i = 0; i < copies; i++)
+        holder[i] = stale;
+    opaque(holder);
+}
+
+CASE(use_held_many_times)
+{
+    make_stale(40);
+    for (volatile size_t copies = 3; copies > 1; copies--) {
+        hold_stale_in_heap(copies); /* holders made in a loop */
+        if (copies == 3)
+            hold_stale_in_heap(1); /* holder made elsewhere */
+    }
+    use_stale();
+}
+
 /* Has each plugin of a list, separated by colons, free a block. The last also frees the first's. */
 CASE(double_free_after_plugins)
 {
