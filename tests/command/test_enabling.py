@@ -208,6 +208,22 @@ def test_sudo_does_not_enable_roots_launcher_by_mistake(desktop):
 
 
 @needs_root
+@pytest.mark.parametrize(("caller", "sudo"), [("somebody", "sudo "), ("root", ""), ("", "")])
+def test_the_hints_begin_with_sudo_where_the_command_did(desktop, caller, sudo):
+    if run(["unshare", "--mount", "true"], library=None).status:
+        pytest.skip("cannot make a mount namespace")
+    for name in ("warehouse", "rival"):
+        desktop.write(f"root/etc/systemd/system/{name}.service", SERVICE)
+    script = 'mount --bind "$0" /etc && exec "$@"'
+    inside = ["unshare", "--mount", "sh", "-c", script, desktop.root / "etc", desktop.command]
+    restart = f"To restart it now: {sudo}systemctl try-restart warehouse.service\n"
+    said = desktop.run(*inside, "enable", "warehouse", SUDO_USER=caller)
+    assert restart in said and f"\n  {sudo}markus enable --system rival.service\n" in said
+    assert f": {sudo}markus status\nTo undo this: {sudo}markus disable --system " in said
+    assert restart in desktop.run(*inside, "disable", "warehouse", SUDO_USER=caller)
+
+
+@needs_root
 def test_disabling_all_tells_of_the_systems_units(desktop):
     if run(["unshare", "--mount", "true"], library=None).status:
         pytest.skip("cannot make a mount namespace")

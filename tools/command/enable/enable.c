@@ -106,7 +106,8 @@ static const struct target *choose_by(bool (*matches)(const struct target *, con
         if (!matches(&targets->each[i], typed))
             continue;
         chosen = &targets->each[i];
-        text_append(&choices, "\n  markus %s %s", verb, target_in_arguments(chosen));
+        text_append(&choices, "\n  %smarkus %s %s", sudo_prefix(), verb,
+                    target_in_arguments(chosen));
         count++;
     }
     if (count > 1)
@@ -207,8 +208,8 @@ static void say_what_follows(const struct target *target)
     if (rivals)
         printf("These start the same program, and are not enabled:\n%s", rivals);
     if (!*target_root)
-        puts("To see whether its processes are protected: markus status");
-    printf("To undo this: markus disable %s\n", target_in_arguments(target));
+        printf("To see whether its processes are protected: %smarkus status\n", sudo_prefix());
+    printf("To undo this: %smarkus disable %s\n", sudo_prefix(), target_in_arguments(target));
 }
 
 /* Makes the changes, and says when they will be felt. */
@@ -231,7 +232,7 @@ static void carry_out(const struct order *order, const struct target *target,
     else
         printf("%s %s from %s.\n", name, enabling ? "is protected" : "runs without markus", when);
     if (is_unit(target) && !*target_root)
-        printf("To restart it now: systemctl %stry-restart %s\n",
+        printf("To restart it now: %ssystemctl %stry-restart %s\n", sudo_prefix(),
                target->kind == USER_UNIT ? "--user " : "",
                text_for_shell(text_replace(name, "@.", "@*.")));
     if (enabling)
@@ -263,8 +264,7 @@ int command_enable(char **arguments)
     for (size_t i = 0; i < order.name_count; i++)
         targets_add(&targets, find_target(&order, order.names[i]));
 
-    const char *caller = geteuid() == 0 && !order.scope.user ? getenv("SUDO_USER") : NULL;
-    for (size_t i = 0; i < targets.count && caller && *caller && strcmp(caller, "root") != 0; i++)
+    for (size_t i = 0; i < targets.count && !order.scope.user && *sudo_prefix(); i++)
         if (targets.each[i].kind != SYSTEM_UNIT)
             fail("a %s is each user's own: leave out sudo, or add --user if root's is meant",
                  kind_in_words(targets.each[i].kind));

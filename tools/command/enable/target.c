@@ -107,6 +107,12 @@ char *target_in_arguments(const struct target *target)
     return text_format("%s %s", target->kind == USER_UNIT ? "--user" : "--system", name);
 }
 
+const char *sudo_prefix(void)
+{
+    const char *caller = geteuid() == 0 ? getenv("SUDO_USER") : NULL;
+    return caller && *caller && strcmp(caller, "root") != 0 ? "sudo " : "";
+}
+
 char *target_stem(const struct target *target)
 {
     const char *dot = strrchr(target->name, '.');

@@ -75,6 +75,9 @@ const char *kind_in_words(enum kind kind);
 /* The arguments that name exactly this target, ready for a shell. */
 char *target_in_arguments(const struct target *target);
 
+/* "sudo " if this command was given through sudo, as one that it suggests must then be; or "". */
+const char *sudo_prefix(void);
+
 /* Whether the user may mean this target by `typed`. */
 bool target_is_called(const struct target *target, const char *typed);
 

@@ -212,7 +212,7 @@ char *unit_rivals(const struct target *target)
         service = service_read(other);
         const char *its = *service_command(&service);
         if (its && strcmp(its, program) == 0 && access(drop_in_of(other), F_OK) != 0)
-            text_append(&lines, "  markus enable %s\n",
+            text_append(&lines, "  %smarkus enable %s\n", sudo_prefix(),
                         text_make_printable(target_in_arguments(other)));
     }
     return lines;
