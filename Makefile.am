@@ -83,6 +83,13 @@ dist-hook:
 	find $(distdir) \( -name __pycache__ -o -name .deps -o -name .libs -o -name .dirstamp \
 		-o -name '*.o' -o -name '*.lo' -o -name '*.d' -o -name '*.pch' \) -prune -exec rm -rf {} +
 
+# Our own folders go last, and stay if somebody has put other files in them.
+uninstall-hook:
+	for name in $(driver_names); do rm -f '$(DESTDIR)$(bindir)'/$$name; done
+	for folder in '$(DESTDIR)$(docdir)' '$(DESTDIR)$(cmakedir)' '$(DESTDIR)$(libdir)/markus'; do \
+		test ! -d "$$folder" || rmdir --ignore-fail-on-non-empty "$$folder" || exit; \
+	done
+
 include tools/local.mk
 include tools/plugin/local.mk
 include packaging/archive.mk

@@ -56,7 +56,7 @@ def test_destdir_and_uninstall(tmp_path):
     installed = files_in(command.parent.parent)
     assert installed >= PUBLIC_FILES and not any("unaudited" in name for name in installed)
     tool("make", "-C", BUILD, "uninstall", f"DESTDIR={tmp_path}")
-    assert files_in(tmp_path) == set()
+    assert files_in(tmp_path) == set() and not list(tmp_path.rglob("markus"))
 
 
 @needs("clang")

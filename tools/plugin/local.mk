@@ -48,9 +48,6 @@ $(driver_names):
 
 install-exec-hook:
 	cd '$(DESTDIR)$(bindir)' && for name in $(driver_names); do ln -sf markus $$name; done
-
-uninstall-hook:
-	for name in $(driver_names); do rm -f '$(DESTDIR)$(bindir)'/$$name; done
 endif
 
 # Enough for `markus run`, without the wait for the plugin.
