@@ -10,6 +10,7 @@
 #include "os/pages.h"
 #include "os/work.h"
 
+/* Small, so that many tiny pools share a page; much less, and the descriptor would outweigh it. */
 #define LEAST_PLOT_BYTES ((size_t)256)
 enum { GROWTH_SHARE = 4 };
 
