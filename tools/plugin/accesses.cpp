@@ -39,7 +39,7 @@ class Finder
     void add(Value *address, uint64_t bytes, bool writes)
     {
         if (bytes && isOrdinary(address))
-            found.push_back({at, address, bytes, writes, at->isVolatile() || at->isAtomic()});
+            found.push_back({at, address, bytes, writes});
     }
 
     void add(Value *address, Type *type, bool writes)

@@ -14,7 +14,6 @@ struct Access {
     llvm::Value *address;
     uint64_t bytes;
     bool writes;
-    bool ordered; // volatile or atomic
 };
 
 // In the order of the instructions. A masked vector access gives one for each lane, and gains the

@@ -31,13 +31,6 @@ cl::opt<LocalsAre> localsOption(
                           "Move them to a stack for their size"),
                clEnumValN(LocalsAre::unguarded, "markus-no-stack", "Leave them unguarded")));
 
-// A protection's work on a module: before the optimiser, and after it. Either may be null.
-struct Stage {
-    unsigned protections; // it runs if any of these is chosen
-    void (*prepare)(Module &, const Settings &);
-    void (*instrument)(Module &, ModuleAnalysisManager &, const Settings &);
-};
-
 // Returns whether an entry of llvm.global.annotations is one of frontend.cpp's.
 bool applyExemption(const Constant &entry)
 {
@@ -53,7 +46,7 @@ bool applyExemption(const Constant &entry)
 }
 
 // An annotation would keep its function from being dropped or changed, so ours go at once.
-void takeExemptions(Module &module, const Settings &)
+void takeExemptions(Module &module)
 {
     GlobalVariable *all = module.getGlobalVariable("llvm.global.annotations");
     if (!all || !all->hasInitializer())
@@ -73,7 +66,7 @@ void takeExemptions(Module &module, const Settings &)
 }
 
 // Keeps the optimiser from inventing loads, which a check would take for the program's.
-void forbidSpeculation(Module &module, const Settings &)
+void forbidSpeculation(Module &module)
 {
     for (Function &function : module)
         if (!function.isDeclaration() && !function.hasFnAttribute(uncheckedAttribute) &&
@@ -90,19 +83,9 @@ void checkAccesses(Module &module, ModuleAnalysisManager &analyses, const Settin
         instrumentTags(module);
     if (bounds)
         instrumentBounds(module, *bounds, settings);
-    analyses.invalidate(module, PreservedAnalyses::none());
     if (settings.has(PROTECT(tags)) || usesRedZones(module, settings) || guardsFrames(settings))
         checkLibraryCalls(module);
 }
-
-// Pools come last, so that they see the calls that the others add.
-const Stage stages[] = {
-    {ALL_PROTECTIONS, takeExemptions, nullptr},
-
-    {PROTECT(tags) | PROTECT(bounds), forbidSpeculation, checkAccesses},
-
-    {PROTECT(pools), keepCallsApart, trackContexts},
-};
 
 constexpr StringLiteral noteSection = ".note.markus.protect";
 
@@ -144,6 +127,27 @@ bool isSupported(const Triple &target)
            target.isOSLinux() && !target.isX32();
 }
 
+void beforeOptimiser(Module &module, const Settings &settings)
+{
+    takeExemptions(module);
+    if (settings.has(PROTECT(tags) | PROTECT(bounds)))
+        forbidSpeculation(module);
+    if (settings.has(PROTECT(pools)))
+        keepCallsApart(module);
+}
+
+// Pools come last, so that they see the calls that the others add.
+void afterOptimiser(Module &module, ModuleAnalysisManager &analyses, const Settings &settings)
+{
+    analyses.invalidate(module, PreservedAnalyses::none());
+    if (settings.has(PROTECT(tags) | PROTECT(bounds)))
+        checkAccesses(module, analyses, settings);
+    analyses.invalidate(module, PreservedAnalyses::none());
+    if (settings.has(PROTECT(pools)))
+        trackContexts(module, analyses);
+    addNote(module, settings.protections);
+}
+
 enum class Phase { prepare, instrument };
 
 struct ProtectPass : PassInfoMixin<ProtectPass> {
@@ -164,17 +168,10 @@ struct ProtectPass : PassInfoMixin<ProtectPass> {
                                               module.getTargetTriple());
             return PreservedAnalyses::all();
         }
-        for (const Stage &stage : stages) {
-            if (!settings.has(stage.protections))
-                continue;
-            if (phase == Phase::prepare && stage.prepare)
-                stage.prepare(module, settings);
-            if (phase == Phase::instrument && stage.instrument)
-                stage.instrument(module, analyses, settings);
-            analyses.invalidate(module, PreservedAnalyses::none());
-        }
-        if (phase == Phase::instrument)
-            addNote(module, settings.protections);
+        if (phase == Phase::prepare)
+            beforeOptimiser(module, settings);
+        else
+            afterOptimiser(module, analyses, settings);
         return PreservedAnalyses::none();
     }
 

@@ -265,7 +265,7 @@ class ContextTracker
 
 } // namespace
 
-void keepCallsApart(Module &module, const Settings &)
+void keepCallsApart(Module &module)
 {
     for (Function &function : module)
         for (Instruction &instruction : instructions(function))
@@ -273,7 +273,7 @@ void keepCallsApart(Module &module, const Settings &)
                 call->addFnAttr(Attribute::NoMerge);
 }
 
-void trackContexts(Module &module, ModuleAnalysisManager &analyses, const Settings &)
+void trackContexts(Module &module, ModuleAnalysisManager &analyses)
 {
     auto &functions = analyses.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager();
     ContextTracker(module, functions).run();

@@ -8,10 +8,9 @@ namespace markus
 {
 
 // Before the optimiser, which would otherwise fuse two calls that look alike.
-void keepCallsApart(llvm::Module &module, const Settings &settings);
+void keepCallsApart(llvm::Module &module);
 
-void trackContexts(llvm::Module &module, llvm::ModuleAnalysisManager &analyses,
-                   const Settings &settings);
+void trackContexts(llvm::Module &module, llvm::ModuleAnalysisManager &analyses);
 
 } // namespace markus
 

@@ -135,12 +135,10 @@ class Planner
             add(access.address);
         for (Instruction &instruction : instructions(function))
             if (privateCallee(instruction))
-                for_each (cast<CallBase>(instruction).args(), add)
-                    ;
+                llvm::for_each (cast<CallBase>(instruction).args(), add);
         for (size_t i = 0; i < objects.size(); i++) // NOLINT(modernize-loop-convert): it grows
             if (auto *phi = dyn_cast<PHINode>(objects[i]))
-                for_each (phi->incoming_values(), add)
-                    ;
+                llvm::for_each (phi->incoming_values(), add);
     }
 
     unsigned numberOf(Value *address) const
