@@ -31,8 +31,7 @@ static bool is_same_place(const struct module *module, uintptr_t start, uintptr_
 static struct module *vacant_entry(void)
 {
     struct module *oldest = NULL;
-    for_each_module(module)
-    {
+    for_each_module (module) {
         if (!module->end)
             return module;
         if (module->gone_in && (!oldest || module->gone_in < oldest->gone_in))
@@ -59,8 +58,9 @@ static int note_loaded(struct dl_phdr_info *info, size_t size, void *unused)
     struct image image = image_of(info);
     if (!*image.name || (!modules && !(modules = sys_map_anywhere(MOST_MODULES * sizeof *modules))))
         return 0;
-    for_each_module(module) if (!module->gone_in &&
-                                is_same_place(module, image.start, image.end)) return 0;
+    for_each_module (module)
+        if (!module->gone_in && is_same_place(module, image.start, image.end))
+            return 0;
     struct module *module = vacant_entry();
     if (!module)
         return 0;
@@ -76,9 +76,10 @@ static int note_loaded(struct dl_phdr_info *info, size_t size, void *unused)
 static void note_gone(struct module *gone, uint64_t era)
 {
     struct module *last_there = NULL;
-    for_each_module(
-        module) if (module->gone_in && module->start < gone->end && gone->start < module->end &&
-                    (!last_there || module->gone_in > last_there->gone_in)) last_there = module;
+    for_each_module (module)
+        if (module->gone_in && module->start < gone->end && gone->start < module->end &&
+            (!last_there || module->gone_in > last_there->gone_in))
+            last_there = module;
     if (last_there && is_same_place(last_there, gone->start, gone->end) &&
         !strcmp(last_there->path, gone->path)) {
         gone->end = 0;
@@ -97,9 +98,10 @@ static int note_all_gone(struct dl_phdr_info *info, size_t size, void *unused)
     unloadings_seen = info->dlpi_subs;
     uint64_t era = load_relaxed(&present_era) + 1;
     struct image image;
-    for_each_module(module) if (module->end && !module->gone_in &&
-                                !(image_around(module->start, &image) &&
-                                  image.bias == module->bias)) note_gone(module, era);
+    for_each_module (module)
+        if (module->end && !module->gone_in &&
+            !(image_around(module->start, &image) && image.bias == module->bias))
+            note_gone(module, era);
     store_release(&present_era, era);
     unwind_forget_rules();
     return 1;
@@ -133,9 +135,10 @@ uint64_t closed_relocate(uint64_t frame, uint64_t era)
     const struct module *first = NULL;
     if (era == closed_era())
         return frame;
-    for_each_module(module) if (module->gone_in > era && frame > module->start &&
-                                frame <= module->end &&
-                                (!first || module->gone_in < first->gone_in)) first = module;
+    for_each_module (module)
+        if (module->gone_in > era && frame > module->start && frame <= module->end &&
+            (!first || module->gone_in < first->gone_in))
+            first = module;
     return first ? frame + shift_of(first) : frame;
 }
 
