@@ -9,7 +9,6 @@
 #include "format/protections.h"
 #include "format/tag_format.h"
 
-extern __attribute__((visibility("default"))) struct call_checks markus_rt_call_checks;
 extern __attribute__((visibility("default"))) uintptr_t markus_rt_tag_base;
 
 #define library markus_rt_call_checks

@@ -8,7 +8,6 @@
 #include "diagnose/unwind.h"
 
 #include <string.h>
-#include <sys/mman.h>
 
 /* Arena n has slots of 16 << n bytes, in the first 4 KiB of each page. */
 enum { SHARED_BYTES = 4096, MOST_SLOT_BYTES = GRANULE_BYTES << (ARENAS - 1) };

@@ -29,4 +29,6 @@ struct call_checks {
     int (*vsnprintf)(char *, size_t, const char *, va_list);
 };
 
+extern __attribute__((visibility("default"))) struct call_checks markus_rt_call_checks;
+
 #endif

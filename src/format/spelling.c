@@ -3,13 +3,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { LONGEST_WORD = 32, SHORTEST_STEM = 4 };
-
-static size_t lesser(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 static bool same(char a, char b)
 {
@@ -24,10 +20,10 @@ static size_t distance(const char *a, size_t a_length, const char *b, size_t b_l
         for (size_t j = 0; j <= b_length; j++) {
             size_t least = i + j;
             if (i && j)
-                least = lesser(lesser(steps[i - 1][j], steps[i][j - 1]) + 1,
-                               steps[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
+                least = MIN(MIN(steps[i - 1][j], steps[i][j - 1]) + 1,
+                            steps[i - 1][j - 1] + !same(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1]))
-                least = lesser(least, steps[i - 2][j - 2] + 1);
+                least = MIN(least, steps[i - 2][j - 2] + 1);
             steps[i][j] = (unsigned char)least;
         }
     return steps[a_length][b_length];
@@ -52,7 +48,7 @@ void guess_consider(struct guess *guess, const char *word)
     if ((size_t)__builtin_popcount(strange) > allowed)
         return;
     size_t stem = 0;
-    while (stem < lesser(length, guess->length) && same(word[stem], guess->typed[stem]))
+    while (stem < MIN(length, guess->length) && same(word[stem], guess->typed[stem]))
         stem++;
     bool is_abbreviation = stem == guess->length && stem >= SHORTEST_STEM;
     if (!is_abbreviation && length > guess->length + allowed)

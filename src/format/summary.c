@@ -1,11 +1,10 @@
 #include "summary.h"
 
+#include "text.h"
 #include "writer.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* In whole numbers, because printing a double may allocate. */
 static struct amount quotient(uint64_t value, uint64_t divisor, const char *unit)
@@ -60,8 +59,7 @@ struct amount amount_of_share(uint64_t part, uint64_t whole)
 
 static uint64_t bytes_after(const char *status, const char *label)
 {
-    const char *line = strstr(status, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) << 10 : 0;
+    return text_number_after(status, label, 10) << 10;
 }
 
 void summary_read_memory(struct summary *summary, const char *status)

@@ -3,6 +3,7 @@
 #define MARKUS_FORMAT_TEXT_H
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 static inline bool text_starts_with(const char *text, const char *prefix)
@@ -14,6 +15,13 @@ static inline bool text_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), wanted = strlen(suffix);
     return length >= wanted && strcmp(text + length - wanted, suffix) == 0;
+}
+
+/* The number that follows `label`, as in the files of /proc; or 0. */
+static inline size_t text_number_after(const char *text, const char *label, int base)
+{
+    const char *found = strstr(text, label);
+    return found ? strtoul(found + strlen(label), NULL, base) : 0;
 }
 
 /* The part of `path` after its last slash. */

@@ -132,12 +132,49 @@ static long map_range(uintptr_t start, size_t size)
     return error;
 }
 
+static bool discard_range(uintptr_t start, size_t size)
+{
+    /* MADV_DONTNEED would keep the contents. */
+    if (sys(madvise, start, size, MADV_REMOVE) != 0)
+        return false;
+    for (uintptr_t at = align_down(start, TILE_BYTES); at < start + size; at += TILE_BYTES) {
+        store_relaxed(&tile_around(at)->huge, false);
+        store_relaxed(&tile_around(at)->thinned, true);
+    }
+    if (aliases.on_discard)
+        aliases.on_discard(start - aliases.start, size);
+    return true;
+}
+
 /* The addresses stay, but no longer count against the limit on locked memory. */
 static bool unmap_range(uintptr_t start, size_t size)
 {
     if (aliases.locking)
         sys(munlock, start, size);
-    return aliases_discard(start, size);
+    return discard_range(start, size);
+}
+
+static uintptr_t tile_start(uintptr_t address, unsigned tag)
+{
+    return align_down(untagged(address), TILE_BYTES) + tag * ALIAS_BYTES;
+}
+
+/* Unlike MADV_HUGEPAGE, this works while shmem_enabled is "never". It needs a page to begin with.
+ */
+bool aliases_make_spare_huge(uintptr_t start)
+{
+    if (!option(huge_pages) || option(syscalls) == SYSCALLS_BASIC)
+        return false;
+    (void)*(const volatile char *)start;
+    return sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0;
+}
+
+/* Tries to make the tile around `address` one huge page, in every alias. */
+static void make_huge(uintptr_t address)
+{
+    struct tile *tile = tile_around(address);
+    store_relaxed(&tile->huge,
+                  aliases_make_spare_huge(tile_start(address, load_relaxed(&tile->tag))));
 }
 
 const char *aliases_start(void)
@@ -157,45 +194,9 @@ const char *aliases_start(void)
         return "the kernel refuses to map the aliases";
     aliases.bytes = TAG_COUNT * ALIAS_BYTES;
     pages_stand_in =
-        (struct pages_stand_in){aliases.start,   aliases.bytes,     map_range,       unmap_range,
-                                aliases_discard, aliases_make_huge, in_current_alias};
+        (struct pages_stand_in){aliases.start, aliases.bytes, map_range,       unmap_range,
+                                discard_range, make_huge,     in_current_alias};
     return NULL;
-}
-
-bool aliases_discard(uintptr_t start, size_t size)
-{
-    /* MADV_DONTNEED would keep the contents. */
-    if (sys(madvise, start, size, MADV_REMOVE) != 0)
-        return false;
-    for (uintptr_t at = align_down(start, TILE_BYTES); at < start + size; at += TILE_BYTES) {
-        store_relaxed(&tile_around(at)->huge, false);
-        store_relaxed(&tile_around(at)->thinned, true);
-    }
-    if (aliases.on_discard)
-        aliases.on_discard(start - aliases.start, size);
-    return true;
-}
-
-static uintptr_t tile_start(uintptr_t address, unsigned tag)
-{
-    return align_down(untagged(address), TILE_BYTES) + tag * ALIAS_BYTES;
-}
-
-/* Unlike MADV_HUGEPAGE, this works while shmem_enabled is "never". It needs a page to begin with.
- */
-bool aliases_make_spare_huge(uintptr_t start)
-{
-    if (!option(huge_pages) || option(syscalls) == SYSCALLS_BASIC)
-        return false;
-    (void)*(const volatile char *)start;
-    return sys(madvise, start, TILE_BYTES, ADVICE_COLLAPSE) == 0;
-}
-
-void aliases_make_huge(uintptr_t address)
-{
-    struct tile *tile = tile_around(address);
-    store_relaxed(&tile->huge,
-                  aliases_make_spare_huge(tile_start(address, load_relaxed(&tile->tag))));
 }
 
 /* For a tile of small pages that is about to be reused. */
@@ -208,7 +209,7 @@ static void map_ahead(uintptr_t start)
     for (size_t i = 0; i < pages; i++)
         found += present[i] & 1;
     if (found >= pages - pages / 4)
-        aliases_make_huge(start);
+        make_huge(start);
 
     /* A read maps its neighbours too, where each write would map one page. */
     for (size_t at = 0; at < TILE_BYTES; at += FAULT_AROUND_BYTES)

@@ -56,8 +56,6 @@ ALWAYS_INLINE uintptr_t untagged(uintptr_t address)
     return is_aliased(address) ? address - ((address - aliases.start) & TAG_BITS) : address;
 }
 
-bool aliases_discard(uintptr_t start, size_t size);
-
 ALWAYS_INLINE struct tile *tile_around(uintptr_t address)
 {
     return &aliases.tiles[(address - aliases.start) % ALIAS_BYTES >> TILE_SHIFT];
@@ -73,9 +71,6 @@ ALWAYS_INLINE uintptr_t in_current_alias(uintptr_t address)
 
 /* Gives the tile around `address` another current alias. */
 void aliases_turn(uintptr_t address, unsigned tag);
-
-/* Tries to make the tile around `address` one huge page, in every alias. */
-void aliases_make_huge(uintptr_t address);
 
 /* Maps `size` bytes of fresh shared memory, fit for aliases_replace. Returns where, or -errno. */
 long aliases_map_spare(size_t size);

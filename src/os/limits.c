@@ -14,17 +14,6 @@ enum { TEXT_BYTES = 4096, WHEN_UNKNOWN = 2 };
 
 static _Atomic unsigned affinity, quota; /* 0 until they have been read */
 
-/* The rest of the line that starts with or contains `label`, cut off in place. */
-static char *field_after(char *text, const char *label)
-{
-    char *found = strstr(text, label);
-    if (!found)
-        return NULL;
-    found += strlen(label);
-    found[strcspn(found, "\n")] = '\0';
-    return found;
-}
-
 static unsigned cpus_in_affinity(bool may_open)
 {
     cpu_set_t set = {0};
@@ -35,9 +24,9 @@ static unsigned cpus_in_affinity(bool may_open)
 
     char text[TEXT_BYTES];
     sys_read_file("/proc/self/status", text, sizeof text);
-    const char *digit = field_after(text, "Cpus_allowed:");
+    const char *label = strstr(text, "Cpus_allowed:");
     unsigned count = 0;
-    for (; digit && *digit; digit++)
+    for (const char *digit = label ? strchr(label, ':') : ""; *digit && *digit != '\n'; digit++)
         count += count_bits(strtoul((char[]){*digit, '\0'}, NULL, 16));
     return count ? count : WHEN_UNKNOWN;
 }

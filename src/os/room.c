@@ -1,23 +1,16 @@
 #include "os/room.h"
 
 #include "base/sys.h"
+#include "format/text.h"
 #include "os/budget.h"
 #include "os/cgroup.h"
 
 #include <linux/capability.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { TEXT_BYTES = 4096 };
 
 /* Version 1 says so when there is no limit. */
 #define BOUNDLESS_BYTES ((size_t)1 << 60)
-
-static size_t field(const char *text, const char *label, int base)
-{
-    const char *found = strstr(text, label);
-    return found ? strtoul(found + strlen(label), NULL, base) : 0;
-}
 
 static size_t least_limit(size_t a, size_t b)
 {
@@ -30,9 +23,8 @@ static size_t used_in(struct cgroup group)
     char text[TEXT_BYTES];
     cgroup_read(group, "memory.stat", text, sizeof text);
     size_t files =
-        group.unified
-            ? field(text, "\nactive_file", 10) + field(text, "\ninactive_file", 10)
-            : field(text, "\ntotal_active_file", 10) + field(text, "\ntotal_inactive_file", 10);
+        text_number_after(text, group.unified ? "\nactive_file" : "\ntotal_active_file", 10) +
+        text_number_after(text, group.unified ? "\ninactive_file" : "\ntotal_inactive_file", 10);
     return excess(
         cgroup_number(group, group.unified ? "memory.current" : "memory.usage_in_bytes", NULL),
         files);
@@ -42,7 +34,7 @@ static size_t own_bytes(void)
 {
     char text[TEXT_BYTES];
     sys_read_file("/proc/self/status", text, sizeof text);
-    return field(text, "\nVmRSS:", 10) * KIB;
+    return text_number_after(text, "\nVmRSS:", 10) * KIB;
 }
 
 static void heed_cgroup(struct cgroup group, void *context)
@@ -67,18 +59,18 @@ static void heed_overcommit(struct room *room)
     char text[TEXT_BYTES];
     sys_read_file("/proc/sys/vm/overcommit_memory", text, sizeof text);
     if (text[0] == '2' && sys_read_file("/proc/meminfo", text, sizeof text) > 0)
-        heed_mappings(room, field(text, "\nCommitLimit:", 10) * KIB,
-                      field(text, "\nCommitted_AS:", 10) * KIB);
+        heed_mappings(room, text_number_after(text, "\nCommitLimit:", 10) * KIB,
+                      text_number_after(text, "\nCommitted_AS:", 10) * KIB);
 }
 
 static void heed_locking(struct room *room)
 {
     char text[TEXT_BYTES];
     sys_read_file("/proc/self/limits", text, sizeof text);
-    size_t limit = field(text, "\nMax locked memory", 10);
+    size_t limit = text_number_after(text, "\nMax locked memory", 10);
     sys_read_file("/proc/self/status", text, sizeof text);
-    if (limit && !(field(text, "\nCapEff:", 16) >> CAP_IPC_LOCK & 1))
-        heed_mappings(room, limit, field(text, "\nVmLck:", 10) * KIB);
+    if (limit && !(text_number_after(text, "\nCapEff:", 16) >> CAP_IPC_LOCK & 1))
+        heed_mappings(room, limit, text_number_after(text, "\nVmLck:", 10) * KIB);
 }
 
 struct room room_measure(void)

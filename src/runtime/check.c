@@ -1,5 +1,5 @@
-#include "runtime/check.h"
-
+/* The one test of a range of memory, into which each protection plugs. Compiled code reaches it
+ * through markus_rt_check and the checked calls. It takes no lock until it reports. */
 #include "format/call_checks.h"
 #include "os/protections.h"
 #include "runtime/bounds.h"
@@ -34,11 +34,6 @@ EXPORT struct call_checks markus_rt_call_checks = {
     0,       check_range, check_transfer, check_room, strnlen,
     wcsnlen, strcspn,     memchr,         towlower,   vsnprintf,
 };
-
-void check_start(void)
-{
-    markus_rt_call_checks.protections = protections_in_force;
-}
 
 /* What a failed inline check of a tag calls. */
 EXPORT _Noreturn void markus_rt_tag_mismatch(uintptr_t address, size_t size, bool write)

@@ -8,7 +8,4 @@
 /* See UNGUARDED. */
 size_t globals_room(struct access access);
 
-void markus_rt_add_globals(const struct global_group *first, const struct global_group *end);
-void markus_rt_remove_globals(const struct global_group *first, const struct global_group *end);
-
 #endif

@@ -13,7 +13,6 @@
 #include "os/process.h"
 #include "os/protections.h"
 #include "world/gate.h"
-#include "world/remembered.h"
 #include "world/stop.h"
 
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "runtime/mte_fences.h"
 
-#include "harden/notes.h"
 #include "os/mte.h"
 #include "os/pages.h"
 #include "runtime/trespass.h"
@@ -37,14 +36,6 @@ static void take_down(const struct span *span)
 const struct fences mte_fences = {MTE_GUARD_SLOTS, MTE_GUARD_SLOTS, usable_slots,
                                   put_up,          take_down,       NULL};
 
-static struct object block_number(const struct span *span, size_t slot)
-{
-    if (slot < span->first_slot || slot >= span->slots)
-        return (struct object){0};
-    struct placed block = placed_around(span_slot_start(span, slot));
-    return (struct object){block.start, block.size, block.around.state == SLOT_LIVE};
-}
-
 void mte_fences_report(uintptr_t tagged, bool write)
 {
     uintptr_t address = mte_untagged(tagged);
@@ -53,6 +44,6 @@ void mte_fences_report(uintptr_t tagged, bool write)
         return;
     size_t slot = span_slot_of(span, address);
     size_t below = slot - (slot - span->first_slot + 1 - (tagged >> MTE_TAG_SHIFT)) % MTE_TAGS;
-    trespass_report("heap", block_number(span, below), block_number(span, below + MTE_TAGS),
+    trespass_report("heap", block_in_slot(span, below), block_in_slot(span, below + MTE_TAGS),
                     (struct access){address, 0, write});
 }

@@ -61,15 +61,6 @@ static void take_down(const struct span *span)
         memset((void *)zone_before(span, slot), 0, RED_ZONE_BYTES);
 }
 
-static struct object block_number(const struct span *span, size_t slot)
-{
-    if (slot < span->first_slot || slot >= span->slots)
-        return (struct object){0};
-    struct placed block = placed_around(span_slot_start(span, slot));
-    return (struct object){block.start, min_size(block.size, span->slot_bytes - RED_ZONE_BYTES),
-                           block.around.state == SLOT_LIVE};
-}
-
 /* Whatever runs into a red zone changes one of its ends first. */
 static void inspect_zone(const struct span *span, size_t next_slot)
 {
@@ -79,7 +70,7 @@ static void inspect_zone(const struct span *span, size_t next_slot)
     if (likely(!overflow && zone[RED_ZONE_BYTES / sizeof *zone - 1] == painted))
         return;
     overflow = (overflow && next_slot > span->first_slot) || next_slot == span->slots;
-    struct object block = block_number(span, next_slot - overflow);
+    struct object block = block_in_slot(span, next_slot - overflow);
     report_bug((void *)block.start, NULL,
                "heap %s of %p (%zu bytes): an audit found its red zone overwritten",
                overflow ? "overflow" : "underflow", (void *)block.start, block.size);
@@ -124,7 +115,7 @@ size_t red_zones_room_in_span_slow(struct access access)
     if (!span)
         return UNGUARDED;
     size_t slot = min_size(span_slot_of(span, access.address), span->slots);
-    struct object block = block_number(span, slot);
+    struct object block = block_in_slot(span, slot);
 
     /* A block that has been freed is the business of the quarantine, and of tags. */
     size_t size = block.in_use ? block.size : span->slot_bytes - RED_ZONE_BYTES;
@@ -132,8 +123,8 @@ size_t red_zones_room_in_span_slow(struct access access)
     if (access.size <= room)
         return room;
     if (slot == span->slots)
-        block = block_number(span, --slot);
-    trespass_report("heap", block, block_number(span, slot + 1), access);
+        block = block_in_slot(span, --slot);
+    trespass_report("heap", block, block_in_slot(span, slot + 1), access);
 }
 
 size_t red_zones_room_in_large(struct access access)

@@ -1,7 +1,7 @@
 #include "runtime/runtime.h"
 
+#include "format/call_checks.h"
 #include "os/bulletin.h"
-#include "runtime/check.h"
 #include "runtime/pools.h"
 #include "runtime/red_zones.h"
 #include "runtime/tags.h"
@@ -19,7 +19,7 @@ void runtime_start(void)
     }
     if (protects(bounds))
         bulletin_raise(FLAG_bounds);
-    check_start();
+    markus_rt_call_checks.protections = protections_in_force;
 }
 
 /* Called by a constructor of each compiled executable and library, which runs after ours. */

@@ -1,7 +1,6 @@
 #include "runtime/stack_chunks.h"
 
 #include "base/report.h"
-#include "base/sys.h"
 #include "os/mte.h"
 #include "os/pages.h"
 #include "os/sandbox.h"

@@ -1,7 +1,6 @@
 #include "runtime/tags.h"
 
 #include "base/options.h"
-#include "base/report.h"
 #include "base/stats.h"
 #include "diagnose/fault_report.h"
 #include "harden/checks.h"

@@ -1,7 +1,18 @@
 #include "runtime/trespass.h"
 
+#include "harden/notes.h"
+
 /* Overflows are commoner, so between two objects in use the nearer must be much nearer to lose. */
 enum { OVERFLOW_ODDS = 3 };
+
+struct object block_in_slot(const struct span *span, size_t slot)
+{
+    if (slot < span->first_slot || slot >= span->slots)
+        return (struct object){0};
+    struct placed block = placed_around(span_slot_start(span, slot));
+    return (struct object){block.start, min_size(block.size, span->slot_bytes - classes.gap_bytes),
+                           block.around.state == SLOT_LIVE};
+}
 
 static bool is_overflow(struct object below, struct object above, uintptr_t address)
 {

@@ -13,6 +13,9 @@ struct object {
     bool in_use;
 };
 
+struct span;
+struct object block_in_slot(const struct span *span, size_t slot);
+
 /* The access begins in or after `below`, and before `above`. The report names the likelier of the
  * two. `place` is "heap", "stack" or "global". */
 COLD _Noreturn void trespass_report(const char *place, struct object below, struct object above,

@@ -1,5 +1,6 @@
 #include "libc/alloc/firefox_entries.h"
 
+#include "format/text.h"
 #include "harden/checks.h"
 #include "libc/alloc/block_calls.h"
 #include "libc/alloc/family.h"
@@ -204,16 +205,11 @@ bool firefox_entries_init(const struct link_map *firefox)
     return handle_lack_of_memory;
 }
 
-static bool starts_with(const char *name, const char *prefix)
-{
-    return !strncmp(name, prefix, strlen(prefix));
-}
-
 bool firefox_entry_is_unknown(const char *name)
 {
     for (size_t i = 0; i < FIREFOX_ENTRY_COUNT; i++)
         if (!strcmp(name, firefox_entries[i].name))
             return false;
-    return family_find(name) || operator_has_name(name) || starts_with(name, "moz_x") ||
-           starts_with(name, "moz_arena_") || starts_with(name, "moz_malloc");
+    return family_find(name) || operator_has_name(name) || text_starts_with(name, "moz_x") ||
+           text_starts_with(name, "moz_arena_") || text_starts_with(name, "moz_malloc");
 }

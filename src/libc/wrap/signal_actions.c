@@ -1,9 +1,10 @@
-/* The calls that set a signal's action or stack. The program sees only what it has set itself. */
+/* The calls that set a signal's action, mask or stack. The program sees only what it has set
+ * itself. */
 #include "libc/wrap/signal_actions.h"
 
 #include "base/sys.h"
 #include "diagnose/fault_report.h"
-#include "libc/wrap/signal_masks.h"
+#include "harden/checks.h"
 #include "process/startup.h"
 #include "world/gate.h"
 #include "world/handlers.h"
@@ -36,7 +37,8 @@ EXPORT int sigaction(int number, const struct sigaction *restrict action,
     if (action) {
         wrapped = *action;
         wrapped.sa_handler = to_install(number, action->sa_handler);
-        signal_mask_spare_faults(&wrapped.sa_mask);
+        if (unlikely(checks.debug)) /* as for a thread's mask, below */
+            sigdelset(&wrapped.sa_mask, SIGSEGV);
     }
     bool stepped_back = change_begins(number);
     int result = NEXT(sigaction)(number, action ? &wrapped : NULL, old);
@@ -107,3 +109,17 @@ EXPORT int sigaltstack(const stack_t *restrict stack, stack_t *restrict old)
         errno = (int)-error;
     return error ? -1 : 0;
 }
+
+/* A fault kills a thread that has SIGSEGV blocked, with no report. So debug=1 keeps it open. */
+#define WRAP_MASK(name)                                                             \
+    EXPORT int name(int how, const sigset_t *restrict mask, sigset_t *restrict old) \
+    {                                                                               \
+        if (likely(!checks.debug) || !mask || how == SIG_UNBLOCK)                   \
+            return NEXT(name)(how, mask, old);                                      \
+        sigset_t spared = *mask;                                                    \
+        sigdelset(&spared, SIGSEGV);                                                \
+        return NEXT(name)(how, &spared, old);                                       \
+    }
+
+WRAP_MASK(sigprocmask)
+WRAP_MASK(pthread_sigmask)

@@ -110,7 +110,7 @@ static bool collect_evidence(char *directory, uint64_t *audits)
         SCOPED char *text = file_read(files.gl_pathv[i]);
         if (text && strstr(text, "\"active\": true") && strstr(text, key)) {
             served = true;
-            *audits += strtoull(strstr(text, key) + strlen(key), NULL, 10);
+            *audits += text_number_after(text, key, 10);
         }
         unlink(files.gl_pathv[i]);
     }

@@ -4,8 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/support.h"
-
 static struct process *strangers;
 static size_t stranger_count;
 

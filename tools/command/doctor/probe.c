@@ -30,20 +30,14 @@ static void audit(void)
 static bool attack_succeeds(void)
 {
     static char *forged[BLOCKS_PER_ROUND];
-    dangling = calloc(1, VICTIM_SIZE);
-    if (!dangling)
-        fail("out of memory");
+    dangling = needed(calloc(1, VICTIM_SIZE));
     release((void *)dangling);
 
     bool succeeded = false;
     for (int round = 0; round < ROUNDS && !succeeded; round++) {
         audit();
-        for (size_t i = 0; i < COUNT_OF(forged); i++) {
-            forged[i] = malloc(VICTIM_SIZE);
-            if (!forged[i])
-                fail("out of memory");
-            memset(forged[i], FORGED, VICTIM_SIZE);
-        }
+        for (size_t i = 0; i < COUNT_OF(forged); i++)
+            forged[i] = memset(needed(malloc(VICTIM_SIZE)), FORGED, VICTIM_SIZE);
         succeeded = dangling[VICTIM_SIZE / 2] == FORGED;
         for (size_t i = 0; i < COUNT_OF(forged); i++) {
             release(forged[i]);
