@@ -68,13 +68,13 @@ static void review_mappings(const struct audit *audit)
 
 static void release(struct audit *audit)
 {
-    struct verdict verdict = quarantine_end(!audit->failure);
+    struct tally tally = quarantine_end(!audit->failure);
     if (audit->failure)
         return;
-    audit->held_bytes = verdict.held_bytes;
-    audit->outcome.released_resident = verdict.unreached_bytes - verdict.unreached_unmapped_bytes;
-    audit->outcome.released_unmapped = verdict.unreached_unmapped_bytes;
-    audit->outcome.held_resident = verdict.held_bytes - verdict.held_unmapped_bytes;
+    audit->held_bytes = tally.held_bytes;
+    audit->outcome.released_resident = tally.unreached_bytes - tally.unreached_unmapped_bytes;
+    audit->outcome.released_unmapped = tally.unreached_unmapped_bytes;
+    audit->outcome.held_resident = tally.held_bytes - tally.held_unmapped_bytes;
 }
 
 static void learn(struct audit *audit)

@@ -1,8 +1,8 @@
 #include "heap/cache.h"
 
 #include "base/sys.h"
-#include "heap/pool.h"
 #include "heap/segregation.h"
+#include "heap/shelf.h"
 #include "os/arena.h"
 
 #include <string.h>
@@ -46,7 +46,7 @@ void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spa
             continue;
         unload(cache, bin);
         cache->generosity[bin] = 0;
-        pool_give_up(span);
+        shelf_give_up(span);
     }
     ring_thin(&cache->ring);
     add_relaxed(&usage.allocated, cache->unreported_allocated);
@@ -187,10 +187,10 @@ void cache_unload(struct bin *bin)
 static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
 {
     report_allocated(cache);
-    /* A fork at any point must not find a span both here and in the pool. */
+    /* A fork at any point must not find a span both here and on the shelf. */
     struct span *old = cache->spans[bin];
     cache->spans[bin] = NULL;
-    struct span *span = pool_exchange(bin, old);
+    struct span *span = shelf_exchange(bin, old);
     if (!span) {
         span = span_create(bin, cache->generosity[bin]);
         cache->generosity[bin] += cache->generosity[bin] < MOST_GENEROSITY;

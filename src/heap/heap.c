@@ -4,9 +4,9 @@
 #include "base/report.h"
 #include "base/stats.h"
 #include "heap/large.h"
-#include "heap/pool.h"
 #include "heap/quarantine.h"
 #include "heap/reclaim.h"
+#include "heap/shelf.h"
 #include "heap/small.h"
 #include "heap/tables.h"
 #include "os/aliases.h"
@@ -23,7 +23,7 @@ void heap_init(bool fast_paths)
 {
     fast_paths &= !protects(tags);
     spans_init(fast_paths && option(on_free) == ON_FREE_ZERO);
-    pools_init();
+    shelves_init();
     large_init();
     classes_init(fast_paths);
     bulletin_publish((struct bulletin_heap){&usage.allocated, &usage.freed_resident,
@@ -207,8 +207,8 @@ size_t heap_trim(void)
         return 0;
     size_t purged = segregation ? segregation->purge(true) : reclaim_caches(true);
     if (!segregation) {
-        purged += pools_purge(true);
-        purged += pools_retire_dead(MOSTLY, 0);
+        purged += shelves_purge(true);
+        purged += shelves_retire_dead(MOSTLY, 0);
     }
     chunks_tidy();
     berths_unmap(false);
@@ -227,11 +227,11 @@ void heap_purge_long_idle(bool shrinking)
         segregation->purge(false);
     } else {
         reclaim_caches(false);
-        pools_purge(false);
+        shelves_purge(false);
         zone_vacate(&span_zone);
     }
     if (shrinking) {
-        pools_retire_dead(MOSTLY, 0);
+        shelves_retire_dead(MOSTLY, 0);
         large_vacate();
     }
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
@@ -251,7 +251,7 @@ void heap_for_each_lock(void (*action)(struct lock *))
     action(&caches_lock);
     if (segregation)
         action(segregation->lock);
-    pools_for_each_lock(action);
+    shelves_for_each_lock(action);
     action(&span_zone.lock);
     action(&large_zone.lock);
     action(&berths_lock);

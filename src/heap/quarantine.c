@@ -3,9 +3,9 @@
 #include "base/options.h"
 #include "heap/chunk.h"
 #include "heap/large.h"
-#include "heap/pool.h"
 #include "heap/shadow.h"
 #include "heap/shed.h"
+#include "heap/shelf.h"
 #include "os/guard.h"
 #include "os/work.h"
 
@@ -136,8 +136,8 @@ void quarantine_unmap(void)
     chunks_unmap_spare();
     berths_unmap(true);
     large_unmap_quarantined();
-    pools_retire_dead(UINT16_MAX, 0);
-    pools_unmap_retired();
+    shelves_retire_dead(UINT16_MAX, 0);
+    shelves_unmap_retired();
 }
 
 size_t quarantine_choose_all(void)
@@ -431,7 +431,7 @@ static void note_stuck(struct span *span, bool stuck)
         stuck_bytes += span->bytes;
 }
 
-static size_t end_in_span(struct span *span, bool release, struct verdict *verdict)
+static size_t end_in_span(struct span *span, bool release, struct tally *tally)
 {
     shadow_clear(span->start, span->bytes);
     if (release && quarantine_inspector)
@@ -451,14 +451,13 @@ static size_t end_in_span(struct span *span, bool release, struct verdict *verdi
     }
     bool retired = load_relaxed(&span->place) == SPAN_RETIRED;
     if (retired && release) {
-        verdict->unreached_unmapped_bytes += unreached;
-        verdict->held_unmapped_bytes +=
-            (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
+        tally->unreached_unmapped_bytes += unreached;
+        tally->held_unmapped_bytes += (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
     }
     if (release && is_whole)
         note_stuck(span, !unreached && !retired);
     if (release && (unreached || retired))
-        pool_reconsider(span);
+        shelf_reconsider(span);
     return unreached;
 }
 
@@ -467,7 +466,7 @@ static void retire_if_much_is_stuck(void)
 {
     enum { SHARE_OF_HEAP = 32, MOSTLY = 2 };
     if (stuck_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
-        pools_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
+        shelves_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
 }
 
 static void open_unreached_runs(void)
@@ -485,9 +484,9 @@ static void open_unreached_runs(void)
     }
 }
 
-struct verdict quarantine_end(bool release)
+struct tally quarantine_end(bool release)
 {
-    struct verdict verdict = {0};
+    struct tally tally = {0};
     if (release && fences && fences->inspect)
         fences->inspect();
 
@@ -495,14 +494,14 @@ struct verdict quarantine_end(bool release)
      * the rest is held. */
     while (spans.count) {
         bool releasing = release && work_step();
-        size_t unreached = end_in_span(spans.at[--spans.count], releasing, &verdict);
-        verdict.unreached_bytes += releasing == release ? unreached : 0;
+        size_t unreached = end_in_span(spans.at[--spans.count], releasing, &tally);
+        tally.unreached_bytes += releasing == release ? unreached : 0;
         add_relaxed(&usage.released, releasing ? unreached : 0);
     }
     size_t in_berths = berths_end(release);
-    verdict.unreached_bytes += in_berths;
-    verdict.unreached_unmapped_bytes += in_berths;
-    verdict.held_unmapped_bytes += chosen_in_berths - in_berths;
+    tally.unreached_bytes += in_berths;
+    tally.unreached_unmapped_bytes += in_berths;
+    tally.held_unmapped_bytes += chosen_in_berths - in_berths;
     add_relaxed(&usage.released, release ? in_berths : 0);
     add_relaxed(&usage.unmapped, release ? -in_berths : 0);
 
@@ -520,10 +519,10 @@ struct verdict quarantine_end(bool release)
         bool unmapped = block->extent && block->extent->disposal != DISPOSAL_RESIDENT;
         bool unreached = !load_relaxed(&block->struck) &&
                          (!release || (work_step() && large_release(block->extent)));
-        verdict.unreached_bytes += unreached ? size : 0;
+        tally.unreached_bytes += unreached ? size : 0;
         add_relaxed(&usage.released, release && unreached ? size : 0);
         if (unmapped)
-            *(unreached ? &verdict.unreached_unmapped_bytes : &verdict.held_unmapped_bytes) += size;
+            *(unreached ? &tally.unreached_unmapped_bytes : &tally.held_unmapped_bytes) += size;
         if (release && !unreached &&
             large_hold(block->extent, ++held_blocks > DORMANT_FROM_BLOCKS)) {
             ranges_add(&asleep, block->start, block->end);
@@ -538,10 +537,10 @@ struct verdict quarantine_end(bool release)
     }
     vector_clear(&spans);
     vector_clear(&large_blocks);
-    verdict.held_bytes = chosen_bytes - verdict.unreached_bytes + asleep_bytes;
-    verdict.held_unmapped_bytes =
-        min_size(verdict.held_unmapped_bytes + asleep_bytes, verdict.held_bytes);
+    tally.held_bytes = chosen_bytes - tally.unreached_bytes + asleep_bytes;
+    tally.held_unmapped_bytes =
+        min_size(tally.held_unmapped_bytes + asleep_bytes, tally.held_bytes);
     if (release && is_whole)
         retire_if_much_is_stuck();
-    return verdict;
+    return tally;
 }

@@ -35,13 +35,13 @@ void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *keep_wr
  * have no pages. */
 void quarantine_add_unread_large(range_set *blocks);
 
-struct verdict {
+struct tally {
     size_t unreached_bytes, unreached_unmapped_bytes; /* the second is part of the first */
     size_t held_bytes, held_unmapped_bytes;
 };
 
 /* Wipes the map, and releases the unreached blocks if asked to. */
-struct verdict quarantine_end(bool release);
+struct tally quarantine_end(bool release);
 
 /* Has the next full audit consider the dormant large blocks too. Locks: none. */
 void quarantine_call_dormant(void);
@@ -50,7 +50,7 @@ void quarantine_add_dormant(range_set *set);
 /* Gives back the addresses of dead spans and large blocks, though they are still in quarantine. */
 void quarantine_unmap(void);
 
-/* If set at start-up, this is shown wiped memory before the verdict on it is carried out. */
+/* If set at start-up, this is shown wiped memory before it is released or held. */
 INTERNAL void (*quarantine_inspector)(uintptr_t start, size_t size);
 
 /* Shows it the whole quarantine. */

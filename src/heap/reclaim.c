@@ -3,7 +3,7 @@
 #include "base/stats.h"
 #include "base/sys.h"
 #include "heap/cache.h"
-#include "heap/pool.h"
+#include "heap/shelf.h"
 #include "os/sandbox.h"
 #include "os/work.h"
 
@@ -28,8 +28,8 @@ static size_t purge_around_bin(struct cache *cache, unsigned bin)
     if (!span || !loaded)
         return 0;
     size_t group = (size_t)cache->bins[bin].group * GROUP_SLOTS;
-    return pool_purge_slots(span, 0, group + lowest_bit(loaded)) +
-           pool_purge_slots(span, group + floor_log2(loaded) + 1, span->slots);
+    return shelf_purge_slots(span, 0, group + lowest_bit(loaded)) +
+           shelf_purge_slots(span, group + floor_log2(loaded) + 1, span->slots);
 }
 
 /* ThreadSanitizer knows no barrier of this kind. Locks: LOCK_CACHES. */

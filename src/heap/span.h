@@ -36,7 +36,7 @@ struct span {
     uint16_t first_slot, slots; /* those before the one, and from the other on, are absent */
     uint16_t groups, bin;
     _Atomic uint8_t place;
-    _Atomic uint8_t listed_for; /* calls of pools_purge */
+    _Atomic uint8_t listed_for; /* calls of shelves_purge */
     _Atomic bool struck;        /* it is listed as having slots that are newly found pointed to */
     uint8_t audits_stuck; /* in a row, that have released none of its freed slots; LOCK_AUDIT's */
     bool kept;     /* its addresses are its owner's for ever, and go back to it after retirement */

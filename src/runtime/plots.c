@@ -3,8 +3,8 @@
 #include "base/options.h"
 #include "base/stats.h"
 #include "heap/backing.h"
-#include "heap/pool.h"
 #include "heap/retire.h"
+#include "heap/shelf.h"
 #include "os/arena.h"
 #include "os/budget.h"
 #include "os/pages.h"
@@ -281,7 +281,7 @@ static struct plot *retire(struct pool *pool, struct plot *dead)
     struct plot *heir = move_pages(pool, dead->span);
     bool retired = heir && retire_moved(dead->span->start, dead->span->bytes);
     if (retired)
-        pool_retire(dead->span);
+        shelf_retire(dead->span);
     store_release(&dead->use, retired ? PLOT_BARE : PLOT_RESTING);
     return heir;
 }
@@ -400,7 +400,7 @@ static size_t visit(enum purging purging, size_t patience)
         return 0;
     }
     bool empty = is_empty(plot);
-    size_t purged = pool_purge_slots(plot->span, plot->first, plot->beyond);
+    size_t purged = shelf_purge_slots(plot->span, plot->first, plot->beyond);
     if (!empty || !purged)
         enqueue(plot);
     store_release(&plot->use, empty && purged ? PLOT_BARE : PLOT_RESTING);

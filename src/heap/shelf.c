@@ -1,4 +1,4 @@
-#include "heap/pool.h"
+#include "heap/shelf.h"
 
 #include "base/options.h"
 #include "base/stats.h"
@@ -18,7 +18,7 @@ struct shelf {
 
 static struct shelf shelves[BIN_COUNT];
 
-void pools_init(void)
+void shelves_init(void)
 {
     for (size_t bin = 0; bin < BIN_COUNT; bin++)
         shelves[bin].lock.rank = LOCK_CLASS;
@@ -44,7 +44,7 @@ static void list_if_useful(struct shelf *shelf, struct span *span, unsigned free
     *(span->next ? &span->next->previous : &shelf->last) = span;
 }
 
-struct span *pool_exchange(unsigned bin, struct span *old)
+struct span *shelf_exchange(unsigned bin, struct span *old)
 {
     struct shelf *shelf = &shelves[bin];
     lock_acquire(&shelf->lock);
@@ -60,7 +60,7 @@ struct span *pool_exchange(unsigned bin, struct span *old)
     return span;
 }
 
-void pool_give_up(struct span *span)
+void shelf_give_up(struct span *span)
 {
     struct shelf *shelf = &shelves[span->bin];
     lock_acquire(&shelf->lock);
@@ -76,7 +76,7 @@ static size_t count_retired(struct span *span)
     return span->retired_bytes = (uint32_t)bytes;
 }
 
-size_t pool_retire(struct span *span)
+size_t shelf_retire(struct span *span)
 {
     struct shelf *shelf = &shelves[span->bin];
     size_t addresses = span->bytes, descriptor = span_descriptor_bytes(span);
@@ -90,7 +90,7 @@ size_t pool_retire(struct span *span)
     return freed;
 }
 
-void pool_reconsider(struct span *span)
+void shelf_reconsider(struct span *span)
 {
     struct shelf *shelf = &shelves[span->bin];
     bool swept = false;
@@ -115,7 +115,7 @@ void pool_reconsider(struct span *span)
         span_destroy(span);
 }
 
-size_t pool_purge_slots(struct span *span, size_t from, size_t to)
+size_t shelf_purge_slots(struct span *span, size_t from, size_t to)
 {
     size_t purged = 0;
     for (size_t first = from, beyond; first < to; first = beyond + 1) {
@@ -143,7 +143,7 @@ static bool is_long_unused(struct span *span)
     return add_relaxed(&span->listed_for, 1) == CALLS;
 }
 
-size_t pools_purge(bool all)
+size_t shelves_purge(bool all)
 {
     size_t purged = 0;
     for (uintptr_t at = 0; option(purge) && work_step();) {
@@ -155,10 +155,10 @@ size_t pools_purge(bool all)
             continue;
         unsigned free_slots = span_count(span, SLOT_FREE);
         if (free_slots == span_usable_slots(span) && option(sweep)) {
-            pool_reconsider(span); /* emptied while a thread owned it */
+            shelf_reconsider(span); /* emptied while a thread owned it */
         } else if (2 * free_slots >= span_usable_slots(span) && (all || is_long_unused(span))) {
             lock_acquire(&shelves[span->bin].lock);
-            purged += span->place == SPAN_LISTED ? pool_purge_slots(span, 0, span->slots) : 0;
+            purged += span->place == SPAN_LISTED ? shelf_purge_slots(span, 0, span->slots) : 0;
             lock_release(&shelves[span->bin].lock);
         }
     }
@@ -184,7 +184,7 @@ static bool take_if_dead(struct span *span, unsigned least_share)
     return taken;
 }
 
-size_t pools_retire_dead(unsigned least_share, unsigned least_audits)
+size_t shelves_retire_dead(unsigned least_share, unsigned least_audits)
 {
     enum { MOST_BYTES_PER_CALL = 8 * MIB };
     size_t retired = 0;
@@ -199,14 +199,14 @@ size_t pools_retire_dead(unsigned least_share, unsigned least_audits)
             at += span->bytes;
         bool dropped = at > start && shed(start, at - start, SHED_PAGES);
         for_each_span (each, start, at)
-            dropped ? (void)pool_retire(each) : pool_give_up(each);
+            dropped ? (void)shelf_retire(each) : shelf_give_up(each);
         retired += dropped ? at - start : 0;
         at = max_size(at, first_end);
     }
     return retired;
 }
 
-void pools_unmap_retired(void)
+void shelves_unmap_retired(void)
 {
     size_t holes = 0;
     uintptr_t last_end = 0;
@@ -225,7 +225,7 @@ void pools_unmap_retired(void)
     }
 }
 
-void pools_for_each_lock(void (*action)(struct lock *))
+void shelves_for_each_lock(void (*action)(struct lock *))
 {
     for (size_t bin = 0; bin < BIN_COUNT; bin++)
         action(&shelves[bin].lock);

@@ -1,39 +1,39 @@
-/* The spans that no thread owns, by pool and size class. Those with free slots wait in a list.
+/* The spans that no thread owns, by pool and size class. Those with free slots wait on a shelf.
  * Locks: none held on entry, unless stated. */
-#ifndef MARKUS_HEAP_POOL_H
-#define MARKUS_HEAP_POOL_H
+#ifndef MARKUS_HEAP_SHELF_H
+#define MARKUS_HEAP_SHELF_H
 
 #include "heap/span.h"
 
-void pools_init(void);
+void shelves_init(void);
 
 /* Gives up `old`, if any, and takes a span that has a free slot. NULL if there is none. */
-struct span *pool_exchange(unsigned bin, struct span *old);
+struct span *shelf_exchange(unsigned bin, struct span *old);
 
-void pool_give_up(struct span *span);
+void shelf_give_up(struct span *span);
 
 /* Gives up a dead span whose pages have gone. Returns the bytes that it has in quarantine. */
-size_t pool_retire(struct span *span);
+size_t shelf_retire(struct span *span);
 
 /* Slots of the span have become free. Lists it, or destroys it if all are: the paper's block sweep.
  * Locks: LOCK_AUDIT. */
-void pool_reconsider(struct span *span);
+void shelf_reconsider(struct span *span);
 
 /* Gives the kernel the pages on which all slots are free, in all listed spans or in those that have
  * long been. Returns the bytes. Locks: LOCK_AUDIT. */
-size_t pools_purge(bool all);
+size_t shelves_purge(bool all);
 
 /* The same for some slots of one span, none of which anybody may take meanwhile. */
-size_t pool_purge_slots(struct span *span, size_t from, size_t to);
+size_t shelf_purge_slots(struct span *span, size_t from, size_t to);
 
 /* Retires the dead spans of which one part in `least_share` or more is in quarantine, and has been
  * held by `least_audits`. Returns their bytes. Locks: LOCK_AUDIT. */
-size_t pools_retire_dead(unsigned least_share, unsigned least_audits);
+size_t shelves_retire_dead(unsigned least_share, unsigned least_audits);
 
 /* Gives back the addresses of retired spans too, though nothing else of ours may have them yet.
  * Locks: LOCK_AUDIT. */
-void pools_unmap_retired(void);
+void shelves_unmap_retired(void);
 
-void pools_for_each_lock(void (*action)(struct lock *));
+void shelves_for_each_lock(void (*action)(struct lock *));
 
 #endif
