@@ -68,7 +68,7 @@ static void act_on(enum urgency urgency, bool growing, bool may_start_threads)
     if (!auditor_is_busy() && work_begin(urgency == URGENCY_DESPERATE ? TURN_NS : 0)) {
         prepare(&audit, growing, false, may_start_threads);
         if (audit.plan.urgency != URGENCY_NONE && audit.plan.rounds)
-            auditor_request(false);
+            auditor_request(false, growing);
         else if (audit.plan.urgency != URGENCY_NONE)
             cycle_run(&audit);
         work_end();
@@ -194,7 +194,7 @@ static bool insist(bool may_start_threads)
     struct audit audit;
     prepare(&audit, false, true, may_start_threads);
     bool finished = !audit.plan.rounds && cycle_run(&audit);
-    uint32_t request = audit.plan.rounds ? auditor_request(true) : 0;
+    uint32_t request = audit.plan.rounds ? auditor_request(true, false) : 0;
     work_end();
     while (audit.plan.rounds && !auditor_has_served(request, &finished) && !crew_is_held_up())
         auditor_await(FOREVER);

@@ -18,7 +18,7 @@
 /* A requested audit that takes longer than this to begin is being held up. */
 #define BEGINNING_NS (10 * NS_PER_MS)
 
-enum { WANT_AUDIT = 1, WANT_FULL_AUDIT = 2, WANT_TICKS = 4, WANT_END = 8 };
+enum { WANT_AUDIT = 1, WANT_FULL_AUDIT = 2, WANT_TICKS = 4, WANT_END = 8, WANT_GROWTH_SEEN = 16 };
 
 static _Atomic uint32_t wants, ready;
 static _Atomic uint32_t progress; /* odd during an audit */
@@ -43,13 +43,14 @@ static bool lock_unless_ending(void)
 static void serve_request(void)
 {
     uint32_t number = atomic_fetch_add(&progress, 1) + 1;
-    bool full =
-        atomic_fetch_and(&wants, ~(uint32_t)(WANT_AUDIT | WANT_FULL_AUDIT)) & WANT_FULL_AUDIT;
+    uint32_t wanted =
+        atomic_fetch_and(&wants, ~(uint32_t)(WANT_AUDIT | WANT_FULL_AUDIT | WANT_GROWTH_SEEN));
+    bool full = wanted & WANT_FULL_AUDIT, growing = wanted & WANT_GROWTH_SEEN;
     struct audit audit;
-    cycle_plan(&audit, false, full);
+    cycle_plan(&audit, growing, full);
     bool finished = audit.plan.urgency != URGENCY_NONE && cycle_run(&audit);
     if (audit.outcome.broke) {
-        cycle_plan(&audit, false, full);
+        cycle_plan(&audit, growing, full);
         finished = cycle_run(&audit);
     }
     if (finished && full)
@@ -152,8 +153,10 @@ bool auditor_is_running(void)
     return atomic_load(&running);
 }
 
-uint32_t auditor_request(bool full)
+uint32_t auditor_request(bool full, bool growing)
 {
+    if (growing) /* or the policy, asked again, would not know why the audit is due */
+        atomic_fetch_or(&wants, WANT_GROWTH_SEEN);
     want(full ? WANT_FULL_AUDIT : WANT_AUDIT);
     return atomic_load(&progress);
 }

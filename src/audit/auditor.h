@@ -12,7 +12,7 @@ void auditor_forget(void); /* in a new process */
 
 /* Asks for a full audit, or else for one if the policy still calls for it by then. Returns what to
  * pass to auditor_has_served. */
-uint32_t auditor_request(bool full);
+uint32_t auditor_request(bool full, bool growing);
 
 /* The rest need no lock. */
 bool auditor_is_running(void);

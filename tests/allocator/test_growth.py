@@ -82,6 +82,11 @@ def test_teardown_is_not_tracked():
     assert stats["bytes_freed"] > 240 * MIB > stats["bytes_scanned"] / 2
 
 
+def test_growth_after_a_teardown_brings_an_audit():
+    require_tracker()
+    assert case("growth/work/churn_after_teardown").run().check().stats["concurrent_audits"]
+
+
 def test_concurrent_audits_read_only_the_used_part_of_buffers():
     require_tracker()
     stopped, concurrent = (

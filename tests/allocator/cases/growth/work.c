@@ -60,6 +60,20 @@ CASE(teardown)
     }
 }
 
+/* The heap is large enough to be marked concurrently. What the program has given up had no pages,
+ * so all that it frees afterwards is growth. */
+CASE(churn_after_teardown)
+{
+    static void *blocks[2048];
+    keep_alive(256 * MIB);
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        must(blocks[i] = malloc(MIB));
+    for (size_t i = 0; i < COUNT(blocks); i++)
+        free(blocks[i]);
+    churn(2 * GIB);
+    check(peak_rss() < 512 * MIB, "256 MiB took %zu", peak_rss() / MIB);
+}
+
 CASE(partly_used_buffers)
 {
     static char *buffers[2500];
