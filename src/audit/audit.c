@@ -23,6 +23,7 @@
 #include "world/signal_stack.h"
 #include "world/tracker.h"
 
+/* The first wait is too short for a program to notice, and the second outlasts most stops. */
 #define THROTTLE_NS (1 * NS_PER_MS)
 #define TURN_NS (10 * NS_PER_MS)
 enum { INSISTENT_TRIES = 3 };
@@ -31,7 +32,6 @@ enum { INSISTENT_TRIES = 3 };
 #define LEAST_RESERVE_BYTES (256 * KIB)
 #define RESERVE_BYTES (1 * MIB)
 enum { HEAP_PER_RESERVE = 8 };
-#define TRY_SANDBOX_FROM_BYTES (2 * MIB)
 
 static bool free_is_wrapped;
 
@@ -102,6 +102,8 @@ void audit_try_sandbox(void)
 }
 
 /* A child process would cost a brief program more than the extra calls could save it. */
+#define TRY_SANDBOX_FROM_BYTES (2 * MIB)
+
 static void try_sandbox_once_busy(void)
 {
     if (unlikely(sandbox_is_untried()) && load_relaxed(&usage.allocated) >= TRY_SANDBOX_FROM_BYTES)
@@ -118,6 +120,8 @@ static void consider(bool growing, bool may_start_threads)
     limits_watch(false, audit_is_possible);
     struct plan plan = hope(&facts, growing, false);
     situation_share_out(&facts);
+    if (plan.urgency > URGENCY_DUE && !plan.binds_all && !situation_is_in_debt())
+        plan.urgency = URGENCY_DUE;
     bool lacks_crew = growing && free_is_wrapped &&
                       (plan.markers > running_markers || (plan.rounds && !auditor_is_running()));
     if ((plan.urgency > URGENCY_DUE ||

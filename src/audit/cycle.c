@@ -10,6 +10,8 @@
 #include "base/sys.h"
 #include "heap/large.h"
 #include "heap/quarantine.h"
+#include "heap/release.h"
+#include "marker.h"
 #include "os/aside.h"
 #include "os/budget.h"
 #include "os/pages.h"
@@ -22,6 +24,19 @@
 #endif
 
 struct observer observer;
+
+static unsigned sharing_threads;
+
+static void work_on_slices(struct marker_job *job, void *work)
+{
+    for (size_t slice; marker_claim(job, &slice);)
+        (*(slice_work **)work)(slice);
+}
+
+static void share_among_markers(slice_work *work, size_t slices)
+{
+    marker_run(work_on_slices, (void *)&work, slices, sharing_threads);
+}
 
 static void mark(struct audit *audit)
 {
@@ -44,7 +59,7 @@ static void take_census(const struct audit *audit)
     struct audit census = {.facts = audit->facts, .plan.markers = audit->plan.markers};
     quarantine_choose_live();
     mark_in_stop(&census, NULL);
-    size_t unreferenced = quarantine_end(false).unreached_bytes;
+    size_t unreferenced = release_candidates(false).unreached_bytes;
     if (!census.failure)
         stat_set(bytes_unreferenced, unreferenced);
 }
@@ -68,7 +83,7 @@ static void review_mappings(const struct audit *audit)
 
 static void release(struct audit *audit)
 {
-    struct tally tally = quarantine_end(!audit->failure);
+    struct tally tally = release_candidates(!audit->failure);
     if (audit->failure)
         return;
     audit->held_bytes = tally.held_bytes;
@@ -95,6 +110,8 @@ static void run(void *context)
 {
     struct audit *audit = context;
     size_t scanned_before = stat_get(bytes_scanned), scan_us_before = stat_get(scan_us);
+    sharing_threads = audit->plan.markers - (audit->plan.rounds > 0); /* one is the program's */
+    quarantine_sharer = sharing_threads > 1 ? share_among_markers : NULL;
     if (observer.marking_begins)
         observer.marking_begins();
     mark(audit);

@@ -1,7 +1,8 @@
 #include "audit/elders.h"
 
-#include "heap/quarantine.h"
+#include "heap/strike.h"
 #include "heap/survey.h"
+#include "heap/usage.h"
 
 /* So much may wait for blocked threads before it is worth a signal, or this share of the heap. */
 #define TOLERATED_BYTES (16 * MIB)
@@ -65,7 +66,7 @@ bool elders_strike(const struct stop *stop, bool young)
         return false;
 
     /* Each roll includes those before it, whose blocks have not been released. */
-    size_t struck = roll_count ? quarantine_strike_within(&rolls[roll_count - 1].blocks) : 0;
+    size_t struck = roll_count ? strike_within(&rolls[roll_count - 1].blocks) : 0;
     waiting_bytes = struck + (young && roll_count ? waiting_bytes : 0);
     if (roll_count && rolls[roll_count - 1].stop == stop->number)
         first_waiting_bytes = waiting_bytes;

@@ -5,7 +5,7 @@
 #include "base/sys.h"
 #include "heap/cache.h"
 #include "heap/heap.h"
-#include "heap/quarantine.h"
+#include "heap/release.h"
 #include "marker.h"
 #include "os/own_thread.h"
 #include "os/process.h"
@@ -96,7 +96,7 @@ static COLD void take_over_from_parent(void)
     /* The candidates of the parent's audit would be listed twice by our next one, and only one
      * entry be struck off. */
     if (orphaned)
-        quarantine_end(false);
+        release_candidates(false);
     threads_forget_others(); /* which records nobody while an arena is locked */
     if (forking != NOT_FORKING)
         end_fork();

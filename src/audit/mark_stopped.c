@@ -49,6 +49,12 @@ static const char *read_roots(struct audit *audit, struct roots *roots, range_se
     scan.helpers = count_helpers(&roots->stop, scan.threads);
     scan.spans = &roots->memory.dense;
     scan.unread = unread;
+    LOCAL_RANGES(absent);
+    if (!audit->plan.rounds) {
+        ranges_copy(&absent, &roots->memory.dense);
+        ranges_subtract(&absent, &roots->pages);
+        scan.absent = absent.failed ? NULL : &absent;
+    }
     complete = complete && scan_ranges(&scan, &roots->pages);
     faults_return();
     return complete ? NULL : ranges_out_of_memory;

@@ -14,7 +14,7 @@ struct lessons lessons = {NO_LESSONS_YET};
 _Atomic unsigned running_markers = 1;
 
 static _Atomic unsigned period = 1, busy_threads;
-static _Atomic size_t most_live_bytes; /* in this period */
+static _Atomic size_t most_live_bytes, freed_before; /* in this period, and when it began */
 
 static size_t shrunk_bytes(size_t live_bytes)
 {
@@ -61,25 +61,41 @@ void situation_gather(struct facts *facts)
 
 void situation_share_out(const struct facts *facts)
 {
-    struct shares shares = policy_shares(facts);
+    struct shares shares = policy_shares(&lessons, facts);
 #define PUBLISH(name, at_first)                       \
     if (load_relaxed(&allowance.name) != shares.name) \
         store_relaxed(&allowance.name, shares.name);
     ALLOWANCES(PUBLISH)
 }
 
+static THREAD_LOCAL size_t freed_here_before;
+
 void situation_count_as_busy(void)
 {
     static THREAD_LOCAL unsigned counted_in;
+    static THREAD_LOCAL size_t freed_here_when_counted;
     if (unlikely(counted_in != load_relaxed(&period))) {
         counted_in = load_relaxed(&period);
         add_relaxed(&busy_threads, 1);
+        freed_here_before = freed_here_when_counted;
     }
+    freed_here_when_counted = usage_freed_here;
+}
+
+/* Those that are not have freed a small part between them, so holding the others bounds the rest.
+ */
+bool situation_is_in_debt(void)
+{
+    enum { SMALL_PART = 4 };
+    size_t freed = excess(load_relaxed(&usage.freed_resident), load_relaxed(&freed_before));
+    return (usage_freed_here - freed_here_before) * SMALL_PART * load_relaxed(&busy_threads) >=
+           freed;
 }
 
 unsigned situation_take_busy_threads(void)
 {
     add_relaxed(&period, 1);
     store_relaxed(&most_live_bytes, 0);
+    store_relaxed(&freed_before, load_relaxed(&usage.freed_resident));
     return atomic_exchange(&busy_threads, 0);
 }

@@ -16,6 +16,10 @@ void situation_share_out(const struct facts *facts);
 
 /* Counts the threads that free memory between two audits. */
 void situation_count_as_busy(void);
+
+/* Whether the caller, once counted, has freed enough since the last audit to wait for the next. */
+bool situation_is_in_debt(void);
+
 unsigned situation_take_busy_threads(void);
 
 #endif

@@ -3,7 +3,7 @@
 #include "base/options.h"
 #include "base/report.h"
 #include "base/stats.h"
-#include "heap/quarantine.h"
+#include "heap/strike.h"
 #include "os/layout.h"
 #include "os/pagemap.h"
 #include "os/process.h"
@@ -200,7 +200,7 @@ const char *snapshot_finish(bool wanted)
         sys_nap(LOOK_AGAIN_NS);
     snapshot_dismiss();
     bool whole = load_acquire(&findings->whole);
-    shadow_hit *hit = quarantine_shadow(false).hit;
+    shadow_hit *hit = strike_shadow(false).hit;
     for (size_t i = 0; whole && i < findings->count; i++)
         hit(findings->hits[i], 0);
     stat_add(bytes_scanned, findings->scanned_bytes);

@@ -12,6 +12,8 @@
     X(ring_bytes, 0)            /* the chunks of one thread */                           \
     X(all_rings_bytes, 0)                                                                \
     X(chunk_bytes, 0) /* the length of a chunk of small blocks */                        \
-    X(abandoned_chunks, 0)
+    X(abandoned_chunks, 0)                                                               \
+    X(report_bytes, 64 * KIB) /* that a thread allocates or frees before it says so */   \
+    X(row_bytes, 0)           /* the idle large blocks of one length that a thread takes at once */
 
 #endif

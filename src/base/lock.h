@@ -11,7 +11,9 @@ enum lock_rank {
     LOCK_REGISTRY, /* what the wrappers have recorded: threads, mappings, added roots */
     LOCK_CACHES,   /* the list of thread caches */
     LOCK_CLASS,    /* the spans of one size class that no thread owns; taken in address order */
-    LOCK_ZONE,     /* the extents of one zone; taken in address order */
+    LOCK_MAPPING,  /* mapping more of a zone, and growing its tables */
+    LOCK_ZONE,     /* one zone's extents; in address order, and not around a system call */
+    LOCK_BERTHS,   /* the rings' addresses */
     LOCK_WORKLIST, /* freed blocks that markers have yet to scan */
     LOCK_ARENA,    /* the allocator's own memory */
     LOCK_RANKS

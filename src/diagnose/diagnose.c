@@ -16,7 +16,7 @@
 #include "diagnose/sites.h"
 #include "diagnose/supervisor.h"
 #include "diagnose/transfers.h"
-#include "heap/quarantine.h"
+#include "heap/release.h"
 #include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/process.h"
@@ -66,7 +66,7 @@ void diagnose_at_exit(const void *caller)
         dangling_record(site_program_stack(caller));
     if (checks.free_check && audit_is_possible() && work_hold(FOREVER)) {
         bool was_unchecked = mte_override(true);
-        quarantine_inspect_all();
+        release_inspect_all();
         mte_override(was_unchecked);
         work_resume();
     }

@@ -4,7 +4,7 @@
 #include "base/report.h"
 #include "base/sys.h"
 #include "heap/large.h"
-#include "heap/quarantine.h"
+#include "heap/release.h"
 #include "os/pages.h"
 #include "os/protections.h"
 
@@ -28,7 +28,7 @@ void checked_start_heap(void)
     if (checks.on)
         notes_init();
     if (checks.free_check)
-        quarantine_inspector = free_check_quarantined;
+        release_inspector = free_check_quarantined;
 }
 
 static unsigned class_for(struct request request, size_t headroom)

@@ -88,7 +88,7 @@ bool backing_for_chunk(uintptr_t start, size_t size)
 
 struct extent *backing_for_span(size_t size, bool dense)
 {
-    lock_acquire(&span_zone.lock);
+    zone_lock(&span_zone);
     struct extent *extent = zone_take(&span_zone, EXTENT_IDLE, size, 1);
     bool fresh = !extent;
 
@@ -110,7 +110,7 @@ struct extent *backing_for_span(size_t size, bool dense)
         populate_huge(extent->start);
     else if (ahead)
         pages_populate(extent->start, extent->size);
-    lock_acquire(&span_zone.lock);
+    zone_lock(&span_zone);
     struct extent *top = span_zone.scattered && extent->size > size && random_below(2)
                              ? zone_split(&span_zone, extent, extent->size - size)
                              : NULL;
@@ -162,7 +162,7 @@ void backing_for_large(const struct extent *block, bool zeroed)
     size_t lacking = block->size;
     for (int donors = 0;
          donors < MOST_DONORS && backing_worth_moving(lacking) && !defence(free_check); donors++) {
-        lock_acquire(&large_zone.lock);
+        zone_lock(&large_zone);
         struct extent *donor = zone_take_longest_idle(&large_zone, LEAST_MOVED_BYTES, lacking);
         lock_release(&large_zone.lock);
         if (!donor)

@@ -6,7 +6,7 @@
 
 #include <errno.h>
 
-struct lock berths_lock = LOCK_OF_RANK(LOCK_ZONE);
+struct lock berths_lock = LOCK_OF_RANK(LOCK_BERTHS);
 
 /* The first berth is never used: our own variables point to it. */
 enum { FIRST = 1 };

@@ -23,7 +23,7 @@ struct berth {
     bool chosen;            /* by that audit */
 };
 
-INTERNAL struct lock berths_lock; /* of rank LOCK_ZONE, and taken after the zones' */
+INTERNAL struct lock berths_lock;
 
 static inline bool berths_overlap(uintptr_t start, size_t size)
 {

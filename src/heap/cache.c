@@ -23,12 +23,13 @@ THREAD_LOCAL struct cache *my_cache = &no_cache;
 struct lock caches_lock = LOCK_OF_RANK(LOCK_CACHES);
 struct cache *caches_ring;
 
-static void report_totals(struct cache *cache)
+static void report_totals(struct cache *cache, size_t also_freed)
 {
-    add_relaxed(&usage.allocated, cache->unreported_allocated);
-    add_relaxed(&usage.freed_resident, REPORT_INTERVAL_BYTES - cache->bytes_until_report);
+    if (cache->unreported_allocated)
+        add_relaxed(&usage.allocated, cache->unreported_allocated);
+    usage_count_freed(cache->report_bytes - cache->bytes_until_report + also_freed);
     cache->unreported_allocated = 0;
-    cache->bytes_until_report = REPORT_INTERVAL_BYTES;
+    cache->bytes_until_report = cache->report_bytes = load_relaxed(&allowance.report_bytes);
 }
 
 static void unload(struct cache *cache, unsigned bin)
@@ -49,6 +50,7 @@ void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spa
         shelf_give_up(span);
     }
     ring_thin(&cache->ring);
+    rows_close(cache->rows);
     add_relaxed(&usage.allocated, cache->unreported_allocated);
     cache->unreported_allocated = 0;
 }
@@ -96,7 +98,7 @@ static struct cache *new_cache(void)
     if (!cache)
         return NULL;
     memset(cache, 0, sizeof *cache);
-    cache->bytes_until_report = REPORT_INTERVAL_BYTES;
+    cache->bytes_until_report = cache->report_bytes = load_relaxed(&allowance.report_bytes);
     cache->next = caches_ring ? caches_ring->next : cache;
     if (caches_ring)
         caches_ring->next = cache;
@@ -164,7 +166,7 @@ static bool load_group(struct cache *cache, unsigned bin, struct span *span, uns
 
 static void report_allocated(struct cache *cache)
 {
-    if ((ptrdiff_t)cache->unreported_allocated >= (ptrdiff_t)REPORT_INTERVAL_BYTES) {
+    if ((ptrdiff_t)cache->unreported_allocated >= (ptrdiff_t)cache->report_bytes) {
         add_relaxed(&usage.allocated, cache->unreported_allocated);
         cache->unreported_allocated = 0;
         cache->prefetched_bytes =
@@ -240,6 +242,36 @@ bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool la
     return watched;
 }
 
+void *cache_take_large(size_t size, bool zeroed)
+{
+    if (!attach())
+        return NULL;
+    struct cache *cache = enter();
+    const struct extent *block = rows_take(&cache->rows, size, zeroed);
+    cache->unreported_allocated += block ? block->size : 0;
+    report_allocated(cache);
+    leave(cache);
+    return block ? (void *)block->start : NULL;
+}
+
+bool cache_keep_large(struct extent *block)
+{
+    if (!my_cache->rows)
+        return false;
+    struct cache *cache = enter();
+    bool kept = rows_keep(cache->rows, block);
+    leave(cache);
+    return kept;
+}
+
+void cache_close_rows(void)
+{
+    if (my_cache->rows) {
+        rows_close(enter()->rows);
+        leave(my_cache);
+    }
+}
+
 bool cache_count_free_in_chunk(size_t size)
 {
     if (!attach()) {
@@ -248,7 +280,7 @@ bool cache_count_free_in_chunk(size_t size)
     }
     struct cache *cache = enter();
     cache->ring.freed_bytes += size;
-    bool due = cache->ring.freed_bytes - cache->ring.reported_freed >= REPORT_INTERVAL_BYTES;
+    bool due = cache->ring.freed_bytes - cache->ring.reported_freed >= cache->report_bytes;
     if (due)
         ring_report(&cache->ring);
     leave(cache);
@@ -263,10 +295,11 @@ bool cache_count_free(size_t size)
         return false;
     }
     if (cache) {
-        report_totals(enter());
+        report_totals(enter(), size);
         leave(cache);
+    } else {
+        usage_count_freed(size);
     }
-    add_relaxed(&usage.freed_resident, size);
     return true;
 }
 
@@ -276,7 +309,7 @@ void cache_report(void)
         return;
     struct cache *cache = enter();
     ring_report(&cache->ring);
-    report_totals(cache);
+    report_totals(cache, 0);
     leave(cache);
 }
 
@@ -287,7 +320,7 @@ void cache_flush(void)
     struct cache *cache = enter();
     ring_close(&cache->ring);
     cache_give_up_spans(cache, 0, 0);
-    report_totals(cache);
+    report_totals(cache, 0);
     leave(cache);
 }
 
@@ -301,7 +334,7 @@ __attribute__((no_sanitize("thread"))) void caches_correct_totals(size_t *alloca
         *allocated +=
             cache->unreported_allocated + cache->ring.used_bytes - cache->ring.reported_used;
         *freed += cache->ring.freed_bytes - cache->ring.reported_freed;
-        *freed += REPORT_INTERVAL_BYTES - cache->bytes_until_report;
+        *freed += cache->report_bytes - cache->bytes_until_report;
         for (size_t bin = 0; bin < BIN_COUNT; bin++)
             *allocated -= bytes_in_bin(&cache->bins[bin]);
     }
@@ -317,10 +350,11 @@ void caches_adopt_after_fork(void)
     for (struct cache *cache = caches_ring; cache;
          cache = cache->next == caches_ring ? NULL : cache->next) {
         if (cache != my_cache) {
-            store_relaxed(&cache->refilling, false);
+            if (atomic_exchange(&cache->refilling, false)) /* they may be half changed */
+                cache->rows = NULL;
             ring_forget(&cache->ring);
             cache_give_up_spans(cache, 0, 0);
-            report_totals(cache);
+            report_totals(cache, 0);
         }
         cache->process = process;
         cache->thread = cache == my_cache ? process : 0;

@@ -3,13 +3,11 @@
 #define MARKUS_HEAP_CACHE_H
 
 #include "heap/ring.h"
+#include "heap/row.h"
 #include "heap/segregation.h"
 #include "heap/span.h"
 
 #include <sys/types.h>
-
-/* A thread reports its frees after this many bytes: a shared total would bounce between cores. */
-#define REPORT_INTERVAL_BYTES (64 * KIB)
 
 /* Only the owner writes to a cache, unless it is shut: see reclaim.h. Statistics read it without a
  * lock, and may be a little off. */
@@ -24,9 +22,11 @@ struct cache {
     unsigned refilled_bin;
     unsigned visits_at_rest;   /* guarded by LOCK_CACHES */
     uint64_t audits_when_shut; /* likewise */
+    size_t report_bytes;       /* what bytes_until_report began as */
     size_t unreported_allocated;
     size_t prefetched_bytes; /* slots up to this size are fetched when they are loaded */
     struct cache *next;      /* in a ring, guarded by LOCK_CACHES */
+    struct rows *rows;
     struct span *spans[BIN_COUNT];
     uint64_t loaded[BIN_COUNT]; /* what free_slots began as */
     uint8_t generosity[BIN_COUNT];
@@ -66,6 +66,11 @@ void cache_unload(struct bin *bin);
 void *cache_cut(struct birthplace site, size_t size, size_t alignment);
 bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool large);
 
+/* rows_take, rows_keep and rows_close, for the caller's rows. */
+void *cache_take_large(size_t size, bool zeroed);
+bool cache_keep_large(struct extent *block);
+void cache_close_rows(void);
+
 /* Counts a free. Returns whether the shared total has moved. */
 bool cache_count_free(size_t size);
 bool cache_count_free_in_chunk(size_t size);
@@ -82,7 +87,7 @@ void caches_correct_totals(size_t *allocated, size_t *freed);
 /* In a new process, takes back the caches of the threads that were left behind. */
 void caches_adopt_after_fork(void);
 
-/* Gives up all spans but those of two bins, and thins the ring. Bin 0 has none. */
+/* Gives up all spans but those of two bins, thins the ring, and closes the rows. Bin 0 has none. */
 void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spared);
 
 INTERNAL struct lock caches_lock;

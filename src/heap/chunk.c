@@ -35,16 +35,9 @@ static struct ring_chunk *take_spare(void)
     return chunk;
 }
 
-static void drop_pages_within(uintptr_t start, uintptr_t end)
-{
-    start = align_up(start, page_bytes);
-    if (start < align_down(end, page_bytes))
-        shed(start, align_down(end, page_bytes) - start, SHED_PAGES);
-}
-
 static void drop_entries(struct ring_chunk *chunk, size_t from, size_t to)
 {
-    drop_pages_within((uintptr_t)(chunk->entries + from / GRANULE_BYTES),
+    shed_pages_within((uintptr_t)(chunk->entries + from / GRANULE_BYTES),
                       (uintptr_t)(chunk->entries + to / GRANULE_BYTES));
 }
 
@@ -101,7 +94,7 @@ static void leave_for(struct ring_chunk *chunk, uintptr_t next)
     uintptr_t start = load_relaxed(&chunk->start);
     size_t used = used_bytes(chunk);
     count_dropped(chunk, used);
-    chunk->dead_bytes = chunk->dropped_bytes = 0;
+    chunk->dead_bytes = chunk->dead_bytes_at_end = chunk->dropped_bytes = 0;
     store_relaxed(&chunk->used_bytes, 0);
     atomic_store(&chunk->start, next);
     berth_retire(start, used);
@@ -138,23 +131,44 @@ static size_t step_of(uint32_t entry)
     return max_size(entry_bytes(entry), GRANULE_BYTES);
 }
 
-/* The offset of the first block from `at` on that is not dead, or `used`. */
-static size_t skip_dead(const struct ring_chunk *chunk, size_t at, size_t used)
+/* The offset of the first block from `at` on that is not dead, or `used`, unless that takes more
+ * than so many steps. */
+static size_t skip_dead(const struct ring_chunk *chunk, size_t at, size_t used, size_t steps)
 {
     const chunk_entry *each = &chunk->entries[at / GRANULE_BYTES];
     const chunk_entry *end = &chunk->entries[used / GRANULE_BYTES];
     for (uint32_t entry; each < end && !((entry = load_acquire(each)) & ENTRY_STATE);) {
         each += entry >> ENTRY_LENGTH_SHIFT;
-        if (unlikely(!entry))
+        if (unlikely(!entry || !--steps))
             break;
     }
     return min_size((size_t)(each - chunk->entries) * GRANULE_BYTES, used);
 }
 
+static bool line_is_dead(const chunk_entry *entries)
+{
+    const _Atomic uint64_t *pairs = (const void *)entries;
+    uint64_t states = 0;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < CACHE_LINE / sizeof *pairs; i++)
+        states |= load_acquire(&pairs[i]);
+    return !((states | states >> 32) & ENTRY_STATE);
+}
+
+/* Each step of a walk waits for the one before, so among short blocks it is quicker to read every
+ * entry. That starts at the end, where the survivors usually are. */
 bool chunk_is_dead(struct ring_chunk *chunk)
 {
-    size_t used = used_bytes(chunk);
-    return (chunk->dead_bytes = skip_dead(chunk, chunk->dead_bytes, used)) == used;
+    enum { MOST_STEPS = 1024, LINE_BYTES = CACHE_LINE / sizeof(chunk_entry) * GRANULE_BYTES };
+    size_t used = used_bytes(chunk), first = skip_dead(chunk, chunk->dead_bytes, used, MOST_STEPS);
+    chunk->dead_bytes = first;
+    if (first == used || load_acquire(&chunk->entries[first / GRANULE_BYTES]) & ENTRY_STATE)
+        return first == used;
+    size_t all = align_up(used, LINE_BYTES), end = all - chunk->dead_bytes_at_end;
+    while (end > first && line_is_dead(&chunk->entries[(end - LINE_BYTES) / GRANULE_BYTES]))
+        end -= LINE_BYTES;
+    chunk->dead_bytes_at_end = all - end;
+    return end <= first;
 }
 
 bool chunk_move(struct ring_chunk *chunk)
@@ -178,7 +192,7 @@ static void close_gap(struct ring_chunk *chunk, size_t from, size_t to)
         load_relaxed(entry) == entry_make(to - from, ENTRY_GAP))
         return;
     store_relaxed(entry, entry_make(to - from, ENTRY_GAP));
-    drop_pages_within(start + from, start + to);
+    shed_pages_within(start + from, start + to);
     drop_entries(chunk, from + GRANULE_BYTES, to);
 }
 
@@ -187,7 +201,7 @@ static void thin(struct ring_chunk *chunk, size_t spared, struct lifetimes *life
 {
     size_t used = used_bytes(chunk), dead_bytes = 0;
     for (size_t at = 0, live; at < used; at = live) {
-        live = skip_dead(chunk, at, used);
+        live = skip_dead(chunk, at, used, SIZE_MAX);
         close_gap(chunk, at, live);
         dead_bytes += live - at;
         if (live == used)
@@ -198,10 +212,10 @@ static void thin(struct ring_chunk *chunk, size_t spared, struct lifetimes *life
         live += step_of(entry);
     }
     size_t end = min_size(used + spared, BERTH_BYTES);
-    drop_pages_within(load_relaxed(&chunk->start) + end, load_relaxed(&chunk->start) + BERTH_BYTES);
+    shed_pages_within(load_relaxed(&chunk->start) + end, load_relaxed(&chunk->start) + BERTH_BYTES);
     drop_entries(chunk, end, BERTH_BYTES);
     count_dropped(chunk, max_size(dead_bytes, chunk->dropped_bytes));
-    chunk->dead_bytes = 0;
+    chunk->dead_bytes = chunk->dead_bytes_at_end = 0;
     chunk->thinned = true;
 }
 

@@ -1,7 +1,7 @@
 /* A chunk is up to one berth of pages, cut into blocks of any size, one after the other. Its
  * entries lie apart from the blocks, and go with the pages when those move.
  *
- *   Invariant: a chunk leaves its berth only when a walk over its entries finds none alive.
+ *   Invariant: a chunk leaves its berth only when its entries have shown every block to be dead.
  *
  * No count is trusted for that, since two frees of one block may race. An entry that is left over
  * from an earlier berth is dead, so none has to be cleared. A chunk's own fields are never
@@ -46,7 +46,7 @@ struct ring_chunk {
     _Atomic size_t used_bytes;             /* once it is full */
     const _Atomic size_t *_Atomic cutting; /* until then, where its ring keeps that */
     size_t length;                         /* that has pages */
-    size_t dead_bytes;                     /* at its start, as far as a walk has found */
+    size_t dead_bytes, dead_bytes_at_end;  /* of a full one, as far as they have been looked at */
     size_t dropped_bytes;                  /* of dead blocks, already counted as unmapped */
     bool thinned;                          /* it has lost some of its pages */
     bool unmapped;                         /* a spare one, but for the ends of its entries */

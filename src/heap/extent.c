@@ -6,7 +6,7 @@
 #include "os/random.h"
 
 enum { EXACT_BUCKETS = 16, BUCKETS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8 };
-enum { DESCRIPTORS_PER_BATCH = 32, MOST_SPLITS_PER_CALL = 4 };
+enum { DESCRIPTORS_PER_BATCH = 64, SPLITS_PER_CARVING = 2 };
 
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {
@@ -108,29 +108,36 @@ struct extent *zone_follow_signposts(const struct zone *zone, uintptr_t address)
 
 static void retire_descriptor(struct zone *zone, struct extent *extent)
 {
-    extent->kind = EXTENT_SPARE;
+    extent_become(extent, EXTENT_SPARE);
     extent->next = zone->spare;
     zone->spare = extent;
+    zone->spare_count++;
 }
 
-bool zone_stock_descriptors(struct zone *zone)
+void zone_lock(struct zone *zone)
 {
-    int stock = 0;
-    for (struct extent *each = zone->spare; each; each = each->next)
-        if (++stock == MOST_SPLITS_PER_CALL)
-            return true;
+    lock_acquire(&zone->lock);
+    if (likely(zone->spare_count >= ZONE_SPLITS))
+        return;
+    lock_release(&zone->lock);
     struct extent *batch = arena_allocate(&heap_arena, DESCRIPTORS_PER_BATCH * sizeof *batch);
+    lock_acquire(&zone->lock);
     for (size_t i = 0; batch && i < DESCRIPTORS_PER_BATCH; i++)
         retire_descriptor(zone, &batch[i]);
-    return batch;
+}
+
+bool zone_can_carve(const struct zone *zone)
+{
+    return zone->spare_count >= SPLITS_PER_CARVING;
 }
 
 struct extent *zone_new_descriptor(struct zone *zone)
 {
-    if (!zone->spare && !zone_stock_descriptors(zone))
-        return NULL;
     struct extent *extent = zone->spare;
-    zone->spare = extent->next;
+    if (extent) {
+        zone->spare = extent->next;
+        zone->spare_count--;
+    }
     return extent;
 }
 
@@ -178,7 +185,7 @@ struct extent *zone_find_kept(struct zone *zone, enum extent_kind kind)
 static void enter_bucket(struct zone *zone, struct extent *extent, enum extent_kind kind)
 {
     unsigned bucket = bucket_of(zone, extent->size);
-    extent->kind = (uint8_t)kind;
+    extent_become(extent, kind);
     if (extent->keeper) {
         list_with_keeper(zone, extent, kind);
     } else {
@@ -203,7 +210,7 @@ void zone_leave_bucket(struct zone *zone, struct extent *extent)
         budget_spend(ON_HOLES, -1);
     if (extent->kind == EXTENT_IDLE)
         store_relaxed(&zone->idle_bytes, load_relaxed(&zone->idle_bytes) - extent->size);
-    extent->kind = EXTENT_TAKEN;
+    extent_become(extent, EXTENT_TAKEN);
 }
 
 void zone_absorb(struct zone *zone, struct extent *extent, struct extent *neighbour)
@@ -227,9 +234,7 @@ struct extent *zone_neighbour_of_kind(const struct zone *zone, const struct exte
 void zone_put(struct zone *zone, struct extent *extent, enum extent_kind kind)
 {
     invariant(kind < FREE_KINDS && extent->kind >= FREE_KINDS);
-    bool merges = kind != EXTENT_STALE || !zone->keeps_stale_apart;
-    for (struct extent *neighbour;
-         merges && (neighbour = zone_neighbour_of_kind(zone, extent, kind));) {
+    for (struct extent *neighbour; (neighbour = zone_neighbour_of_kind(zone, extent, kind));) {
         zone_leave_bucket(zone, neighbour);
         zone_absorb(zone, extent, neighbour);
     }
@@ -303,7 +308,7 @@ struct extent *zone_carve(struct zone *zone, struct extent *extent, size_t skipp
 struct extent *zone_take_from(struct zone *zone, struct extent *extent, size_t size,
                               size_t alignment)
 {
-    if (!extent || !zone_stock_descriptors(zone))
+    if (!extent || !zone_can_carve(zone))
         return NULL;
     enum extent_kind kind = extent->kind;
     zone_leave_bucket(zone, extent);
@@ -320,10 +325,4 @@ struct extent *zone_take(struct zone *zone, enum extent_kind kind, size_t size, 
     size_t needed = zone_with_alignment_slack(zone, size, alignment);
     struct extent *extent = needed <= zone->capacity ? find_fit(zone, kind, needed) : NULL;
     return zone_take_from(zone, extent, size, alignment);
-}
-
-struct extent *zone_take_close_fit(struct zone *zone, enum extent_kind kind, size_t size)
-{
-    struct extent *extent = find_fit(zone, kind, size);
-    return extent && extent->size < 2 * size ? zone_take_from(zone, extent, size, 1) : NULL;
 }

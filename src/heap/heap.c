@@ -31,12 +31,26 @@ void heap_init(bool fast_paths)
                                             &usage.unmapped});
 }
 
+/* Whether the block can come from what a thread keeps for itself. */
+static bool is_plain(struct request request)
+{
+    return request.origin && request.pool == POOL_ORDINARY && classes.fast_limit && !segregation &&
+           !span_zone.scattered && !option(census);
+}
+
+static void *allocate_large(struct request request)
+{
+    request.size += PADDING_BYTES;
+    void *block = is_plain(request) && request.alignment <= page_bytes
+                      ? cache_take_large(align_up(request.size, page_bytes), request.zeroed)
+                      : NULL;
+    return block ? block : large_allocate(request, false);
+}
+
 static void *allocate_ordinary(struct request request, unsigned index)
 {
-    if (!index) {
-        request.size += PADDING_BYTES;
-        return large_allocate(request, false);
-    }
+    if (!index)
+        return allocate_large(request);
     struct bin *bin = cache_refill(request.pool * CLASS_COUNT + index);
     if (!bin)
         return NULL;
@@ -46,16 +60,11 @@ static void *allocate_ordinary(struct request request, unsigned index)
     return block;
 }
 
-/* Beyond this, looking through a block for what was written costs more than asking the kernel. */
-#define LONGEST_SPARSE_IN_RING (128 * KIB)
-
 /* Page-aligned blocks share no page, and those that lose their pages in free must fault. */
 static bool suits_a_ring(struct request request, size_t size)
 {
-    return request.origin && request.pool == POOL_ORDINARY && classes.fast_limit && !segregation &&
-           !span_zone.scattered && !option(census) && request.alignment < SMALLEST_PAGE_BYTES &&
-           size <= min_size(RING_MOST_BLOCK_BYTES, option(unmap_min)) &&
-           (size <= LONGEST_SPARSE_IN_RING || !retire_expects_sparse(size));
+    return is_plain(request) && request.alignment < SMALLEST_PAGE_BYTES &&
+           size <= min_size(RING_MOST_BLOCK_BYTES, option(unmap_min)) && !rows_expect_sparse(size);
 }
 
 size_t heap_block_bytes(size_t size, size_t alignment)
@@ -114,15 +123,22 @@ void cut_free_long(void *start, chunk_entry *place, uint32_t entry)
     cut_free(start, place, entry);
 }
 
+static bool free_large(struct extent *block)
+{
+    size_t resident = cache_keep_large(block) ? 0 : large_quarantine(block);
+    return !resident || cache_count_free(resident);
+}
+
 bool heap_quarantine(struct block block)
 {
     if (block.large || block.watched)
         lifetimes_note_death(block.start);
     if (block.large || block.in_chunk) {
-        if (!(block.large ? large_quarantine(block.start) : chunk_free(block)))
+        struct extent *extent = block.large ? large_claim(block.start) : NULL;
+        if (block.large ? !extent : !chunk_free(block))
             report_bug((void *)block.start, NULL, "double free of %p (%zu bytes)",
                        (void *)block.start, block.size); /* another thread was faster */
-        return block.large || cache_count_free_in_chunk(block.size);
+        return extent ? free_large(extent) : cache_count_free_in_chunk(block.size);
     }
     size_t wiped = option(on_free) == ON_FREE_ZERO ? block.size - classes.gap_bytes : 0;
     slot_quarantine_as(SLOT_QUARANTINED | (block.watched ? SLOT_WATCHED : 0),
@@ -213,7 +229,7 @@ size_t heap_trim(void)
     chunks_tidy();
     berths_unmap(false);
     zone_vacate(&span_zone);
-    large_vacate();
+    zone_vacate(&large_zone);
     purged += usage_purge(SIZE_MAX);
     tables_trim();
     if (budget_is_tight())
@@ -230,10 +246,8 @@ void heap_purge_long_idle(bool shrinking)
         shelves_purge(false);
         zone_vacate(&span_zone);
     }
-    if (shrinking) {
+    if (shrinking)
         shelves_retire_dead(MOSTLY, 0);
-        large_vacate();
-    }
     zone_purge(&span_zone, zone_long_idle_bytes(&span_zone));
     zone_purge(&large_zone, zone_long_idle_bytes(&large_zone));
 }
@@ -241,7 +255,7 @@ void heap_purge_long_idle(bool shrinking)
 void heap_unmap_all(void)
 {
     quarantine_unmap();
-    large_vacate();
+    zone_vacate(&large_zone);
     zone_unmap_free(&span_zone);
     zone_unmap_free(&large_zone);
 }
@@ -252,6 +266,7 @@ void heap_for_each_lock(void (*action)(struct lock *))
     if (segregation)
         action(segregation->lock);
     shelves_for_each_lock(action);
+    action(&zones_mapping_lock);
     action(&span_zone.lock);
     action(&large_zone.lock);
     action(&berths_lock);

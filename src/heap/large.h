@@ -6,10 +6,11 @@
 #include "heap/block.h"
 #include "heap/retire.h"
 
-/* Guarded by the zone's lock. */
-INTERNAL struct extent *large_quarantined;
-INTERNAL struct extent *large_dormant; /* in quarantine, without pages, and passed over by audits */
-INTERNAL struct extent *large_partly_read; /* live, and pointer-free or guarded */
+/* These two are LOCK_STEP's. The second are without pages, and audits pass them over. */
+INTERNAL struct extent *large_quarantined, *large_dormant;
+
+/* Live, and pointer-free or guarded. Guarded by the zone's lock. */
+INTERNAL struct extent *large_partly_read;
 
 void large_init(void);
 
@@ -17,10 +18,24 @@ void large_init(void);
  * memory. */
 void *large_allocate(struct request request, bool guarded);
 
+/* Makes a plain block of a taken extent that has been wiped. The caller counts it. */
+void large_hand_out(struct extent *block, bool resident, bool zeroed);
+
 struct block large_around(uintptr_t address);
 
-/* Returns false, having done nothing, unless a live block starts there. */
-bool large_quarantine(uintptr_t start);
+/* Ends the life of the block that starts there, which is then the caller's. NULL if there is none.
+ */
+struct extent *large_claim(uintptr_t start);
+
+/* For a claimed block. Returns the bytes that keep their pages, which the caller counts as freed.
+ */
+size_t large_quarantine(struct extent *block);
+
+/* The last step of that. */
+void large_leave_to_audits(struct extent *block, enum disposal disposal);
+
+/* Adds what has been freed since the last call to large_quarantined. Locks: LOCK_STEP. */
+void large_gather_freed(void);
 
 /* Grows or shrinks a live block where it is. A tail that is cut off is quarantined. */
 bool large_resize(uintptr_t start, size_t size);
@@ -33,20 +48,10 @@ void *large_relocate(uintptr_t start, size_t size);
  * They need not be the first of either. */
 void large_transfer(uintptr_t from, uintptr_t to, size_t size);
 
-/* Drops the stale extents that nobody has taken, if they would otherwise pile up. For just before
- * an audit adds more. Locks: LOCK_AUDIT. */
-void large_vacate_unwanted(void);
-
-/* Drops them if they keep too many pages, for just after it, or in any case. Locks: LOCK_AUDIT. */
-void large_vacate_surplus(void);
-void large_vacate(void);
-
-/* Takes the guards off so many shut neighbours in one call, just before their release.
- * Locks: LOCK_AUDIT. */
-void large_open(struct extent *first, size_t size, size_t count);
-
-/* Makes a quarantined block free, unless the kernel refuses. Locks: LOCK_AUDIT. */
+/* Takes a block out of quarantine, unless the kernel refuses. All such must be handed back to the
+ * zone within the same step. Locks: LOCK_AUDIT. */
 bool large_release(struct extent *block);
+void large_hand_back_released(void);
 
 /* An audit has found a pointer to the block. If that keeps happening it loses its pages, and if it
  * `may_sleep` it becomes dormant, which this returns. Locks: LOCK_AUDIT. */

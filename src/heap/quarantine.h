@@ -1,12 +1,34 @@
-/* The way out of quarantine. An audit's candidates are chosen and painted into the shadow map,
- * struck off when a pointer to them is found, and released if they are still there at the end.
+/* An audit's candidates: the freed blocks that it chooses, and paints into the shadow map. They are
+ * then struck off (strike.h) or released (release.h).
  * Locks: LOCK_AUDIT. The program may be running. */
 #ifndef MARKUS_HEAP_QUARANTINE_H
 #define MARKUS_HEAP_QUARANTINE_H
 
-#include "heap/shadow.h"
 #include "heap/span.h"
 #include "os/ranges.h"
+
+struct large_candidate {
+    uintptr_t start, end;
+    struct extent *extent;
+    _Atomic bool struck;
+};
+
+INTERNAL struct candidates {
+    VECTOR(struct span *) spans; /* both are sorted */
+    VECTOR(struct large_candidate) large;
+    _Atomic size_t bytes;
+    size_t bytes_in_berths;
+    bool is_census, is_whole;
+} candidates;
+
+/* Thousands of large blocks that stay pointed to would make every audit slow. Those without pages
+ * lie dormant, until so much has been freed that looking at them all is cheap beside it. */
+enum { DORMANT_FROM_BLOCKS = 256 };
+INTERNAL struct dormant {
+    range_set addresses;
+    size_t blocks, bytes, freed_before;
+    _Atomic bool called;
+} dormant;
 
 /* Each returns the bytes chosen. A block that there is no memory to list is simply not chosen. */
 size_t quarantine_choose_all(void);
@@ -18,30 +40,9 @@ size_t quarantine_choose_young(uint32_t first_epoch, const range_set *pages);
 /* For a census. They must be ended without being released. */
 size_t quarantine_choose_live(void);
 
-/* The map, with bounds that cover the heap as it is now. */
-struct shadow quarantine_shadow(bool rough);
-
-/* Strikes off the candidates that overlap these ranges, and returns their bytes. */
-size_t quarantine_strike_within(const range_set *ranges);
-
-/* A program that still points to a freed block may have stored a pointer in it, so a block that is
- * struck off must be scanned in its turn. This moves those that have not been into `blocks`. Those
- * without pages are emptied instead, in a call made while the program is `stopped`, which every
- * audit needs; with `keep_written`, what that leaves of them is scanned. No marker may be running.
- */
-void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *keep_written);
-
 /* Adds the large candidates that need no scan: no pointer to them has been found so far, or they
  * have no pages. */
 void quarantine_add_unread_large(range_set *blocks);
-
-struct tally {
-    size_t unreached_bytes, unreached_unmapped_bytes; /* the second is part of the first */
-    size_t held_bytes, held_unmapped_bytes;
-};
-
-/* Wipes the map, and releases the unreached blocks if asked to. */
-struct tally quarantine_end(bool release);
 
 /* Has the next full audit consider the dormant large blocks too. Locks: none. */
 void quarantine_call_dormant(void);
@@ -50,10 +51,12 @@ void quarantine_add_dormant(range_set *set);
 /* Gives back the addresses of dead spans and large blocks, though they are still in quarantine. */
 void quarantine_unmap(void);
 
-/* If set at start-up, this is shown wiped memory before it is released or held. */
-INTERNAL void (*quarantine_inspector)(uintptr_t start, size_t size);
+/* Spans are chosen from and released in slices. If this is set, it shares those among threads. */
+enum { SPANS_PER_SLICE = 64 };
+typedef void slice_work(size_t slice);
+INTERNAL void (*quarantine_sharer)(slice_work *work, size_t slices);
 
-/* Shows it the whole quarantine. */
-void quarantine_inspect_all(void);
+/* Works on as many of the first slices of `spans` as suit one step. Returns the spans done. */
+size_t quarantine_in_slices(slice_work *work, size_t spans, bool alone);
 
 #endif

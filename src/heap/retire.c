@@ -14,9 +14,8 @@
 #include <string.h>
 
 #define ALWAYS_WIPED_BYTES (32 * KIB)
-#define MOST_RECYCLED_BYTES (32 * MIB)
-#define MOST_SHUT_BYTES (4 * MIB)
-enum { USED_PERCENT = 30, TRUSTED_ZEROS_ONE_IN = 16 };
+#define MOST_RECYCLED_BYTES (32 * MIB) /* from which glibc faults a block in anew too */
+enum { USED_PERCENT = 30, TRUSTED_ZEROS_ONE_IN = 16, SPARSE_CHECKED_ONE_IN = 32 };
 
 /* Pieces that have moved never merge into one mapping again, so some are let go. */
 enum { DROPPED_ONE_IN = 64 };
@@ -58,7 +57,7 @@ bool retire_is_allowed(void)
 
 struct extent *retire_move(struct zone *zone, uintptr_t start, size_t size, struct keeper *keeper)
 {
-    lock_acquire(&zone->lock);
+    zone_lock(zone);
     struct extent *home =
         zone == &large_zone ? backing_take_fresh(keeper, size, 1) : zone_take_bare(zone, size, 1);
     lock_release(&zone->lock);
@@ -83,7 +82,7 @@ bool retire_unmap(struct extent *extent)
 {
     if (!pages_unmap(extent->start, extent->size))
         return false;
-    if (extent->disposal == DISPOSAL_GUARDED && extent->guard >= GUARD_SEALED)
+    if (extent->disposal == DISPOSAL_GUARDED && extent->guard == GUARD_SEALED)
         budget_spend(ON_SEALED, -1);
     extent->disposal = DISPOSAL_UNMAPPED;
     return true;
@@ -105,36 +104,36 @@ static bool is_one_in(unsigned calls)
     return ((state += GOLDEN_RATIO) >> 32) % calls == 0;
 }
 
-static struct footprint footprint_of(const struct extent *block, const uint8_t *present,
-                                     size_t count)
+/* How much of a large block was used. Wiping or moving one that hardly was would fault it in. */
+struct footprint {
+    bool used;          /* a guess */
+    uint8_t head_pages; /* that were touched, at its start */
+};
+
+static struct footprint footprint_of(const uint8_t *present, size_t count)
 {
+    enum { MOST_HEAD_PAGES = 8 };
     struct footprint footprint = {0};
     size_t found = 0;
-    for (size_t page = 0; page < count; page++) {
-        if (likely(!present[page]))
-            continue;
-        if (found < COUNT(footprint.pages))
-            footprint.pages[found] = (uint16_t)page;
-        if ((footprint.used = 100 * ++found > USED_PERCENT * count))
-            return footprint;
-    }
-    footprint.listed = found <= COUNT(footprint.pages) && count * page_bytes == block->size;
-    footprint.count = (uint8_t)found;
+    for (size_t page = 0; page < count; page++)
+        found += present[page] & 1;
+    footprint.used = 100 * found > USED_PERCENT * count;
+    while (footprint.head_pages < min_size(count, MOST_HEAD_PAGES) &&
+           present[footprint.head_pages] & 1)
+        footprint.head_pages++;
     return footprint;
 }
 
-/* A bit for each half of a doubling. */
 static THREAD_LOCAL uint64_t sparse_sizes;
 
 static uint64_t bit_of_size(size_t size)
 {
-    return (uint64_t)1 << (2 * floor_log2(size) + (size >> (floor_log2(size) - 1) & 1)) % 64;
+    return (uint64_t)1 << half_doublings(size) % 64;
 }
 
 bool retire_expects_sparse(size_t size)
 {
-    return (sparse_sizes & bit_of_size(size)) && size <= MOST_SHUT_BYTES &&
-           retire_keeps_few_pages();
+    return (sparse_sizes & bit_of_size(size)) && size <= MOST_SPARSE_BYTES;
 }
 
 static struct footprint find_footprint(const struct extent *block)
@@ -146,15 +145,15 @@ static struct footprint find_footprint(const struct extent *block)
     if (block->resident)
         return (struct footprint){.used = has_data_in_middle(block) ||
                                           !is_one_in(TRUSTED_ZEROS_ONE_IN)};
-    uint8_t present[MOST_SHUT_BYTES / SMALLEST_PAGE_BYTES];
+    uint8_t present[MOST_SPARSE_BYTES / SMALLEST_PAGE_BYTES];
     size_t count = min_size(block->size / page_bytes, sizeof present);
     uintptr_t start = block->start + (block->size / page_bytes - count) / 2 * page_bytes;
     return pages_list_present(start, count, present)
-               ? footprint_of(block, present, count)
+               ? footprint_of(present, count)
                : (struct footprint){.used = has_data_in_middle(block)};
 }
 
-struct footprint retire_footprint(const struct extent *block)
+static struct footprint learn_footprint(const struct extent *block)
 {
     struct footprint footprint = find_footprint(block);
     uint64_t bit = bit_of_size(block->size);
@@ -173,27 +172,31 @@ static bool recycle(uintptr_t start, size_t size, struct keeper *keeper)
     return home;
 }
 
-bool retire_keeps_few_pages(void)
+/* Dropping pages that do not exist costs less than asking whether they do. */
+bool retire_all_but_head(const struct extent *block, uint8_t *head_pages)
 {
-    return retire_is_allowed() && !protects(tags) && !segregation && !budget_is_tight();
+    if (!*head_pages || is_one_in(SPARSE_CHECKED_ONE_IN)) {
+        struct footprint footprint = learn_footprint(block);
+        if (footprint.used)
+            return false;
+        *head_pages = (uint8_t)max_size(footprint.head_pages, 1);
+    }
+    size_t head = min_size(*head_pages * page_bytes, block->size);
+    if (load_relaxed(&heap_tampered_with) ||
+        !shed(block->start + head, block->size - head, SHED_PAGES))
+        return false;
+    retire_wipe(block->start, head);
+    return true;
 }
 
-/* Leaves a buffer that was hardly used with a few wiped pages, which the next owner will touch too:
- * those that exist, or else the first. */
-static bool keep_few_pages(const struct extent *block, struct footprint footprint)
+enum disposal retire_bare(struct extent *block, bool guarded)
 {
-    enum { ADDRESSES_PER_TABLE_BYTE = 512 };
-    if (footprint.used || !retire_keeps_few_pages() || block->size > MOST_SHUT_BYTES)
-        return false;
-    if (!footprint.listed || !pages_are_never_swapped()) {
-        if (!shed(block->start + page_bytes, block->size - page_bytes, SHED_PAGES))
-            return false;
-        footprint = (struct footprint){.count = 1};
-    }
-    for (size_t i = 0; i < footprint.count; i++)
-        retire_wipe(block->start + footprint.pages[i] * page_bytes, page_bytes);
-    usage_count_shed(0, 0, footprint.count * page_bytes + block->size / ADDRESSES_PER_TABLE_BYTE);
-    return true;
+    if (guarded && (block->guard = (uint8_t)guard_install(block->start, block->size, true)))
+        return DISPOSAL_GUARDED;
+    enum shedding done = shed(block->start, block->size, SHED_TABLES);
+    return done == SHED_ADDRESSES ? DISPOSAL_UNMAPPED
+           : done                 ? DISPOSAL_DISCARDED
+                                  : DISPOSAL_RESIDENT;
 }
 
 static enum disposal take_pages_away(struct extent *block, struct footprint footprint)
@@ -205,15 +208,14 @@ static enum disposal take_pages_away(struct extent *block, struct footprint foot
             load_relaxed(&allowance.recycled_bytes) &&
         footprint.used && !budget_is_tight() && !is_one_in(DROPPED_ONE_IN))
         recycle(block->start, block->size, block->keeper);
-    bool sparse = keep_few_pages(block, footprint);
-    if ((sparse && (block->guard = (uint8_t)guard_shut(block->start, block->size))) ||
-        (block->guard = (uint8_t)guard_install(block->start, block->size, true)))
+    if ((block->guard = (uint8_t)guard_install(block->start, block->size, true)))
         return DISPOSAL_GUARDED;
     return shed(block->start, block->size, SHED_PAGES) ? DISPOSAL_DISCARDED : DISPOSAL_RESIDENT;
 }
 
-enum disposal retire_dispose(struct extent *block, struct footprint footprint)
+enum disposal retire_dispose(struct extent *block)
 {
+    struct footprint footprint = learn_footprint(block);
     bool keep = option(on_free) == ON_FREE_KEEP, tampered = load_relaxed(&heap_tampered_with);
     bool unmap = protects(tags) || (option(unmap) && block->size > option(unmap_min));
 
@@ -223,8 +225,6 @@ enum disposal retire_dispose(struct extent *block, struct footprint footprint)
     enum disposal disposal = unmap ? take_pages_away(block, footprint) : DISPOSAL_RESIDENT;
     if (disposal != DISPOSAL_RESIDENT || keep)
         return disposal;
-    if (option(unmap) && keep_few_pages(block, footprint))
-        return DISPOSAL_DISCARDED;
     if (option(unmap) && !footprint.used && shed(block->start, block->size, SHED_PAGES)) {
         /* Under a limit, its addresses cost as much as pages would. */
         usage_count_shed(0, block->size, budget_is_tight() ? block->size : 0);
@@ -238,8 +238,6 @@ void retire_carry(uintptr_t from, uintptr_t to, size_t size)
 {
     bool must_keep =
         option(on_free) == ON_FREE_KEEP && (!option(unmap) || size <= option(unmap_min));
-    if (retire_keeps_few_pages() && !shed(to, size, SHED_PAGES)) /* for stale writes */
-        retire_wipe(to, size);
     if (!must_keep && backing_worth_moving(size) && pages_move(from, to, size))
         return;
 
@@ -252,31 +250,18 @@ void retire_carry(uintptr_t from, uintptr_t to, size_t size)
 enum extent_kind retire_restore(const struct extent *block)
 {
     uintptr_t start = block->start;
-    switch (block->disposal) {
-    case DISPOSAL_GUARDED:
-        if (block->guard != GUARD_SEALED)
-            return !guard_remove(start, block->size, block->guard) ? EXTENT_QUARANTINED
-                   : block->guard == GUARD_SHUT                    ? EXTENT_STALE
-                                                                   : EXTENT_CLEAN;
+    if (block->disposal == DISPOSAL_GUARDED && block->guard != GUARD_SEALED)
+        return guard_remove(start, block->size, block->guard) ? EXTENT_CLEAN : EXTENT_QUARANTINED;
+    if (block->disposal == DISPOSAL_GUARDED) {
         if (!pages_unmap(start, block->size))
             return EXTENT_QUARANTINED;
         budget_spend(ON_SEALED, -1);
         return EXTENT_HOLE;
-    case DISPOSAL_UNMAPPED:
-        return EXTENT_HOLE;
-    case DISPOSAL_DISCARDED:
-        return EXTENT_STALE;
-    default:
-        if (option(on_free) == ON_FREE_ZERO)
-            return EXTENT_IDLE;
+    }
+    if (block->disposal == DISPOSAL_RESIDENT && option(on_free) != ON_FREE_ZERO) {
         if (load_relaxed(&heap_tampered_with) && pages_renew(start, block->size))
             return EXTENT_CLEAN;
         retire_wipe(start, block->size);
-        return EXTENT_IDLE;
     }
-}
-
-enum extent_kind retire_restore_span(const struct extent *extent)
-{
-    return extent->disposal == DISPOSAL_RESIDENT ? EXTENT_IDLE : retire_restore(extent);
+    return retire_kind_when_free(block->disposal);
 }

@@ -7,7 +7,7 @@
 
 enum disposal {
     DISPOSAL_RESIDENT,  /* still there: wiped, or kept */
-    DISPOSAL_DISCARDED, /* gone, but perhaps for a few, and read as zero */
+    DISPOSAL_DISCARDED, /* gone, and read as zero */
     DISPOSAL_GUARDED,   /* gone, and an access faults */
     DISPOSAL_UNMAPPED,  /* the same, and the addresses do not count towards any limit */
 };
@@ -28,26 +28,27 @@ bool retire_moved(uintptr_t start, size_t size);
  * window, far from where the kernel looks. */
 bool retire_unmap(struct extent *extent);
 
-/* How much of a large block was used. Wiping or moving one that hardly was would fault it in. */
-struct footprint {
-    bool used;   /* a guess */
-    bool listed; /* these are all of its resident pages */
-    uint8_t count;
-    uint16_t pages[6];
-};
-struct footprint retire_footprint(const struct extent *block);
-
 /* Whether the last block of about that size that this thread freed was hardly used. */
+#define MOST_SPARSE_BYTES (4 * MIB)
 bool retire_expects_sparse(size_t size);
 
-/* Whether a large block that was hardly used keeps those pages, through EXTENT_STALE. */
-bool retire_keeps_few_pages(void);
+/* Leaves a large block with only its first pages, wiped. Now and then this looks at how much was
+ * used, to correct `head_pages`, which starts as 0, or to return false. */
+bool retire_all_but_head(const struct extent *block, uint8_t *head_pages);
 
-enum disposal retire_dispose(struct extent *block, struct footprint footprint);
+enum disposal retire_dispose(struct extent *block);
+
+/* For what has been wiped or has lost its pages. Drops any, and has it fault if `guarded`. */
+enum disposal retire_bare(struct extent *block, bool guarded);
 
 /* Undoes that. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED. */
 enum extent_kind retire_restore(const struct extent *block);
-enum extent_kind retire_restore_span(const struct extent *extent);
+
+/* The same for what is not guarded, and has been wiped. */
+static inline enum extent_kind retire_kind_when_free(enum disposal disposal)
+{
+    return disposal == DISPOSAL_UNMAPPED ? EXTENT_HOLE : disposal ? EXTENT_STALE : EXTENT_IDLE;
+}
 
 /* A block of this size has been allocated, and could have used the pages of a freed one. */
 void retire_note_demand(size_t size);

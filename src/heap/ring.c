@@ -9,13 +9,10 @@
 /* A move costs the same for any length, so a chunk holds several of the longest blocks. Moves stall
  * other threads, so several rings are all long. */
 #define LEAST_LENGTH (512 * KIB)
-enum { BLOCKS_PER_CHUNK = 64, RINGS_FOR_FULL_LENGTH = 2 };
+enum { BLOCKS_PER_CHUNK = 32, RINGS_FOR_FULL_LENGTH = 2 };
 
 /* A chunk that has not been cut up again for so many turns is not needed, or has a survivor. */
 enum { MOST_TURNS_WAITED = 16 };
-
-/* The fast path stops this often, so that counts are reported and blocks can be sampled. */
-#define STEP_BYTES (64 * KIB)
 
 /* A thread begins to learn after the first, and then watches one block in so many bytes. */
 #define LEARNING_FROM_BYTES (1 * MIB)
@@ -222,7 +219,9 @@ void *ring_cut(struct ring *ring, struct birthplace site, size_t size, size_t al
     }
     void *block = ring_cut_at(ring, at, size, site);
     if (at + size > ring->fast_bytes) {
-        ring->fast_bytes = min_size(at + size + STEP_BYTES, ring->length);
+        /* The fast path stops so often, so that counts are reported and blocks can be sampled. */
+        ring->fast_bytes =
+            min_size(at + size + load_relaxed(&allowance.report_bytes), ring->length);
         ring_report(ring);
         lifetimes_judge(ring->lifetimes, ring->clock);
     }

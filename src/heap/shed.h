@@ -17,4 +17,7 @@ enum shedding {
  * SHED_TABLES, where addresses are dear. */
 enum shedding shed(uintptr_t start, size_t size, enum shedding wanted);
 
+/* Drops the whole pages between two addresses. */
+void shed_pages_within(uintptr_t start, uintptr_t end);
+
 #endif

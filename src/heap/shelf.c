@@ -14,7 +14,7 @@ enum { SCANT_SHARE = 8 };
 struct shelf {
     struct lock lock;
     struct span *first, *last;
-};
+} OWN_LINE;
 
 static struct shelf shelves[BIN_COUNT];
 
@@ -90,11 +90,10 @@ size_t shelf_retire(struct span *span)
     return freed;
 }
 
-void shelf_reconsider(struct span *span)
+/* Returns whether the span is to be destroyed. Locks: the shelf's. */
+static bool reconsider(struct shelf *shelf, struct span *span)
 {
-    struct shelf *shelf = &shelves[span->bin];
     bool swept = false;
-    lock_acquire(&shelf->lock);
     if (span->place == SPAN_LISTED)
         unlist(shelf, span);
     if (span->place == SPAN_RETIRED) {
@@ -110,9 +109,30 @@ void shelf_reconsider(struct span *span)
         if (!swept)
             list_if_useful(shelf, span, free_slots);
     }
-    lock_release(&shelf->lock);
-    if (swept)
-        span_destroy(span);
+    return swept;
+}
+
+void shelves_reconsider(struct span **spans, size_t count)
+{
+    struct span *swept = NULL;
+    for (size_t first = 0; first < count; first++) {
+        if (!spans[first])
+            continue;
+        unsigned bin = spans[first]->bin;
+        lock_acquire(&shelves[bin].lock);
+        for (size_t i = first; i < count; i++) {
+            struct span *span = spans[i];
+            if (!span || span->bin != bin)
+                continue;
+            spans[i] = NULL;
+            if (reconsider(&shelves[bin], span)) {
+                span->next = swept;
+                swept = span;
+            }
+        }
+        lock_release(&shelves[bin].lock);
+    }
+    spans_destroy(swept);
 }
 
 size_t shelf_purge_slots(struct span *span, size_t from, size_t to)
@@ -155,7 +175,7 @@ size_t shelves_purge(bool all)
             continue;
         unsigned free_slots = span_count(span, SLOT_FREE);
         if (free_slots == span_usable_slots(span) && option(sweep)) {
-            shelf_reconsider(span); /* emptied while a thread owned it */
+            shelves_reconsider(&span, 1); /* emptied while a thread owned it */
         } else if (2 * free_slots >= span_usable_slots(span) && (all || is_long_unused(span))) {
             lock_acquire(&shelves[span->bin].lock);
             purged += span->place == SPAN_LISTED ? shelf_purge_slots(span, 0, span->slots) : 0;
@@ -215,12 +235,13 @@ void shelves_unmap_retired(void)
         if (load_acquire(&span->place) != SPAN_RETIRED || span->kept || !work_step())
             continue;
         lock_acquire(&shelves[span->bin].lock); /* which its owner has left by now */
-        lock_acquire(&span_zone.lock);
         holes += extent->start != last_end;
         last_end = extent->start + extent->size;
-        if (extent->disposal != DISPOSAL_UNMAPPED && holes < BUDGET_SHARE && retire_unmap(extent))
+        if (extent->disposal != DISPOSAL_UNMAPPED && holes < BUDGET_SHARE && retire_unmap(extent)) {
+            lock_acquire(&span_zone.lock);
             extent_link(&span_zone.foreign, extent);
-        lock_release(&span_zone.lock);
+            lock_release(&span_zone.lock);
+        }
         lock_release(&shelves[span->bin].lock);
     }
 }

@@ -15,9 +15,9 @@ void shelf_give_up(struct span *span);
 /* Gives up a dead span whose pages have gone. Returns the bytes that it has in quarantine. */
 size_t shelf_retire(struct span *span);
 
-/* Slots of the span have become free. Lists it, or destroys it if all are: the paper's block sweep.
- * Locks: LOCK_AUDIT. */
-void shelf_reconsider(struct span *span);
+/* Slots of these spans have become free. Lists each, or destroys it if all are: the paper's block
+ * sweep. The array is used up. Locks: LOCK_AUDIT, or a marker's share of it. */
+void shelves_reconsider(struct span **spans, size_t count);
 
 /* Gives the kernel the pages on which all slots are free, in all listed spans or in those that have
  * long been. Returns the bytes. Locks: LOCK_AUDIT. */

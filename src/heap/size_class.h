@@ -51,4 +51,11 @@ void classes_init(bool fast_path);
 /* The smallest class that holds `request`, its lead and its trail at that alignment, or 0. */
 unsigned size_class_for(size_t request, size_t alignment);
 
+/* Sorts the lengths of large blocks: each range ends at a power of two, or halfway to the next. */
+static inline unsigned half_doublings(size_t size)
+{
+    unsigned log = floor_log2(size - 1);
+    return 2 * log + ((size - 1) >> (log - 1) & 1);
+}
+
 #endif

@@ -140,20 +140,31 @@ struct span *span_create(unsigned bin, unsigned generosity)
     return span;
 }
 
-void span_destroy(struct span *span)
+void spans_destroy(struct span *first)
 {
-    invariant(lock_held(LOCK_AUDIT) && span_count(span, SLOT_FREE) == span_usable_slots(span));
-    if (fences)
-        fences->take_down(span);
-    clear_units(span->start - span_zone.start, span->start + span->bytes - span_zone.start);
-    if (guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard)) {
-        lock_acquire(&span_zone.lock);
-        if (span->extent->disposal == DISPOSAL_UNMAPPED)
-            extent_unlink(span->extent);
-        zone_put(&span_zone, span->extent, retire_restore_span(span->extent));
-        lock_release(&span_zone.lock);
+    for (struct span *span = first; span; span = span->next) {
+        invariant(span_count(span, SLOT_FREE) == span_usable_slots(span));
+        if (fences)
+            fences->take_down(span);
+        clear_units(span->start - span_zone.start, span->start + span->bytes - span_zone.start);
+        if (!guard_remove(span->start + span->bytes, zone_grain(&span_zone), span->guard))
+            span->extent = NULL; /* and is never reused */
     }
-    arena_free(&heap_arena, span, descriptor_bytes(span->groups));
+    if (!first)
+        return;
+    lock_acquire(&span_zone.lock);
+    for (struct span *span = first; span; span = span->next) {
+        enum disposal disposal = span->extent ? span->extent->disposal : DISPOSAL_RESIDENT;
+        if (disposal == DISPOSAL_UNMAPPED)
+            extent_unlink(span->extent);
+        if (span->extent)
+            zone_put(&span_zone, span->extent, retire_kind_when_free(disposal));
+    }
+    lock_release(&span_zone.lock);
+    for (struct span *span = first, *next; span; span = next) {
+        next = span->next;
+        arena_free(&heap_arena, span, descriptor_bytes(span->groups));
+    }
 }
 
 void span_note_taken(struct span *span, unsigned group, uint64_t slots)

@@ -102,8 +102,8 @@ struct span *span_create_in(struct extent *extent, unsigned bin);
 
 size_t span_descriptor_bytes(const struct span *span);
 
-/* Locks: LOCK_AUDIT. The span must be in no list and have no owner. */
-void span_destroy(struct span *span);
+/* For a chain of spans that are on no shelf and have no owner. Locks: as for shelves_reconsider. */
+void spans_destroy(struct span *first);
 
 /* Records that these slots are being handed out now. Only the owner calls it. */
 void span_note_taken(struct span *span, unsigned group, uint64_t slots);
@@ -185,6 +185,11 @@ static inline bool take_run(uint64_t *bits, struct run *run)
     run->count = (carried ? lowest_bit(carried) : 64) - run->first;
     *bits &= carried;
     return true;
+}
+
+static inline uint64_t slots_from_first_to_last(uint64_t slots)
+{
+    return (UINT64_MAX << lowest_bit(slots)) & (UINT64_MAX >> (63 - floor_log2(slots)));
 }
 
 #define for_each_bit(bit, word)                                                                 \

@@ -57,6 +57,8 @@ static void find_hidden(range_set *hidden)
 
 void survey_begin(range_set *spans, range_set *hidden)
 {
+    large_gather_freed();
+    lock_acquire(&zones_mapping_lock);
     lock_acquire(&span_zone.lock);
     lock_acquire(&large_zone.lock);
     lock_acquire(&berths_lock);
@@ -79,6 +81,7 @@ void survey_end(void)
     lock_release(&berths_lock);
     lock_release(&large_zone.lock);
     lock_release(&span_zone.lock);
+    lock_release(&zones_mapping_lock);
 }
 
 static void add_occupied_slots(range_set *set, const struct span *span)

@@ -3,6 +3,7 @@
 #include "base/options.h"
 
 struct usage usage;
+THREAD_LOCAL size_t usage_freed_here;
 #define AT_FIRST(name, at_first) at_first,
 struct allowance allowance = {ALLOWANCES(AT_FIRST)};
 struct zone span_zone, large_zone;

@@ -38,6 +38,21 @@ INTERNAL _Atomic bool heap_tampered_with;
 /* The heap has taken fresh pages, or nearly had to, since somebody last cleared this. */
 INTERNAL _Atomic bool heap_has_grown;
 
+/* This thread's part of usage.freed_resident. */
+INTERNAL THREAD_LOCAL size_t usage_freed_here;
+
+static inline void usage_count_freed(size_t size)
+{
+    usage_freed_here += size;
+    add_relaxed(&usage.freed_resident, size);
+}
+
+static inline void usage_count_freed_bare(size_t size)
+{
+    add_relaxed(&usage.freed_unmapped, size);
+    add_relaxed(&usage.unmapped, size);
+}
+
 /* Live and quarantined bytes, without the unmapped. */
 static inline size_t usage_heap_bytes(void)
 {

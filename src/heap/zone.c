@@ -17,6 +17,7 @@ enum { KEPT_TRIED = 128 };
 #define ROTATION_BYTES (64 * GIB)
 #define LOCKED_ROTATION_BYTES (64 * MIB) /* after mlockall, which locks its tables too */
 #define TIDIED_FROM_BYTES (32 * MIB)
+#define TIDIED_EVERY_BYTES (256 * MIB)
 enum { KEPT_ROTATION_FACTOR = 16 };
 
 /* Unmapping frees page tables too, and joins what moves have left in pieces. */
@@ -25,8 +26,22 @@ enum { KEPT_ROTATION_FACTOR = 16 };
 /* So much is sure to have a page table of its own. */
 #define LEAST_WITH_TABLES_BYTES (2 * HUGE_PAGE_BYTES)
 
-/* Adds a hole at the top, of which `new_bytes` are about to be mapped afresh. */
-static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
+struct lock zones_mapping_lock = LOCK_OF_RANK(LOCK_MAPPING);
+
+static void begin_mapping(struct zone *zone)
+{
+    lock_release(&zone->lock);
+    lock_acquire(&zones_mapping_lock);
+}
+
+static void end_mapping(struct zone *zone)
+{
+    zone_lock(zone);
+    lock_release(&zones_mapping_lock);
+}
+
+/* Locks: LOCK_MAPPING, under which the top stays where it is. */
+static bool grow_tables(struct zone *zone, size_t size, size_t new_bytes)
 {
     size_t top = load_relaxed(&zone->top);
     if (size > zone->capacity - top)
@@ -43,17 +58,28 @@ static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
     for (size_t i = 0; i < ZONE_TABLES && zone->tables[i].shift; i++)
         if (!region_grow(zone->tables[i].region, ((top + size) >> zone->tables[i].shift) + 1))
             return false;
-    struct extent *hole = zone_new_descriptor(zone);
-    if (!hole)
-        return false;
     if (zone->on_growth)
         zone->on_growth(top, top + size);
-    store_release(&zone->top, top + size);
-    hole->kind = EXTENT_TAKEN;
-    hole->keeper = NULL;
-    zone_place(zone, hole, zone->start + top, size);
-    zone_put(zone, hole, EXTENT_HOLE);
     return true;
+}
+
+/* Adds a hole at the top, of which `new_bytes` are about to be mapped afresh. */
+static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
+{
+    begin_mapping(zone);
+    bool grown = grow_tables(zone, size, new_bytes);
+    zone_lock(zone);
+    struct extent *hole = grown ? zone_new_descriptor(zone) : NULL;
+    if (hole) {
+        size_t top = load_relaxed(&zone->top);
+        store_release(&zone->top, top + size);
+        extent_become(hole, EXTENT_TAKEN);
+        hole->keeper = NULL;
+        zone_place(zone, hole, zone->start + top, size);
+        zone_put(zone, hole, EXTENT_HOLE);
+    }
+    lock_release(&zones_mapping_lock);
+    return hole;
 }
 
 static bool raise_top(struct zone *zone, size_t size)
@@ -61,19 +87,29 @@ static bool raise_top(struct zone *zone, size_t size)
     return raise_top_for(zone, size, size);
 }
 
+/* Audits do not take these addresses for ours. */
 static void disown(struct zone *zone, struct extent *hole)
 {
-    hole->kind = EXTENT_FOREIGN;
+    extent_become(hole, EXTENT_FOREIGN);
     extent_link(&zone->foreign, hole);
+}
+
+static void own_again(struct extent *hole)
+{
+    extent_unlink(hole);
+    extent_become(hole, EXTENT_TAKEN);
 }
 
 /* After a failure the extent is no longer the caller's. */
 static long map_hole(struct zone *zone, struct extent *hole)
 {
+    disown(zone, hole);
+    begin_mapping(zone);
     long error = pages_map(hole->start, hole->size, PAGES_FOR_BLOCKS);
-    if (error == -EEXIST)
-        disown(zone, hole);
-    else if (error)
+    end_mapping(zone);
+    if (error != -EEXIST)
+        own_again(hole);
+    if (error && error != -EEXIST)
         zone_put(zone, hole, EXTENT_HOLE);
     return error;
 }
@@ -83,8 +119,7 @@ static struct extent *take_kept_in_turn(struct zone *zone, struct keeper *keeper
                                         size_t alignment)
 {
     size_t spare = keeper->free_bytes[EXTENT_HOLE];
-    if (spare / KEPT_ROTATION_FACTOR < excess(keeper->bytes, spare) + size ||
-        !zone_stock_descriptors(zone))
+    if (spare / KEPT_ROTATION_FACTOR < excess(keeper->bytes, spare) + size || !zone_can_carve(zone))
         return NULL;
     struct extent *best = NULL, *hole = keeper->free[EXTENT_HOLE];
     uintptr_t best_start = 0;
@@ -127,7 +162,7 @@ struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum ext
 /* Our own variables point to the start of the zone, and would hold a block there for ever. */
 static bool set_first_grain_aside(struct zone *zone)
 {
-    struct extent *first = zone_stock_descriptors(zone) && raise_top(zone, zone_grain(zone))
+    struct extent *first = raise_top(zone, zone_grain(zone))
                                ? zone_take(zone, EXTENT_HOLE, zone_grain(zone), 1)
                                : NULL;
     if (first)
@@ -135,14 +170,27 @@ static bool set_first_grain_aside(struct zone *zone)
     return first;
 }
 
-/* The tags inside a hole are never needed, and a rotation leaves them all over the table. */
-static void discard_inner_tags(const struct zone *zone, const struct extent *hole)
+/* The tags inside a hole are never needed. Each hole is set aside meanwhile, or a new block's tags
+ * could go too. */
+static void discard_inner_tags(struct zone *zone)
 {
-    uintptr_t first = align_up((uintptr_t)(zone_tag_of(zone, hole->start) + 1), page_bytes);
-    uintptr_t end =
-        align_down((uintptr_t)zone_tag_of(zone, hole->start + hole->size - 1), page_bytes);
-    if (first < end && hole->size >= TIDIED_FROM_BYTES)
-        shed(first, end - first, SHED_PAGES);
+    struct extent *holes[ZONE_BUCKETS];
+    size_t count = 0;
+    for (size_t bucket = ZONE_BUCKETS; bucket--;)
+        for (struct extent *hole; (hole = zone->buckets[EXTENT_HOLE][bucket]) &&
+                                  hole->size >= TIDIED_FROM_BYTES && count < COUNT(holes);) {
+            zone_leave_bucket(zone, hole);
+            disown(zone, holes[count++] = hole);
+        }
+    begin_mapping(zone);
+    for (size_t i = 0; i < count; i++)
+        shed_pages_within((uintptr_t)(zone_tag_of(zone, holes[i]->start) + 1),
+                          (uintptr_t)zone_tag_of(zone, holes[i]->start + holes[i]->size - 1));
+    end_mapping(zone);
+    while (count--) {
+        own_again(holes[count]);
+        zone_put(zone, holes[count], EXTENT_HOLE);
+    }
 }
 
 /* The extent in which the rotation stands, or NULL at the top. */
@@ -152,19 +200,15 @@ static struct extent *extent_at_turn(const struct zone *zone)
     struct extent *extent = zone_extent_at(zone, turn);
     if (extent || !zone_below_top(zone, turn))
         return extent;
-    for (extent = *zone_tag_of(zone, zone->start);;
-         extent = *zone_tag_of(zone, extent->start + extent->size)) {
-        if (extent->kind == EXTENT_HOLE)
-            discard_inner_tags(zone, extent);
-        if (turn - extent->start < extent->size)
-            return extent;
-    }
+    for (extent = *zone_tag_of(zone, zone->start); turn - extent->start >= extent->size;)
+        extent = *zone_tag_of(zone, extent->start + extent->size);
+    return extent;
 }
 
 /* Takes the first place that fits, from the last one on. */
 static struct extent *take_hole_ahead(struct zone *zone, size_t size, size_t alignment)
 {
-    struct extent *hole = zone_stock_descriptors(zone) ? extent_at_turn(zone) : NULL;
+    struct extent *hole = zone_can_carve(zone) ? extent_at_turn(zone) : NULL;
     for (; hole; hole = zone_extent_at(zone, hole->start + hole->size)) {
         uintptr_t start = align_up(max_size(hole->start, zone->start + zone->turn), alignment);
         if (hole->kind != EXTENT_HOLE || hole->keeper ||
@@ -181,6 +225,11 @@ static struct extent *take_hole(struct zone *zone, size_t size, size_t alignment
 {
     if (!zone->rotating)
         return zone_take(zone, EXTENT_HOLE, size, alignment);
+    if (zone->turn - zone->tidied_at >=
+        TIDIED_EVERY_BYTES) { /* it leaves tags all over the table */
+        zone->tidied_at = zone->turn;
+        discard_inner_tags(zone);
+    }
     struct extent *hole = take_hole_ahead(zone, size, alignment);
     if (hole ||
         load_relaxed(&zone->top) < (aliases.locking ? LOCKED_ROTATION_BYTES : ROTATION_BYTES))
@@ -226,10 +275,12 @@ struct extent *zone_relocate(struct zone *zone, const struct extent *extent, siz
         hole = take_hole(zone, size, 1);
     if (!hole)
         return NULL;
-    if (relocate(extent->start, extent->size, hole->start, size))
-        return hole;
-    zone_put(zone, hole, EXTENT_HOLE);
-    return NULL;
+    lock_release(&zone->lock);
+    bool moved = relocate(extent->start, extent->size, hole->start, size);
+    zone_lock(zone);
+    if (!moved)
+        zone_put(zone, hole, EXTENT_HOLE);
+    return moved ? hole : NULL;
 }
 
 static bool is_free_for(const struct extent *extent, const struct keeper *keeper)
@@ -256,7 +307,8 @@ bool zone_extend(struct zone *zone, struct extent *extent, size_t size)
     if (above_top && !raise_top(zone, above_top))
         return false;
 
-    while (end < new_end && zone_stock_descriptors(zone)) {
+    while (end < new_end && zone_can_carve(zone) && zone_below_top(zone, end) &&
+           is_free_for(*zone_tag_of(zone, end), extent->keeper)) {
         struct extent *next = *zone_tag_of(zone, end);
         enum extent_kind kind = next->kind;
         zone_leave_bucket(zone, next);
@@ -283,7 +335,7 @@ static struct extent *take_largest(struct zone *zone, enum extent_kind kind)
 
 struct extent *zone_take_longest_idle(struct zone *zone, size_t least, size_t most)
 {
-    struct extent *extent = zone_stock_descriptors(zone) ? take_largest(zone, EXTENT_IDLE) : NULL;
+    struct extent *extent = zone_can_carve(zone) ? take_largest(zone, EXTENT_IDLE) : NULL;
     if (extent && extent->size < least) {
         zone_put(zone, extent, EXTENT_IDLE);
         return NULL;
@@ -318,7 +370,7 @@ void zone_vacate(struct zone *zone)
 size_t zone_purge(struct zone *zone, size_t size)
 {
     size_t purged = 0;
-    lock_acquire(&zone->lock);
+    zone_lock(zone);
     for (bool works = true; works && purged < size;) {
         struct extent *extent = take_largest(zone, EXTENT_IDLE);
         if (!extent)
@@ -369,9 +421,7 @@ void zone_shed_tables(struct zone *zone)
 {
     unmap_clean(zone, LEAST_WITH_TABLES_BYTES);
     lock_acquire(&zone->lock);
-    for (size_t bucket = 0; bucket < ZONE_BUCKETS; bucket++)
-        for (struct extent *hole = zone->buckets[EXTENT_HOLE][bucket]; hole; hole = hole->next)
-            discard_inner_tags(zone, hole);
+    discard_inner_tags(zone);
     lock_release(&zone->lock);
 }
 
@@ -382,16 +432,23 @@ void zone_widen_holes(struct zone *zone)
     holes_left = min_size(holes_left, budget_spent(ON_HOLES));
     if (budget_spent(ON_HOLES) < holes_left + holes_left / 4 + NEW_HOLES_TOLERATED)
         return;
+    struct extent *scraps = NULL;
+    lock_acquire(&zone->lock);
     for (size_t bucket = 0; bucket < ZONE_BUCKETS; bucket++)
         for (struct extent *extent = zone->buckets[EXTENT_CLEAN][bucket], *next; extent;
              extent = next) {
             next = extent->next;
-            if (zone_neighbour_of_kind(zone, extent, EXTENT_HOLE) &&
-                pages_unmap(extent->start, extent->size)) {
+            if (zone_neighbour_of_kind(zone, extent, EXTENT_HOLE)) {
                 zone_leave_bucket(zone, extent);
-                zone_put(zone, extent, EXTENT_HOLE);
+                extent_link(&scraps, extent);
             }
         }
+    lock_release(&zone->lock);
+    for (struct extent *scrap; (scrap = scraps);) {
+        extent_unlink(scrap);
+        zone_give_back(zone, scrap,
+                       pages_unmap(scrap->start, scrap->size) ? EXTENT_HOLE : EXTENT_CLEAN);
+    }
     holes_left = budget_spent(ON_HOLES);
 }
 

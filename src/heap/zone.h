@@ -1,11 +1,15 @@
 /* Where a zone's extents get their addresses and pages, and how they give them back.
- * Locks: the zone's, unless a function says otherwise. */
+ * Locks: the zone's, from zone_lock, unless a function says otherwise. It is let go around system
+ * calls, so whatever the caller has not taken may have changed when a function returns. */
 #ifndef MARKUS_HEAP_ZONE_H
 #define MARKUS_HEAP_ZONE_H
 
 #include "heap/extent.h"
 
-/* The same among a keeper's own. A hole is mapped. */
+/* Held while a zone's mappings grow, so that a fork or a stop finds none half made. */
+INTERNAL struct lock zones_mapping_lock;
+
+/* zone_take, among a keeper's own. A hole is mapped. */
 struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum extent_kind kind,
                               size_t size, size_t alignment);
 
@@ -38,7 +42,8 @@ void zone_unmap_free(struct zone *zone);
 void zone_shed_tables(struct zone *zone);
 
 /* Scraps between holes are too small for the blocks that left those holes, and would pile up, each
- * a mapping. Once there are many new holes, this unmaps them. For the large zone only. */
+ * a mapping. Once there are many new holes, this unmaps them. For the large zone only.
+ * Locks: LOCK_AUDIT alone. */
 void zone_widen_holes(struct zone *zone);
 
 /* Idle bytes that nothing has needed since the last call. Locks: none held. */

@@ -9,7 +9,7 @@
 
 static bool unmark(uintptr_t start, size_t size)
 {
-    return sys(madvise, start, size, ADVICE_GUARD_REMOVE) == 0;
+    return sys_pages(madvise, start, size, ADVICE_GUARD_REMOVE) == 0;
 }
 
 /* An emulator may accept the advice and ignore it. A real guard empties its page. */
@@ -21,7 +21,7 @@ static bool guards_work(uintptr_t page)
         return load_relaxed(&guards) == WORKING;
     volatile char *byte = (volatile char *)page, before = *byte;
     *byte = 1;
-    bool accepted = sys(madvise, page, page_bytes, ADVICE_GUARD_INSTALL) == 0;
+    bool accepted = sys_pages(madvise, page, page_bytes, ADVICE_GUARD_INSTALL) == 0;
     if (accepted && !unmark(page, page_bytes))
         return true;
     bool emptied = !*byte;
@@ -34,7 +34,8 @@ static bool guards_work(uintptr_t page)
 
 static bool mark(uintptr_t start, size_t size)
 {
-    long result = guards_work(start) ? sys(madvise, start, size, ADVICE_GUARD_INSTALL) : -EINVAL;
+    long result =
+        guards_work(start) ? sys_pages(madvise, start, size, ADVICE_GUARD_INSTALL) : -EINVAL;
     if (result == -ENOMEM || result == -EINTR)
         unmark(start, size); /* some guards may be in place */
     return result == 0;
@@ -45,32 +46,29 @@ enum guard guard_install(uintptr_t start, size_t size, bool vacate)
     if (is_aliased(start)) /* it would cover one alias of sixteen */
         return GUARD_NONE;
     if (vacate && budget_allows(ON_SEALED) &&
-        sys(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >= 0) {
+        sys_pages(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >=
+            0) {
         budget_spend(ON_SEALED, 1);
         return GUARD_SEALED;
     }
     if (mark(start, size))
         return GUARD_MARKED;
-    if (vacate || !budget_allows(ON_GUARDS) || sys(mprotect, start, size, PROT_NONE))
+    if (vacate || !budget_allows(ON_GUARDS) || !guard_shut(start, size, true))
         return GUARD_NONE;
     budget_spend(ON_GUARDS, 1);
     return GUARD_MAPPED;
 }
 
-enum guard guard_shut(uintptr_t start, size_t size)
+bool guard_shut(uintptr_t start, size_t size, bool shut)
 {
-    if (!budget_allows(ON_SEALED) || sys(mprotect, start, size, PROT_NONE))
-        return GUARD_NONE;
-    budget_spend(ON_SEALED, 1);
-    return GUARD_SHUT;
+    return !sys_pages(mprotect, start, size, shut ? PROT_NONE : PROT_READ | PROT_WRITE);
 }
 
 bool guard_remove(uintptr_t start, size_t size, enum guard guard)
 {
     /* Unlike a new mapping, mprotect works when the process has none to spare. */
     bool removed = guard == GUARD_NONE ||
-                   (guard == GUARD_MARKED ? unmark(start, size)
-                                          : !sys(mprotect, start, size, PROT_READ | PROT_WRITE)) ||
+                   (guard == GUARD_MARKED ? unmark(start, size) : guard_shut(start, size, false)) ||
                    pages_renew(start, size);
     if (removed && guard >= GUARD_MAPPED)
         budget_spend(guard == GUARD_MAPPED ? ON_GUARDS : ON_SEALED, -1);

@@ -12,15 +12,14 @@ enum guard {
     GUARD_MARKED, /* in the page tables, which costs no mapping: Linux 6.13, and unlocked memory */
     GUARD_MAPPED, /* by protection, within the budget of mappings */
     GUARD_SEALED, /* the same, by a new mapping, which has no pages, page tables or charge */
-    GUARD_SHUT,   /* by protection, within the budget for sealing; the pages stay */
 };
 
 /* Marks the pages if it can. If not they must hold zeros, unless `vacate` is set, which revokes
  * them for preference. */
 enum guard guard_install(uintptr_t start, size_t size, bool vacate);
 
-/* For pages that hold zeros, and are about to be used again. */
-enum guard guard_shut(uintptr_t start, size_t size);
+/* By protection alone, so that the pages stay. The caller keeps the number of such ranges small. */
+bool guard_shut(uintptr_t start, size_t size, bool shut);
 
 /* Leaves pages of zeros. Returns false if the kernel refuses, and the guard stays. */
 bool guard_remove(uintptr_t start, size_t size, enum guard guard);

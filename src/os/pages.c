@@ -43,7 +43,8 @@ static bool give_up_spare_mappings(void)
 
 static long map_if_vacant(uintptr_t start, size_t size, int protection, int flags)
 {
-    long at = sys(mmap, start, size, protection, ANONYMOUS | MAP_FIXED_NOREPLACE | flags, -1, 0);
+    long at =
+        sys_pages(mmap, start, size, protection, ANONYMOUS | MAP_FIXED_NOREPLACE | flags, -1, 0);
     if (at == -ENOMEM && give_up_spare_mappings())
         return map_if_vacant(start, size, protection, flags);
     if (at == -EAGAIN) /* an inline mlockall */
@@ -72,28 +73,28 @@ long pages_reserve(uintptr_t start, size_t size)
 bool pages_unmap(uintptr_t start, size_t size)
 {
     return is_stood_in_for(start) ? pages_stand_in.unmap(start, size)
-                                  : sys(munmap, start, size) == 0;
+                                  : sys_pages(munmap, start, size) == 0;
 }
 
 bool pages_renew(uintptr_t start, size_t size)
 {
     if (is_stood_in_for(start))
         return pages_stand_in.discard(start, size);
-    return sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
+    return sys_pages(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) >= 0;
 }
 
 bool pages_vacate(uintptr_t start, size_t size)
 {
     /* New mappings are full of locked pages after mlockall, which the advice finds out. */
     if (!is_stood_in_for(start))
-        sys(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+        sys_pages(mmap, start, size, READ_WRITE, ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     return pages_discard(start, size);
 }
 
 bool pages_discard(uintptr_t start, size_t size)
 {
     return is_stood_in_for(start) ? pages_stand_in.discard(start, size)
-                                  : sys(madvise, start, size, MADV_DONTNEED) == 0;
+                                  : sys_pages(madvise, start, size, MADV_DONTNEED) == 0;
 }
 
 bool pages_list_present(uintptr_t start, size_t count, uint8_t *present)
@@ -124,7 +125,7 @@ void pages_populate(uintptr_t start, size_t size)
 
 void pages_keep_small(uintptr_t start, size_t size)
 {
-    sys(madvise, start, size, MADV_NOHUGEPAGE);
+    sys_pages(madvise, start, size, MADV_NOHUGEPAGE);
 }
 
 bool pages_populate_huge(uintptr_t start)
@@ -137,13 +138,13 @@ bool pages_populate_huge(uintptr_t start)
 
     /* The advice lasts for one fault: left on, it would let khugepaged fill in purged pages. The
      * first call joins the range to its neighbour, which is possible only while it is empty. */
-    if (budget_is_short() || sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
-        sys(madvise, start, HUGE_PAGE_BYTES, MADV_HUGEPAGE) != 0)
+    if (budget_is_short() || sys_pages(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE) != 0 ||
+        sys_pages(madvise, start, HUGE_PAGE_BYTES, MADV_HUGEPAGE) != 0)
         return false;
     uint64_t began = now_ns();
     *(volatile char *)start = 0;
     bool huge = now_ns() - began >= LEAST_CLEARING_NS;
-    sys(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
+    sys_pages(madvise, start, HUGE_PAGE_BYTES, MADV_NOHUGEPAGE);
     return huge;
 }
 
@@ -151,7 +152,7 @@ static void fill_holes(uintptr_t start, size_t size)
 {
     for (size_t step = size; size;) {
         step = min_size(step, size);
-        if (sys(mprotect, start, step, READ_WRITE) == 0 ||
+        if (sys_pages(mprotect, start, step, READ_WRITE) == 0 ||
             pages_map(start, step, PAGES_FOR_BLOCKS) == 0) {
             start += step;
             size -= step;
@@ -182,7 +183,8 @@ bool pages_move(uintptr_t from, uintptr_t to, size_t size)
         return sandbox_leave_with(false);
 
     /* Without DONTUNMAP another thread's mmap could take the old address. */
-    long at = sys(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
+    long at =
+        sys_pages(mremap, from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to);
     sandbox_leave();
     if (at == -ENOSYS || at == -EPERM || at == -EINVAL) /* the last before Linux 5.7 */
         store_relaxed(&moves_are_refused, true);
@@ -190,7 +192,7 @@ bool pages_move(uintptr_t from, uintptr_t to, size_t size)
         fill_holes(to, size); /* the kernel unmaps the target before its last checks */
 #ifdef __aarch64__
     else /* qemu-user 7.2 takes `from` for unmapped, until it is told otherwise */
-        sys(mprotect, from, size, READ_WRITE);
+        sys_pages(mprotect, from, size, READ_WRITE);
 #endif
     return at >= 0;
 }

@@ -4,7 +4,7 @@
 #ifndef MARKUS_OS_PAGES_H
 #define MARKUS_OS_PAGES_H
 
-#include "base/base.h"
+#include "base/lock.h"
 
 #define HUGE_PAGE_BYTES (2 * MIB)
 
@@ -51,8 +51,7 @@ bool pages_discard(uintptr_t start, size_t size);
 bool pages_vacate(uintptr_t start, size_t size);
 
 /* Sets the lowest bit of a byte for each page that is resident. False if the kernel cannot be
- * asked. Any other page holds zeros if the machine has no swap space, which must be asked
- * afterwards. */
+ * asked. */
 bool pages_list_present(uintptr_t start, size_t count, uint8_t *present);
 bool pages_are_never_swapped(void);
 
@@ -68,5 +67,10 @@ void pages_keep_small(uintptr_t start, size_t size);
  * After a failure both are still mapped, and each page's contents are in one of the two. */
 bool pages_move(uintptr_t from, uintptr_t to, size_t size);
 bool pages_can_move(void);
+
+/* A call that changes pages or mappings. No zone's lock is held around one, but by a stop or a
+ * fork, which hold every thread up anyway. */
+#define sys_pages(...) \
+    (invariant(!lock_held(LOCK_ZONE) || lock_held(LOCK_REGISTRY)), sys(__VA_ARGS__))
 
 #endif

@@ -18,11 +18,15 @@ enum { LIVE_PER_SHORT_BATCH = 2, LIVE_PER_HUGE_BATCH = 4 };
 
 /* Rings stand in for quarantine, so each keeps to the share of the heap that `ratio` allows. */
 #define LEAST_HEAP_PER_RING (32 * MIB)
-enum { HEAP_PER_CHUNK = 32, LEAST_PROCESSORS = 2 };
 
 /* A chunk ties up addresses beyond its pages, which counts where those are limited. */
 #define ADDRESSES_PER_CHUNK (256 * MIB)
 enum { MOST_ABANDONED_CHUNKS = 512, FEWEST_CHUNKS = 4, ADDRESSES_PER_RING_BYTE = 256 };
+
+/* What all threads write to bounces between cores. So for every few that are busy, each keeps a
+ * step more to itself before it reports, or goes back to the zone. */
+#define STEP_BYTES (64 * KIB)
+enum { MOST_STEPS = 16 };
 
 static size_t batch_bytes(size_t live_bytes, size_t most)
 {
@@ -31,7 +35,17 @@ static size_t batch_bytes(size_t live_bytes, size_t most)
     return live_bytes >= LIVE_PER_SHORT_BATCH * SHORT_BATCH_BYTES ? SHORT_BATCH_BYTES : 0;
 }
 
-struct shares policy_shares(const struct facts *facts)
+/* The square-root rule again: a longer chunk moves less often, and a ring has a few. */
+static size_t chunk_bytes(const struct lessons *lessons, size_t heap)
+{
+    enum { CHUNKS = 2 };
+    size_t bytes_per_move = min_size(lessons->retired_per_us * COST_CHUNK_MOVED / NS_PER_US, MIB);
+    size_t square =
+        min_size(heap + lessons->fixed_bytes, GIB) * bytes_per_move * MEMORY_PER_TIME / CHUNKS;
+    return (size_t)1 << floor_log2(square | 1) / 2;
+}
+
+struct shares policy_shares(const struct lessons *lessons, const struct facts *facts)
 {
     size_t quarter = excess(facts->memory_bytes, facts->live_bytes) / ROOM_SHARE / 4;
 
@@ -44,6 +58,9 @@ struct shares policy_shares(const struct facts *facts)
         max_size(heap, LEAST_HEAP_PER_RING * max_size(facts->processors, LEAST_PROCESSORS));
     rings = min_size(min_size(rings / facts->ratio, quarter),
                      chunks < FEWEST_CHUNKS ? 0 : facts->address_bytes / ADDRESSES_PER_RING_BYTE);
+    size_t crowd = min_size(policy_busy_threads(lessons, facts) / FEW_THREADS, MOST_STEPS);
+    crowd =
+        min_size(crowd, quarter / policy_busy_threads(lessons, facts) / STEP_BYTES / MOST_STEPS);
     return (struct shares){
         .quarantine_bytes = 2 * quarter,
         .idle_bytes = min_size(max_size(LEAST_IDLE_BYTES, heap / IDLE_SHARE), quarter),
@@ -51,7 +68,9 @@ struct shares policy_shares(const struct facts *facts)
         .batch_bytes = batch_bytes(facts->live_bytes, quarter),
         .ring_bytes = min_size(max_size(heap, LEAST_HEAP_PER_RING) / facts->ratio, rings),
         .all_rings_bytes = rings,
-        .chunk_bytes = heap / HEAP_PER_CHUNK,
+        .chunk_bytes = chunk_bytes(lessons, heap),
         .abandoned_chunks = chunks,
+        .report_bytes = max_size(crowd, 1) * STEP_BYTES,
+        .row_bytes = crowd * STEP_BYTES,
     };
 }

@@ -3,7 +3,7 @@
 #define MARKUS_POLICY_BUDGET_H
 
 #include "base/allowances.h"
-#include "policy/facts.h"
+#include "policy/lessons.h"
 
 struct shares {
     size_t quarantine_bytes; /* beyond which a limit is near, whatever `ratio` allows */
@@ -11,6 +11,6 @@ struct shares {
     ALLOWANCES(SHARE)
 };
 
-struct shares policy_shares(const struct facts *facts);
+struct shares policy_shares(const struct lessons *lessons, const struct facts *facts);
 
 #endif

@@ -12,7 +12,11 @@ enum cost_ns {
     COST_THREAD_STOPPED = 16000,
     COST_MAPPING_LISTED = 680,
     COST_MARKERS_WOKEN = 340000,
+    COST_CHUNK_MOVED = 13000,
 };
+
+/* So many percent of memory are worth one percent of time. */
+enum { MEMORY_PER_TIME = 6 };
 
 /* A cost, as the bytes that could be scanned meanwhile. */
 #define SCANNABLE_IN(ns) ((size_t)(ns) * (4 * KIB) / COST_PAGE_SCANNED)

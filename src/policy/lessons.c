@@ -3,10 +3,14 @@
 #include "base/options.h"
 
 enum { FAULT_IN_SCANS = COST_WRITE_FAULT / COST_PAGE_SCANNED };
+
+/* Rests are counted in audits, and end soon enough to notice that the program has changed. */
 enum { LOSSES_TOLERATED = 4, HEAVY_LOSS = 4, LONGEST_REST = 64 };
 enum { FIRST_REST_FROM_CONCURRENCY = 16, LONGEST_REST_FROM_CONCURRENCY = 256 };
 enum { REWRITTEN_PER_ALLOCATED = 3 }; /* what allocating and freeing would write by themselves */
-enum { MOST_BUSY_THREADS = 4 };
+
+/* Busy threads should run for so many times as long as they stand still. */
+enum { TIME_PER_PAUSE = 32 };
 
 /* Bounds on measurements, so that one odd audit changes little. */
 enum { LEAST_BYTES_PER_US = 8000, MOST_BYTES_PER_US = 32000, MOST_BARE_STOP_US = 15000 };
@@ -38,6 +42,11 @@ static void score(struct trial *trial, size_t gain, size_t cost, unsigned tolera
         trial->losses = 0;
         rest(trial, 2, LONGEST_REST);
     }
+}
+
+size_t policy_busy_threads(const struct lessons *lessons, const struct facts *facts)
+{
+    return min_size(lessons->busy_threads, max_size(facts->processors, LEAST_PROCESSORS));
 }
 
 bool policy_favours_young(const struct lessons *lessons, const struct facts *facts)
@@ -134,12 +143,26 @@ static void learn_costs(struct lessons *lessons, struct plan plan, const struct 
                                         clamp_size(speed, LEAST_BYTES_PER_US, MOST_BYTES_PER_US));
 }
 
+static void learn_rate(struct lessons *lessons, const struct facts *facts,
+                       const struct outcome *outcome)
+{
+    size_t waited_us = excess(facts->time_ns, lessons->last_audit_ns) / NS_PER_US + 1;
+    size_t bytes_per_us = excess(facts->freed_resident, lessons->resident.audited) / waited_us;
+    lessons->retired_per_us =
+        blended(lessons->retired_per_us,
+                excess(facts->freed_unmapped, lessons->unmapped.audited) / waited_us);
+    size_t pause_us = min_size(outcome->pause_ns / NS_PER_US, MOST_BARE_STOP_US);
+    lessons->bytes_per_stop =
+        blended(lessons->bytes_per_stop, bytes_per_us * pause_us * TIME_PER_PAUSE);
+}
+
 enum { AUDITS_TO_FORGET = 128 };
 
 void policy_learn(struct lessons *lessons, const struct facts *facts, struct plan plan,
                   const struct outcome *outcome)
 {
     bool finished = !outcome->failed && !outcome->cancelled, whole = finished && !plan.young;
+    learn_rate(lessons, facts, outcome);
     settle(&lessons->resident, facts->freed_resident, whole, outcome->released_resident);
     settle(&lessons->unmapped, facts->freed_unmapped, whole, outcome->released_unmapped);
     lessons->bookkeeping = facts->bookkeeping;
@@ -148,8 +171,8 @@ void policy_learn(struct lessons *lessons, const struct facts *facts, struct pla
         return;
 
     /* Threads that came and went were never busy at the same time. */
-    lessons->busy_threads = (unsigned)clamp_size(min_size(outcome->busy_threads, outcome->threads),
-                                                 1, MOST_BUSY_THREADS);
+    lessons->busy_threads =
+        (unsigned)max_size(min_size(outcome->busy_threads, outcome->threads), 1);
     lessons->other_threads = (unsigned)excess(outcome->threads, 1);
     /* A thread that waits costs next to nothing, and one signal serves for the whole wait. */
     lessons->signalled_threads =

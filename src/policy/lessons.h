@@ -29,6 +29,8 @@ struct lessons {
     _Atomic size_t most_live_bytes; /* that an audit has seen, slowly forgotten */
     _Atomic size_t fixed_bytes;     /* the roots, and what could be scanned in the time of a stop */
     _Atomic size_t penalty_bytes;   /* after a failure, the next try waits for this many frees */
+    _Atomic size_t bytes_per_stop;  /* the frees beside which a stop would be cheap */
+    _Atomic size_t retired_per_us;
     _Atomic size_t bytes_per_us, bare_stop_us;
     _Atomic uint64_t last_audit_ns, audit_us; /* when it ended, and how long a full one takes */
     _Atomic unsigned busy_threads, other_threads, cancellations;
@@ -48,6 +50,7 @@ struct plan {
         URGENCY_OVERDUE,   /* and slow down until it is done */
         URGENCY_DESPERATE, /* free nothing more until it is done */
     } urgency;
+    bool binds_all; /* and not only the threads that have freed much */
     unsigned markers;
     unsigned rounds;         /* of marking before the stop, at most */
     size_t last_round_bytes; /* the stop follows a round that read no more */
@@ -58,6 +61,10 @@ struct plan {
 /* `facts` are those from which the plan was made. */
 void policy_learn(struct lessons *lessons, const struct facts *facts, struct plan plan,
                   const struct outcome *outcome);
+
+/* Threads beyond the number of processors would have been waiting anyway. */
+enum { LEAST_PROCESSORS = 2, FEW_THREADS = 4 };
+size_t policy_busy_threads(const struct lessons *lessons, const struct facts *facts);
 
 bool policy_favours_young(const struct lessons *lessons, const struct facts *facts);
 

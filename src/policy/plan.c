@@ -4,10 +4,9 @@
 #include "policy/budget.h"
 
 /* However small the heap, a stop costs something, and more so when it holds up several busy
- * threads. The limit counts the heap as at least this, times the square of their number.
- * Threads beyond the number of processors would have been waiting anyway. */
+ * threads. The limit counts the heap as at least this, times the square of their number. Each
+ * thread beyond a few adds a budget like theirs, as far as the measured stop calls for it. */
 #define LEAST_HEAP_BYTES (16 * MIB)
-enum { LEAST_PROCESSORS = 2 };
 
 /* New frees never exceed the heap that they are part of, so at ratio=1 this is the limit: so many
  * times the rest of it. */
@@ -17,9 +16,7 @@ enum { MOST_TIMES_THE_REST = 4 };
  * program goes on freeing meanwhile, and if it opens the way for young audits. */
 enum { EARLY_SHARE = 8, CONCURRENT_SHARE = 2, PREPARING_SHARE = 8 };
 
-/* So many percent of memory are worth one percent of time. */
-enum { MEMORY_PER_TIME = 8 };
-
+/* A shorter epoch would not pay for its stop, and a longer one leaves the processor's caches. */
 #define LEAST_EPOCH_BYTES (4 * MIB)
 #define MOST_EPOCH_BYTES (32 * MIB)
 enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
@@ -31,7 +28,8 @@ enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, SEALED_PER_AUDIT = 2048 };
 /* Shares of what can be scanned in pause_ms: for one marker alone, and for the last round, after
  * which the stop has scattered pages to read. */
 enum { INLINE_SHARE = 3, LAST_ROUND_SHARE = 12 };
-enum { SCAN_PER_BARE_STOP = 4, MOST_ROUNDS = 8, MOST_CANCELLATIONS = 2 };
+enum { SCAN_PER_BARE_STOP = 4, MOST_CANCELLATIONS = 2 };
+enum { MOST_ROUNDS = 8 }; /* what has not shrunk by then is being written as fast as it is read */
 
 #define WORTH_WAKING_BYTES (4 * MIB)
 enum { CROWD_OF_THREADS = 8 }; /* among which one more is worth starting as soon as waking */
@@ -62,14 +60,16 @@ static size_t work_bytes(const struct lessons *lessons, const struct facts *fact
 /* The paper's trigger, with the fixed costs counted as heap. */
 static size_t limit_bytes(const struct lessons *lessons, const struct facts *facts)
 {
-    size_t busy = min_size(lessons->busy_threads, max_size(facts->processors, LEAST_PROCESSORS));
+    size_t busy = policy_busy_threads(lessons, facts), few = min_size(busy, FEW_THREADS);
     size_t heap = facts->heap_bytes + lessons->fixed_bytes;
     size_t rest = excess(heap, policy_unaudited_bytes(lessons, facts));
     heap = min_size(heap + (facts->discount ? 0 : facts->unmapped_bytes),
                     facts->ratio > 1 ? SIZE_MAX : rest * MOST_TIMES_THE_REST);
 
-    size_t limit = max_size(heap, LEAST_HEAP_BYTES * busy * busy) / facts->ratio;
-    return max_size(min_size(limit, policy_shares(facts).quarantine_bytes), facts->floor);
+    size_t limit = max_size(heap, LEAST_HEAP_BYTES * few * few) / facts->ratio;
+    limit = max_size(
+        limit, min_size(lessons->bytes_per_stop, LEAST_HEAP_BYTES * few * busy / facts->ratio));
+    return max_size(min_size(limit, policy_shares(lessons, facts).quarantine_bytes), facts->floor);
 }
 
 static size_t unmapped_budget(const struct lessons *lessons, const struct facts *facts)
@@ -143,7 +143,7 @@ static size_t free_bookkeeping(const struct lessons *lessons, const struct facts
 {
     size_t room = min_size(excess(lessons->most_live_bytes, facts->live_bytes),
                            facts->live_bytes + lessons->fixed_bytes);
-    room = min_size(room / facts->ratio, policy_shares(facts).quarantine_bytes / 2);
+    room = min_size(room / facts->ratio, policy_shares(lessons, facts).quarantine_bytes / 2);
     return min_size(excess(facts->bookkeeping, lessons->bookkeeping), room);
 }
 
@@ -203,13 +203,9 @@ struct plan policy_plan(const struct lessons *lessons, const struct facts *facts
                      lessons->unmapped.old < budget / CONCURRENT_SHARE;
     }
     size_t unmapped = waiting(&lessons->unmapped, facts->freed_unmapped);
-    size_t urgency = max_size(resident_urgency(lessons, facts, plan, limit),
-                              grade(unmapped, wants_mappings ? 0 : budget, 2 * budget, 2 * budget));
-
-    /* Sparse blocks make the heap, and so the limit, seem larger than what an audit finds there. */
-    if (excess(facts->bookkeeping, lessons->bookkeeping) >
-        max_size(max_size(MOST_EPOCH_BYTES, facts->floor), 2 * lessons->work_bytes / facts->ratio))
-        urgency = max_size(urgency, URGENCY_DUE);
+    size_t urgency = grade(unmapped, wants_mappings ? 0 : budget, 2 * budget, 2 * budget);
+    plan.binds_all = urgency > URGENCY_DUE;
+    urgency = max_size(urgency, resident_urgency(lessons, facts, plan, limit));
 
     /* Waiting for audits that fail would bound nothing. */
     size_t fresh = excess(facts->freed_resident + facts->freed_unmapped,

@@ -36,9 +36,9 @@ static void lock_mapping(const struct mapping *mapping, void *context)
 
 static void set_locking(bool locking)
 {
-    lock_acquire(&span_zone.lock);
+    lock_acquire(&zones_mapping_lock);
     aliases.locking = locking;
-    lock_release(&span_zone.lock);
+    lock_release(&zones_mapping_lock);
 }
 
 long locking_unlock_all(void)

@@ -5,7 +5,8 @@
 #include "base/stats.h"
 #include "base/sys.h"
 #include "heap/chunk.h"
-#include "heap/quarantine.h"
+#include "heap/span.h"
+#include "heap/strike.h"
 #include "marker.h"
 #include "os/faults.h"
 #include "os/pages.h"
@@ -20,6 +21,7 @@
 enum { SLICES_PER_ROUND = 512 };
 #define STEP_BYTES (8 * MIB) /* of a round while the program runs */
 #define COPY_COST_BYTES (16 * KIB)
+#define WORTH_SHARING_BYTES (4 * MIB)
 
 /* Reading a dead slot costs less than a branch around it, unless it is long or most are dead. */
 enum { SKIP_SLOTS_FROM_BYTES = 256, SKIP_SLOTS_BELOW_LIVE = 8 };
@@ -98,18 +100,19 @@ static void read_words(struct reader *reader, uintptr_t start, uintptr_t end)
     reader->bytes_read += end - start;
 }
 
-/* A freed block counts as live unless it is still a candidate. */
+/* A freed block counts as live, unless it is a candidate or is yet to be read as one struck off. */
 static uint64_t slots_to_read(struct span *span, unsigned group)
 {
     /* In this order, a slot that is being freed shows in one of the two. */
     uint64_t slots = span_slots_in(span, group, SLOT_LIVE);
     atomic_thread_fence(memory_order_acquire);
     slots |= span_slots_in(span, group, SLOT_QUARANTINED) &
-             ~load_relaxed(&span_groups(span)[group].candidates);
+             ~(load_relaxed(&span_groups(span)[group].candidates) |
+               load_relaxed(&span_groups(span)[group].unread));
     if (option(on_free) == ON_FREE_KEEP || span->slot_bytes >= SKIP_SLOTS_FROM_BYTES ||
         count_bits(slots) < SKIP_SLOTS_BELOW_LIVE)
         return slots;
-    return (UINT64_MAX << lowest_bit(slots)) & (UINT64_MAX >> (63 - floor_log2(slots)));
+    return slots_from_first_to_last(slots);
 }
 
 /* The groups of a span that overlap a range. */
@@ -179,13 +182,8 @@ static void read_while_stopped(struct reader *reader)
 
 static void read_while_running(struct reader *reader)
 {
-    atomic_fetch_add(&unguarded_readers, 1);
     reader->copying = !reader->slice->in_spans || atomic_load(&heap_tampered_with);
-    if (!reader->copying)
-        read_rest_of_slice(reader);
-    atomic_fetch_sub(&unguarded_readers, 1);
-    if (reader->copying)
-        read_rest_of_slice(reader);
+    read_rest_of_slice(reader);
 }
 
 void scan_note_tampering(uintptr_t start, size_t size)
@@ -214,6 +212,9 @@ static void read_claimed_slices(struct marker_job *job, void *unused)
     (void)unused;
     struct fault_rights rights = batch.stopped ? faults_enter() : (struct fault_rights){0};
     struct reader reader = {0};
+    bool unguarded = !batch.stopped && !atomic_load(&heap_tampered_with);
+    if (unguarded)
+        atomic_fetch_add(&unguarded_readers, 1);
     for (size_t index; claim(job, &index);) {
         struct slice slice = batch.slices[index]; /* a copy, since neighbours share a cache line */
         reader.slice = &slice;
@@ -222,6 +223,8 @@ static void read_claimed_slices(struct marker_job *job, void *unused)
         (batch.stopped ? read_while_stopped : read_while_running)(&reader);
         batch.slices[index] = slice;
     }
+    if (unguarded)
+        atomic_fetch_sub(&unguarded_readers, 1);
     stat_add(bytes_scanned, reader.bytes_read);
     if (batch.stopped)
         faults_leave(rights);
@@ -234,7 +237,7 @@ static void help(void)
 
 static void run_batch(const struct scan *scan, bool alone)
 {
-    batch.shadow = quarantine_shadow(!scan->wrap_kernel && !protects(tags));
+    batch.shadow = strike_shadow(!scan->wrap_kernel && !protects(tags));
     unsigned threads = scan->threads + (scan->waiters && load_relaxed(scan->waiters));
     bool helped = scan->helpers && !alone;
     atomic_store(&batch.claimed, 0);
@@ -300,10 +303,15 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
     bool complete = read_all(scan, ranges, false);
 
     LOCAL_RANGES(reached);
-    for (quarantine_take_struck(&reached, scan->stopped, scan->keep_written);
+    for (strike_take_reached(&reached, scan->stopped, scan->keep_written);
          complete && reached.count && !reached.failed;
-         quarantine_take_struck(&reached, scan->stopped, scan->keep_written))
-        complete = read_all(scan, &reached, reached.count < SLICES_PER_ROUND);
+         strike_take_reached(&reached, scan->stopped, scan->keep_written)) {
+        size_t bytes = ranges_bytes(&reached);
+        if (scan->absent && bytes >= SLICE_BYTES)
+            ranges_subtract(&reached, scan->absent);
+        complete = read_all(scan, &reached,
+                            reached.count < SLICES_PER_ROUND && bytes < WORTH_SHARING_BYTES);
+    }
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
     return complete && !reached.failed;
 }

@@ -18,6 +18,8 @@ struct scan {
     /* The part of the span zone that is ours. Only slots in use are read there. */
     const range_set *spans;
 
+    const range_set *absent; /* if not NULL, pages that do not exist, and that a read would map */
+
     range_set *unread;       /* gains what could not be read */
     range_set *pointer_free; /* if not NULL, gains what held no pointer into the heap */
 

@@ -1,6 +1,7 @@
 #include "world/remembered.h"
 
 #include "base/sys.h"
+#include "format/segments.h"
 #include "os/aside.h"
 #include "os/own_thread.h"
 #include "os/pages.h"
@@ -213,8 +214,8 @@ void remember_own_stack(size_t stack_bytes)
 static void add_writable_segments(range_set *set, uintptr_t bias, const ElfW(Phdr) * segments,
                                   size_t count)
 {
-    for (const ElfW(Phdr) *each = segments; each < segments + count; each++)
-        if (each->p_type == PT_LOAD && (each->p_flags & PF_W))
+    for_each_segment (each, PT_LOAD, segments, count)
+        if (each->p_flags & PF_W)
             add_pages(set, bias + each->p_vaddr, bias + each->p_vaddr + each->p_memsz);
 }
 

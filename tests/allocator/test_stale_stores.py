@@ -8,8 +8,8 @@ from harness.variants import Wrap, build_variant, native
 HOLDERS = cases("stale")
 QUICK = {"CASE_CHURN_DIVISOR": 8}
 UNFOLLOWED = Wrap(
-    "heap/quarantine.h",
-    "void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *sieve)",
+    "heap/strike.h",
+    "void strike_take_reached(range_set *blocks, bool stopped, page_sieve *sieve)",
     "real(blocks, false, sieve); blocks->count = 0;",
 )
 

@@ -216,3 +216,24 @@ def test_heap_that_has_shrunk_has_room_for_retired_memory_for_a_while(policy, fi
     assert not is_due(shrunk, 45 * MIB) and is_due(shrunk, 60 * MIB)
     assert is_due(shrunk, 45 * MIB, kind="heap_bytes")
     assert is_due([audit_with(100 * MIB) for _ in range(400)][-1], 45 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("processors", "pause_us", "limit"),
+    [(64, 5000, 1024), (64, 10, 64), (4, 5000, 64), (2, 5000, 16)],
+)
+def test_each_busy_thread_has_a_budget_if_stops_are_dear(
+    policy, first_audit, processors, pause_us, limit
+):
+    facts = {**first_audit["facts"], "processors": processors, "audit": 1, "growing": 0}
+    outcome = {**first_audit["outcome"], "threads": 64, "busy_threads": 64, "duration_ns": 0}
+    for _ in range(20):
+        facts["time_ns"] += 5_000_000
+        facts["freed_resident"] += 64 * MIB
+        policy.replay({"facts": facts, "outcome": {**outcome, "pause_ns": pause_us * 1000}})
+
+    def is_due(freed):
+        more = {name: facts[name] + freed * MIB for name in ["freed_resident", "heap_bytes"]}
+        return policy.plan({**facts, **more}).urgency > 0
+
+    assert not is_due(limit - 1) and is_due(limit + 1)

@@ -50,7 +50,7 @@ def run_for_races(program, part):
 
 def test_no_data_race(tmp_path):
     program = build_for_races(tmp_path)
-    for part in ("lock", "arena", "heap", "rings", "strike"):
+    for part in ("lock", "arena", "heap", "rings", "strike", "release"):
         run_for_races(program, part).check()
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.catalog import MODES, cases, selection
 from harness.model_runs import INLINE, run_model, tallies
-from harness.variants import DEBUG, Edit, build_variant, native
+from harness.variants import DEBUG, Edit, Wrap, build_variant, native
 
 pytestmark = native
 
@@ -51,3 +51,13 @@ def test_undefined_behaviour_is_caught():
     edit = Edit("src/heap/shadow.c", "<< bits.first % 64", "<< bits.first")
     result = run_model(INLINE, settings={}, library=build_variant(edit, flags=UBSAN))
     assert result.status in (-signal.SIGILL, -signal.SIGTRAP)
+
+
+def test_system_call_under_a_zones_lock_is_caught():
+    locked = Wrap(
+        "heap/zone.h",
+        "void zone_lock(struct zone *zone)",
+        "bool pages_discard(uintptr_t, size_t); real(zone); pages_discard(0, 0);",
+    )
+    result = run_model(INLINE, settings={}, library=build_variant(DEBUG, locked, flags=["-O0"]))
+    assert "markus: internal error at src/os/pages.c" in result.stderr

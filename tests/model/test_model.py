@@ -94,10 +94,8 @@ def test_pointers_in_freed_blocks(mode, record_property):
 
 @native
 def test_freed_blocks_that_are_not_read_are_caught():
-    declaration = "void quarantine_take_struck(range_set *blocks, bool stopped, page_sieve *sieve)"
-    unread = Wrap(
-        "heap/quarantine.h", declaration, "real(blocks, stopped, sieve); blocks->count = 0;"
-    )
+    declaration = "void strike_take_reached(range_set *blocks, bool stopped, page_sieve *sieve)"
+    unread = Wrap("heap/strike.h", declaration, "real(blocks, stopped, sieve); blocks->count = 0;")
     settings = {"operations": 100 * QUICK, "freed_carriers": 1}
     options = CARRIERS["options"]
     result = run_model(INLINE, options, settings=settings, library=build_variant(unread))
@@ -202,9 +200,10 @@ PLANTED = {
         Edit(QUARANTINE, ".candidates, slots);", ".candidates, slots | LIVE_SLOTS);"),
         Edit(QUARANTINE, "LIVE_SLOTS", "span_slots_in(span, group, SLOT_LIVE)"),
         Edit(
-            QUARANTINE,
-            "store_relaxed(candidates, 0);",
-            "store_relaxed(candidates, 0); slots &= span_slots_in(span, group, SLOT_QUARANTINED);",
+            "src/heap/release.c",
+            "store_relaxed(&group->candidates, 0);",
+            "store_relaxed(&group->candidates, 0);"
+            "slots &= span_slots_in(span, number, SLOT_QUARANTINED);",
         ),
     ),
     "a clock that stands still is believed": (INLINE, REUSED, STILL_CLOCKS, NO_COUNT_OF_TURNS),

@@ -72,8 +72,10 @@ EXPORT size_t markus_get_stats(struct markus_stats *stats, size_t size)
 
 EXPORT int markus_audit(void)
 {
-    return !startup_unless_excluded() || audit_now(may_start_threads(CALLER)) ? 0
-                                                                              : fail_with(EAGAIN);
+    if (!startup_unless_excluded())
+        return 0;
+    cache_close_rows();
+    return audit_now(may_start_threads(CALLER)) ? 0 : fail_with(EAGAIN);
 }
 
 static const struct option_info *find_option(const char *name)

@@ -5,6 +5,9 @@
 #include "heap/cache.h"
 #include "heap/heap.h"
 #include "heap/quarantine.h"
+#include "heap/release.h"
+#include "heap/small.h"
+#include "heap/strike.h"
 #include "os/arena.h"
 #include "os/pages.h"
 #include "os/process.h"
@@ -69,7 +72,7 @@ static void release_all(bool may_trim)
     quarantine_choose_all();
     pthread_rwlock_wrlock(&world);
     pthread_rwlock_unlock(&world);
-    quarantine_end(true);
+    release_candidates(true);
     if (may_trim && !below(4))
         heap_trim();
     lock_release(&lock);
@@ -82,7 +85,8 @@ static void *use_heap(void *number)
     for (int round = 0; round < ROUNDS; round++) {
         size_t size = sizeof(size_t) + below((size_t)1 << below(below(20) ? 12 : 22));
         pthread_rwlock_rdlock(&world);
-        size_t *block = heap_allocate((struct request){size, GRANULE_BYTES, below(2), below(2), 0});
+        size_t *block = heap_allocate(
+            (struct request){size, GRANULE_BYTES, below(2), below(2), size > SMALL_MAX_BYTES});
         expect(block && !*block);
         *block = size;
         if ((block = atomic_exchange(&shelf[below(COUNT(shelf))], block))) {
@@ -142,20 +146,62 @@ static void strike_together(void)
 {
     size_t struck_bytes = 0;
     for (size_t i = 0; i < COUNT(freed); i++) {
-        freed[i] = (uintptr_t)heap_allocate((struct request){i % 50 ? 40 : 40000, 16, 0, false, 0});
+        freed[i] =
+            (uintptr_t)heap_allocate((struct request){i % 50 ? 200 : 40000, 16, 0, false, 0});
         struct block block = heap_block_around(freed[i]);
         struck_bytes += i % 2 ? 0 : block.size;
         heap_quarantine(block);
     }
     lock_acquire(&lock);
     quarantine_choose_all();
-    shadow = quarantine_shadow(false);
+    shadow = strike_shadow(false);
     on_every_thread(strike_the_even);
     LOCAL_RANGES(queued);
-    quarantine_take_struck(&queued, false, NULL);
+    strike_take_reached(&queued, false, NULL);
     expect(ranges_bytes(&queued) == struck_bytes);
-    expect(quarantine_end(true).held_bytes == struck_bytes);
+    expect(release_candidates(true).held_bytes == struck_bytes);
     lock_release(&lock);
+}
+
+static slice_work *shared_work;
+static _Atomic ptrdiff_t slices_left;
+static size_t times_shared;
+
+static void *claim_slices(void *unused)
+{
+    for (ptrdiff_t left; (left = atomic_fetch_sub(&slices_left, 1)) > 0;)
+        shared_work((size_t)left - 1);
+    return unused;
+}
+
+static void share(slice_work *work, size_t slices)
+{
+    shared_work = work;
+    slices_left = (ptrdiff_t)slices;
+    times_shared++;
+    on_every_thread(claim_slices);
+}
+
+/* Several threads choose from thousands of spans, and release all but what has been struck off. */
+static void release_together(void)
+{
+    enum { BLOCKS = 40000, BLOCK_BYTES = 8000, HELD_ONE_IN = 50 };
+    static uintptr_t blocks[BLOCKS];
+    for (size_t i = 0; i < BLOCKS; i++)
+        blocks[i] = (uintptr_t)heap_allocate((struct request){BLOCK_BYTES, 16, 0, false, 0});
+    size_t size = heap_block_around(blocks[0]).size;
+    for (size_t i = 0; i < BLOCKS; i++)
+        slot_quarantine((void *)blocks[i], 0, heap_block_around(blocks[i]).record);
+    quarantine_sharer = share;
+    lock_acquire(&lock);
+    expect(quarantine_choose_all() == BLOCKS * size && times_shared == 1);
+    shadow = strike_shadow(false);
+    for (size_t i = 0; i < BLOCKS; i += HELD_ONE_IN)
+        kernel_scalar(&shadow, &blocks[i], 1, 0);
+    expect(release_candidates(true).held_bytes == BLOCKS / HELD_ONE_IN * size && times_shared == 2);
+    lock_release(&lock);
+    for (size_t i = 0; i < BLOCKS; i++)
+        expect((heap_block_around(blocks[i]).state == SLOT_QUARANTINED) == !(i % HELD_ONE_IN));
 }
 
 /* ThreadSanitizer lets a program map memory only in a few places, which layout_init does
@@ -187,6 +233,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(argv[1], "arena")) {
         on_every_thread(use_arena);
     } else if (!strcmp(argv[1], "heap")) {
+        allowance.row_bytes = MIB;
         on_every_thread(use_heap);
         on_every_thread(use_heap); /* These take over the caches of the first. */
         expect(load_relaxed(&usage.released));
@@ -197,6 +244,8 @@ int main(int argc, char **argv)
         for (int runs = 0; runs < 20 && stat_get(bytes_retired) <= 16 * MIB; runs++)
             on_every_thread(use_rings);
         expect(stat_get(bytes_retired) > 16 * MIB);
+    } else if (!strcmp(argv[1], "release")) {
+        release_together();
     } else {
         strike_together();
     }

@@ -1,0 +1,30 @@
+/* A row is several large blocks of one length that a thread takes from the zone at once, and then
+ * hands out with no lock.
+ *
+ * Buffers that are hardly used lie side by side in theirs. One that the same thread frees stays
+ * there, with its first few pages. Once all have, the row's pages move to fresh
+ * addresses in one call, as a ring's do, and the old ones wait for an audit as one block.
+ * Locks: none held on entry. Rows are their thread's alone, unless that is shut out: see reclaim.h.
+ */
+#ifndef MARKUS_HEAP_ROW_H
+#define MARKUS_HEAP_ROW_H
+
+#include "heap/extent.h"
+
+struct rows;
+
+/* Whether a block of this size would come from a row of buffers that are hardly used. */
+bool rows_expect_sparse(size_t size);
+
+/* A live block, or NULL if a row does not pay. The caller counts it.
+ * `*rows` starts as NULL.
+ */
+struct extent *rows_take(struct rows **rows, size_t size, bool zeroed);
+
+/* For a claimed block. Returns whether it stays in its row, where it counts as freed. */
+bool rows_keep(struct rows *rows, struct extent *block);
+
+/* Gives up every block that is not live. */
+void rows_close(struct rows *rows);
+
+#endif
