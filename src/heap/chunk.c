@@ -2,8 +2,9 @@
 
 #include "base/stats.h"
 #include "heap/backing.h"
-#include "heap/retire.h"
 #include "heap/shed.h"
+
+#include <string.h>
 
 /* Each abandoned chunk is a mapping, a page table and a few pages, so only so many may wait for
  * their survivors. Each brings the next audit, which tidies them, a little nearer. */
@@ -337,10 +338,10 @@ static void wipe(uintptr_t start, uintptr_t end)
 {
     uintptr_t first = align_up(start, page_bytes), last = align_down(end, page_bytes);
     if (load_relaxed(&chunks_tampered_with) && first < last && pages_renew(first, last - first)) {
-        retire_wipe(start, first - start);
+        memset((void *)start, 0, first - start);
         start = last;
     }
-    retire_wipe(start, end - start);
+    memset((void *)start, 0, end - start);
 }
 
 bool chunk_free(struct block block)

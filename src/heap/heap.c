@@ -86,7 +86,7 @@ void *heap_allocate(struct request request)
         birthplace_of(request.origin, index ? index : CLASS_COUNT + floor_log2(size));
     void *block = cache_cut(site, size, request.alignment);
     if (block && request.zeroed)
-        small_wipe(block, size);
+        wipe_granules(block, size, true);
     if (!block && (block = allocate_ordinary(request, index)) &&
         cache_observe(site, (uintptr_t)block, size, !index) && index)
         heap_watch(heap_block_around((uintptr_t)block));

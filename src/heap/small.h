@@ -60,14 +60,14 @@ ALWAYS_INLINE void wipe_in_four(char *start, size_t size, size_t part)
 
 enum { INLINE_WIPE_BYTES = 16 * GRANULE_BYTES };
 
-/* Zeroes whole granules. */
-ALWAYS_INLINE void small_wipe(void *block, size_t size)
+/* Zeroes whole granules. Where every page exists, writing is quicker than looking first. */
+ALWAYS_INLINE void wipe_granules(void *block, size_t size, bool pages_exist)
 {
     if (likely(size <= 4 * GRANULE_BYTES)) {
         wipe_in_four(block, size, GRANULE_BYTES);
     } else if (size <= INLINE_WIPE_BYTES) {
         wipe_in_four(block, size, 4 * GRANULE_BYTES);
-    } else if (size <= SPARSE_SLOTS_ABOVE_BYTES) {
+    } else if (pages_exist || size <= SPARSE_SLOTS_ABOVE_BYTES) {
         /* Hide the size, or the compiler inlines a string instruction, which is slow to start. */
         __asm__("" : "+r"(size));
         memset(block, 0, size);
@@ -75,6 +75,8 @@ ALWAYS_INLINE void small_wipe(void *block, size_t size)
         retire_wipe((uintptr_t)block, size);
     }
 }
+
+#define small_wipe(block, size) wipe_granules(block, size, false)
 
 struct slot {
     slot_byte *state;
@@ -159,7 +161,7 @@ ALWAYS_INLINE chunk_entry *cut_find_live(const void *block, uint32_t *entry)
 
 ALWAYS_INLINE void cut_free(void *start, chunk_entry *place, uint32_t entry)
 {
-    small_wipe(start, entry_bytes(entry));
+    wipe_granules(start, entry_bytes(entry), true);
     store_release(place, entry - ENTRY_LIVE);
 }
 
