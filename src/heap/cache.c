@@ -247,7 +247,7 @@ void *cache_take_large(size_t size, bool zeroed)
     if (!attach())
         return NULL;
     struct cache *cache = enter();
-    const struct extent *block = rows_take(&cache->rows, size, zeroed);
+    const struct extent *block = rows_take(&cache->rows, size, zeroed, &cache->ring.has_turned);
     cache->unreported_allocated += block ? block->size : 0;
     report_allocated(cache);
     leave(cache);

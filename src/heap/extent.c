@@ -6,7 +6,7 @@
 #include "os/random.h"
 
 enum { EXACT_BUCKETS = 16, BUCKETS_PER_DOUBLING_LOG2 = 2, NEAR_FITS_TRIED = 8 };
-enum { DESCRIPTORS_PER_BATCH = 64, SPLITS_PER_CARVING = 2 };
+enum { DESCRIPTORS_PER_BATCH = 128, SPLITS_PER_CARVING = 2 };
 
 void zone_init(struct zone *zone, enum region_id region, enum region_id tags, size_t grain)
 {

@@ -125,7 +125,9 @@ void cut_free_long(void *start, chunk_entry *place, uint32_t entry)
 
 static bool free_large(struct extent *block)
 {
-    size_t resident = cache_keep_large(block) ? 0 : large_quarantine(block);
+    if (cache_keep_large(block)) /* no audit could have it before its row has turned */
+        return false;
+    size_t resident = large_quarantine(block);
     return !resident || cache_count_free(resident);
 }
 

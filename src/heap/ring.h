@@ -30,7 +30,7 @@ struct ring {
     size_t filled_in[RING_CHUNKS];          /* turns */
     size_t count, turns, next_length;
     ptrdiff_t credit;
-    bool has_turned; /* since the caller last cleared this */
+    bool has_turned; /* it or a row, since the caller last cleared this */
 
     /* The clock counts all that the thread allocates. */
     size_t clock, ordinary_bytes, window_ends, served_in_window, rests_until;

@@ -15,7 +15,8 @@
 #define SPARSE_ABOVE_BYTES (128 * KIB)
 
 /* A sparse row is a short one until such a one has died whole. */
-enum { SHORT_ROW = 4, FULL_ROW = 32 };
+enum { SHORT_ROW = 4, FULL_ROW = 63 };
+#define MOST_ROW_BYTES (64 * MIB)
 _Static_assert(FULL_ROW < (int)ZONE_SPLITS && HUGE_PAGE_BYTES / SPARSE_ABOVE_BYTES <= FULL_ROW, "");
 
 /* Pages move only between rows that are alike, so blocks may be this much longer than is needed. */
@@ -108,8 +109,9 @@ static void cut_up(struct row *row, struct extent *rest)
 /* Locks: the zone's. */
 static struct row lay_out(size_t block_bytes, size_t wanted)
 {
-    size_t bytes = max_size(align_down(wanted * block_bytes, HUGE_PAGE_BYTES),
-                            align_up(2 * block_bytes, HUGE_PAGE_BYTES));
+    size_t bytes =
+        max_size(align_down(min_size(wanted * block_bytes, MOST_ROW_BYTES), HUGE_PAGE_BYTES),
+                 align_up(2 * block_bytes, HUGE_PAGE_BYTES));
     struct extent *rest = backing_take_fresh(NULL, bytes, HUGE_PAGE_BYTES);
     struct row row = {.block_bytes = block_bytes};
     if (rest) {
@@ -184,7 +186,7 @@ static void *made_of_zeros(size_t size)
     return memory ? memset(memory, 0, size) : NULL;
 }
 
-struct extent *rows_take(struct rows **rows, size_t size, bool zeroed)
+struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has_turned)
 {
     bool sparse = rows_expect_sparse(size);
     if ((!sparse && size > load_relaxed(&allowance.row_bytes) / 2) ||
@@ -194,8 +196,10 @@ struct extent *rows_take(struct rows **rows, size_t size, bool zeroed)
     if (!*pair && !(*pair = made_of_zeros(sizeof **pair)))
         return NULL;
     struct row *row = &(*pair)->present;
-    if (row->handed_out == row->count || row->block_bytes < size || sparse != (row->start != 0))
+    if (row->handed_out == row->count || row->block_bytes < size || sparse != (row->start != 0)) {
         renew(*pair, size, sparse);
+        *has_turned |= sparse;
+    }
     row->longest_request = max_size(row->longest_request, size);
     if (!row->count)
         return NULL;

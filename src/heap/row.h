@@ -17,9 +17,9 @@ struct rows;
 bool rows_expect_sparse(size_t size);
 
 /* A live block, or NULL if a row does not pay. The caller counts it.
- * `*rows` starts as NULL.
+ * `*rows` starts as NULL. Sets `has_turned` if it may have left an audit more to do.
  */
-struct extent *rows_take(struct rows **rows, size_t size, bool zeroed);
+struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has_turned);
 
 /* For a claimed block. Returns whether it stays in its row, where it counts as freed. */
 bool rows_keep(struct rows *rows, struct extent *block);

@@ -4,7 +4,6 @@
 #define MARKUS_HEAP_SMALL_H
 
 #include "heap/cache.h"
-#include "heap/retire.h"
 #include "heap/segregation.h"
 
 #include <string.h>
@@ -72,7 +71,7 @@ ALWAYS_INLINE void wipe_granules(void *block, size_t size, bool pages_exist)
         __asm__("" : "+r"(size));
         memset(block, 0, size);
     } else {
-        retire_wipe((uintptr_t)block, size);
+        span_wipe_sparsely((uintptr_t)block, size);
     }
 }
 
