@@ -294,7 +294,7 @@ bool audit_make_room(size_t size, bool unmap, bool may_start_threads)
     return true;
 }
 
-/* This leaves the thread's cache alone: a signal handler may have interrupted malloc. */
+/* This leaves the thread's spans alone: a signal handler may have interrupted malloc. */
 bool audit_make_room_for_program(void)
 {
     enum { USUAL_BYTES = 8 * MIB }; /* a thread's stack */
@@ -302,6 +302,7 @@ bool audit_make_room_for_program(void)
         budget_is_tight() || !sandbox_expects(EXTRA_LIMITS) || limits_address_bytes() != SIZE_MAX;
     if (!may_be_limited || !audit_is_possible() || !room_may_be_made(USUAL_BYTES))
         return false;
+    cache_close_rows();
     make_room(!budget_is_short(), false);
     return true;
 }

@@ -172,6 +172,7 @@ static void look(void *argument)
     memory->mappings = mappings;
     if (find_without_listing(search)) {
         hide(&search->roots->pages, &search->hidden);
+        survey_drop_shut(&search->roots->pages);
         memory->listed = true;
     } else {
         uint64_t began = clock_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -4,9 +4,9 @@
 #include "base/sys.h"
 #include "diagnose/images.h"
 #include "diagnose/laps.h"
-#include "os/extras.h"
 #include "diagnose/remains.h"
 #include "diagnose/unwind.h"
+#include "os/extras.h"
 
 #include <string.h>
 

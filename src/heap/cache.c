@@ -266,7 +266,7 @@ bool cache_keep_large(struct extent *block)
 
 void cache_close_rows(void)
 {
-    if (my_cache->rows) {
+    if (my_cache->rows && !load_relaxed(&my_cache->refilling)) {
         rows_close(enter()->rows);
         leave(my_cache);
     }

@@ -69,7 +69,7 @@ bool cache_observe(struct birthplace site, uintptr_t block, size_t size, bool la
 /* rows_take, rows_keep and rows_close, for the caller's rows. */
 void *cache_take_large(size_t size, bool zeroed);
 bool cache_keep_large(struct extent *block);
-void cache_close_rows(void);
+void cache_close_rows(void); /* does nothing in a signal handler that has interrupted the others */
 
 /* Counts a free. Returns whether the shared total has moved. */
 bool cache_count_free(size_t size);

@@ -200,6 +200,13 @@ static void end_large(bool release, struct tally *tally)
         bool unreached = !load_relaxed(&block->struck) &&
                          (!release || (going_on && large_release(block->extent)));
         tally->unreached_bytes += unreached ? size : 0;
+
+        /* A pointer into a row holds all of it, but the program has lost track of only one block.
+         */
+        if (release && !unreached && block->extent->piece_pages) {
+            add_relaxed(&candidates.bytes, block->extent->piece_pages * page_bytes - size);
+            size = block->extent->piece_pages * page_bytes;
+        }
         if (unmapped)
             *(unreached ? &tally->unreached_unmapped_bytes : &tally->held_unmapped_bytes) += size;
         if (release && !unreached &&

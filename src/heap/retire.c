@@ -112,7 +112,6 @@ struct footprint {
 
 static struct footprint footprint_of(const uint8_t *present, size_t count)
 {
-    enum { MOST_HEAD_PAGES = 8 };
     struct footprint footprint = {0};
     size_t found = 0;
     for (size_t page = 0; page < count; page++)
@@ -187,16 +186,6 @@ bool retire_all_but_head(const struct extent *block, uint8_t *head_pages)
         return false;
     retire_wipe(block->start, head);
     return true;
-}
-
-enum disposal retire_bare(struct extent *block, bool guarded)
-{
-    if (guarded && (block->guard = (uint8_t)guard_install(block->start, block->size, true)))
-        return DISPOSAL_GUARDED;
-    enum shedding done = shed(block->start, block->size, SHED_TABLES);
-    return done == SHED_ADDRESSES ? DISPOSAL_UNMAPPED
-           : done                 ? DISPOSAL_DISCARDED
-                                  : DISPOSAL_RESIDENT;
 }
 
 static enum disposal take_pages_away(struct extent *block, struct footprint footprint)

@@ -34,12 +34,10 @@ bool retire_expects_sparse(size_t size);
 
 /* Leaves a large block with only its first pages, wiped. Now and then this looks at how much was
  * used, to correct `head_pages`, which starts as 0, or to return false. */
+enum { MOST_HEAD_PAGES = 8 };
 bool retire_all_but_head(const struct extent *block, uint8_t *head_pages);
 
 enum disposal retire_dispose(struct extent *block);
-
-/* For what has been wiped or has lost its pages. Drops any, and has it fault if `guarded`. */
-enum disposal retire_bare(struct extent *block, bool guarded);
 
 /* Undoes that. Returns the kind of free extent that the block has become, or EXTENT_QUARANTINED. */
 enum extent_kind retire_restore(const struct extent *block);

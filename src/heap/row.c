@@ -3,6 +3,7 @@
 #include "base/options.h"
 #include "heap/backing.h"
 #include "heap/large.h"
+#include "heap/shed.h"
 #include "heap/size_class.h"
 #include "os/arena.h"
 #include "os/budget.h"
@@ -14,10 +15,10 @@
 /* Up to here, looking through a block for what was written costs less than asking the kernel. */
 #define SPARSE_ABOVE_BYTES (128 * KIB)
 
-/* A sparse row is a short one until such a one has died whole. */
-enum { SHORT_ROW = 4, FULL_ROW = 63 };
-#define MOST_ROW_BYTES (64 * MIB)
-_Static_assert(FULL_ROW < (int)ZONE_SPLITS && HUGE_PAGE_BYTES / SPARSE_ABOVE_BYTES <= FULL_ROW, "");
+/* A sparse row is twice as long as the last if that died whole, and otherwise half as long. */
+enum { SHORT_ROW = 2, FULL_ROW = 63 };
+#define MOST_ROW_BYTES (32 * MIB)
+_Static_assert(FULL_ROW < (int)ZONE_SPLITS, "a row is cut up under one hold of the lock");
 
 /* Pages move only between rows that are alike, so blocks may be this much longer than is needed. */
 enum { SLACK_SHARE = 16 };
@@ -48,12 +49,12 @@ bool rows_expect_sparse(size_t size)
 {
     return size > SPARSE_ABOVE_BYTES && retire_expects_sparse(size) && option(unmap) &&
            retire_is_allowed() && !budget_is_tight() && budget_allows(ON_SEALED) &&
-           !load_relaxed(&heap_tampered_with) && backing_can_move();
+           budget_allows(ON_MOVES) && !load_relaxed(&heap_tampered_with) && backing_can_move();
 }
 
-static bool must_fault(const struct row *row)
+static bool must_fault(size_t block_bytes)
 {
-    return row->end - row->start - (row->count - 1) * row->block_bytes > option(unmap_min);
+    return block_bytes > option(unmap_min);
 }
 
 static bool is_dead(const struct row *row)
@@ -61,12 +62,20 @@ static bool is_dead(const struct row *row)
     return row->start && row->dead == ((uint64_t)1 << row->count) - 1;
 }
 
-static void bury(const struct row *row, struct extent *dead)
+/* Only a whole row gets a new mapping, which would part a single block from its neighbours. */
+static void bury(struct extent *dead)
 {
+    enum disposal disposal = dead->disposal;
+    if (disposal == DISPOSAL_GUARDED) {
+        guard_seal_shut(dead->start, dead->size);
+        dead->guard = GUARD_SEALED;
+    } else {
+        enum shedding done =
+            shed(dead->start, dead->size, dead->piece_pages ? SHED_TABLES : SHED_PAGES);
+        disposal = done == SHED_ADDRESSES ? DISPOSAL_UNMAPPED : DISPOSAL_DISCARDED;
+    }
     usage_count_shed(0, 0, dead->size / ADDRESSES_PER_TAG_BYTE);
-    enum disposal disposal = retire_bare(dead, must_fault(row));
-    if (disposal != DISPOSAL_RESIDENT) /* or the kernel refuses, and it is never reused */
-        large_leave_to_audits(dead, disposal);
+    large_leave_to_audits(dead, disposal);
 }
 
 /* Locks: the zone's. */
@@ -84,9 +93,11 @@ static struct extent *join(const struct row *row)
 
 static void close_row(struct row *row)
 {
+    if (row->start) /* what is left of it stays a mapping of its own */
+        budget_spend(ON_MOVES, 1);
     for (unsigned i = 0; i < row->handed_out; i++)
         if (row->dead >> i & 1)
-            bury(row, row->blocks[i]);
+            bury(row->blocks[i]);
     if (row->handed_out < row->count) {
         lock_acquire(&large_zone.lock);
         for (unsigned i = row->handed_out; i < row->count; i++)
@@ -109,9 +120,8 @@ static void cut_up(struct row *row, struct extent *rest)
 /* Locks: the zone's. */
 static struct row lay_out(size_t block_bytes, size_t wanted)
 {
-    size_t bytes =
-        max_size(align_down(min_size(wanted * block_bytes, MOST_ROW_BYTES), HUGE_PAGE_BYTES),
-                 align_up(2 * block_bytes, HUGE_PAGE_BYTES));
+    size_t most = align_down(min_size(FULL_ROW * block_bytes, MOST_ROW_BYTES), HUGE_PAGE_BYTES);
+    size_t bytes = min_size(align_up(wanted * block_bytes, HUGE_PAGE_BYTES), most);
     struct extent *rest = backing_take_fresh(NULL, bytes, HUGE_PAGE_BYTES);
     struct row row = {.block_bytes = block_bytes};
     if (rest) {
@@ -129,17 +139,18 @@ static struct row succeed(struct row *old, size_t block_bytes)
     uintptr_t top = large_zone.start + load_relaxed(&large_zone.top);
     zone_lock(&large_zone);
     struct extent *whole = dead ? join(old) : NULL;
-    struct row row = lay_out(block_bytes, dead ? FULL_ROW : SHORT_ROW);
+    struct row row =
+        lay_out(block_bytes, max_size(dead ? 2 * old->count : old->count / 2, SHORT_ROW));
     lock_release(&large_zone.lock);
     if (row.end > top) /* so its tags are fresh pages */
         backing_make_room((row.end - row.start) / ADDRESSES_PER_TAG_BYTE, true);
     if (!dead)
         return row;
     if (row.block_bytes == old->block_bytes && row.count == old->count &&
-        pages_move(old->start, row.start, whole->size) && must_fault(old) &&
+        pages_move(old->start, row.start, whole->size) && must_fault(block_bytes) &&
         !guard_shut(row.start, whole->size, false) && !pages_renew(row.start, whole->size))
         row = (struct row){0}; /* and is never used */
-    bury(old, whole);
+    bury(whole);
     *old = (struct row){0};
     return row;
 }
@@ -166,6 +177,8 @@ static void renew(struct pair *pair, size_t size, bool sparse)
            last = pair->present.block_bytes;
     if (block_bytes < last && block_bytes > last - last / SLACK_SHARE)
         block_bytes = last;
+    if (must_fault(block_bytes) != must_fault(size))
+        block_bytes = size;
     struct row next = {0};
     if (sparse)
         next = succeed(is_dead(&pair->present) ? &pair->present : &pair->before, block_bytes);
@@ -196,7 +209,8 @@ struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has
     if (!*pair && !(*pair = made_of_zeros(sizeof **pair)))
         return NULL;
     struct row *row = &(*pair)->present;
-    if (row->handed_out == row->count || row->block_bytes < size || sparse != (row->start != 0)) {
+    if (row->handed_out == row->count || row->block_bytes < size || sparse != (row->start != 0) ||
+        must_fault(row->block_bytes) != must_fault(size)) {
         renew(*pair, size, sparse);
         *has_turned |= sparse;
     }
@@ -209,7 +223,7 @@ struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has
     return block;
 }
 
-/* The block may have been resized, or be a later one at the same place, which is as good. */
+/* The block may be a later one at the same place, which is as good. */
 static bool keep_in(struct row *row, struct extent *block)
 {
     if (block->start - row->start >= row->end - row->start)
@@ -217,11 +231,17 @@ static bool keep_in(struct row *row, struct extent *block)
     size_t index = (block->start - row->start) / row->block_bytes;
     uintptr_t start = row->start + index * row->block_bytes;
     uintptr_t end = index + 1 == row->count ? row->end : start + row->block_bytes;
+    bool shut = must_fault(row->block_bytes);
     if (index >= row->handed_out || block->start != start || block->size != end - start ||
-        block->resident || block->pointer_free || block->disposal != DISPOSAL_RESIDENT ||
-        !retire_all_but_head(block, &row->head_pages) ||
-        (must_fault(row) && !guard_shut(block->start, block->size, true)))
+        !block->asked_pages || must_fault(block->asked_pages * page_bytes) != shut ||
+        block->resident || block->disposal != DISPOSAL_RESIDENT ||
+        !retire_all_but_head(block, &row->head_pages))
         return false;
+    block->disposal = shut ? DISPOSAL_GUARDED : DISPOSAL_RESIDENT; /* see survey_drop_shut */
+    if (shut && !guard_shut(block->start, block->size, true)) {
+        block->disposal = DISPOSAL_RESIDENT;
+        return false;
+    }
     row->blocks[index] = block;
     row->dead |= (uint64_t)1 << index;
     usage_count_freed_bare(block->size);

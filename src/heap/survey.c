@@ -84,6 +84,22 @@ void survey_end(void)
     lock_release(&zones_mapping_lock);
 }
 
+void survey_drop_shut(range_set *pages)
+{
+    LOCAL_RANGES(heads);
+    for (size_t i = ranges_find(pages, large_zone.start);
+         i < pages->count && zone_below_top(&large_zone, pages->at[i].start); i++) {
+        struct range range = pages->at[i];
+        for (uintptr_t at = max_size(range.start, range.end - MOST_HEAD_PAGES * page_bytes);
+             at < range.end; at += page_bytes) {
+            const struct extent *block = zone_extent_at(&large_zone, at);
+            if (block && block->kind == EXTENT_TAKEN && block->disposal == DISPOSAL_GUARDED)
+                ranges_add(&heads, at, at + block->size);
+        }
+    }
+    ranges_subtract(pages, &heads);
+}
+
 static void add_occupied_slots(range_set *set, const struct span *span)
 {
     for (unsigned group = 0; group < span->groups; group++) {

@@ -9,6 +9,10 @@
 void survey_begin(range_set *spans, range_set *hidden);
 void survey_end(void);
 
+/* Takes out the first pages of freed blocks that are shut in their rows, where a read would fault.
+ * The program must be stopped. */
+void survey_drop_shut(range_set *pages);
+
 /* Adds all that the zones have mapped. Only during a survey. */
 void survey_add_mapped(range_set *set);
 

@@ -171,14 +171,18 @@ static bool set_first_grain_aside(struct zone *zone)
 }
 
 /* The tags inside a hole are never needed. Each hole is set aside meanwhile, or a new block's tags
- * could go too. */
+ * could go too. A rotation must find the one in which it stands. */
 static void discard_inner_tags(struct zone *zone)
 {
     struct extent *holes[ZONE_BUCKETS];
     size_t count = 0;
     for (size_t bucket = ZONE_BUCKETS; bucket--;)
-        for (struct extent *hole; (hole = zone->buckets[EXTENT_HOLE][bucket]) &&
-                                  hole->size >= TIDIED_FROM_BYTES && count < COUNT(holes);) {
+        for (struct extent *hole = zone->buckets[EXTENT_HOLE][bucket], *next;
+             hole && count < COUNT(holes); hole = next) {
+            next = hole->next;
+            if (hole->size < TIDIED_FROM_BYTES ||
+                (zone->rotating && zone->start + zone->turn - hole->start < hole->size))
+                continue;
             zone_leave_bucket(zone, hole);
             disown(zone, holes[count++] = hole);
         }
@@ -225,11 +229,6 @@ static struct extent *take_hole(struct zone *zone, size_t size, size_t alignment
 {
     if (!zone->rotating)
         return zone_take(zone, EXTENT_HOLE, size, alignment);
-    if (zone->turn - zone->tidied_at >=
-        TIDIED_EVERY_BYTES) { /* it leaves tags all over the table */
-        zone->tidied_at = zone->turn;
-        discard_inner_tags(zone);
-    }
     struct extent *hole = take_hole_ahead(zone, size, alignment);
     if (hole ||
         load_relaxed(&zone->top) < (aliases.locking ? LOCKED_ROTATION_BYTES : ROTATION_BYTES))
@@ -242,6 +241,10 @@ struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
 {
     if (!load_relaxed(&zone->top) && !set_first_grain_aside(zone))
         return NULL;
+    if (zone->turn - zone->tidied_at >= TIDIED_EVERY_BYTES) { /* a rotation leaves tags all over */
+        zone->tidied_at = zone->turn;
+        discard_inner_tags(zone);
+    }
     for (;;) {
         struct extent *hole = take_hole(zone, size, alignment);
         if (!hole && raise_top(zone, zone_with_alignment_slack(zone, size, alignment)))

@@ -41,13 +41,24 @@ static bool mark(uintptr_t start, size_t size)
     return result == 0;
 }
 
+static bool map_sealed(uintptr_t start, size_t size)
+{
+    return sys_pages(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                     0) >= 0;
+}
+
+void guard_seal_shut(uintptr_t start, size_t size)
+{
+    if (!map_sealed(start, size))
+        pages_discard(start, size);
+    budget_spend(ON_SEALED, 1);
+}
+
 enum guard guard_install(uintptr_t start, size_t size, bool vacate)
 {
     if (is_aliased(start)) /* it would cover one alias of sixteen */
         return GUARD_NONE;
-    if (vacate && budget_allows(ON_SEALED) &&
-        sys_pages(mmap, start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) >=
-            0) {
+    if (vacate && budget_allows(ON_SEALED) && map_sealed(start, size)) {
         budget_spend(ON_SEALED, 1);
         return GUARD_SEALED;
     }

@@ -21,6 +21,9 @@ enum guard guard_install(uintptr_t start, size_t size, bool vacate);
 /* By protection alone, so that the pages stay. The caller keeps the number of such ranges small. */
 bool guard_shut(uintptr_t start, size_t size, bool shut);
 
+/* What is shut is a mapping of its own already, so this needs no budget. */
+void guard_seal_shut(uintptr_t start, size_t size);
+
 /* Leaves pages of zeros. Returns false if the kernel refuses, and the guard stays. */
 bool guard_remove(uintptr_t start, size_t size, enum guard guard);
 

@@ -71,9 +71,9 @@ void pages_keep_small(uintptr_t start, size_t size);
 bool pages_move(uintptr_t from, uintptr_t to, size_t size);
 bool pages_can_move(void);
 
-/* A call that changes pages or mappings. No zone's lock is held around one, but by a stop or a
- * fork, which hold every thread up anyway. */
+/* A call that changes pages or mappings. No zone's lock is held around one, but by a survey or a
+ * fork, which hold LOCK_MAPPING too. */
 #define sys_pages(...) \
-    (invariant(!lock_held(LOCK_ZONE) || lock_held(LOCK_REGISTRY)), sys(__VA_ARGS__))
+    (invariant(!lock_held(LOCK_ZONE) || lock_held(LOCK_MAPPING)), sys(__VA_ARGS__))
 
 #endif

@@ -87,7 +87,7 @@ def test_planted_fault_is_caught(name):
 
 
 ROWS = cases("ring/rows.c")
-BUFFER_SIZES = [262146, 1048584]
+BUFFER_SIZES = [262146, 1048584, 900000]
 
 
 @pytest.mark.parametrize("size", BUFFER_SIZES)
@@ -135,8 +135,18 @@ NOT_MOVED = Wrap(
         ("freed_buffer_faults_or_holds_zeros", BUFFER_SIZES[1], NOT_SHUT),
         ("calloc_after_stale_writes", BUFFER_SIZES[0], NOT_ZEROED),
         ("pages_serve_again_with_no_audit", BUFFER_SIZES[0], NOT_MOVED),
+        (
+            "audits_take_no_faults",
+            BUFFER_SIZES[1],
+            Wrap("heap/survey.h", "void survey_drop_shut(range_set *pages)", ""),
+        ),
+        (
+            "rows_make_way_for_the_program",
+            BUFFER_SIZES[1],
+            Wrap("heap/cache.h", "void cache_close_rows(void)", ""),
+        ),
     ],
-    ids=["not wiped", "not shut", "not zeroed", "not moved"],
+    ids=["not wiped", "not shut", "not zeroed", "not moved", "shut pages read", "not closed"],
 )
 def test_planted_fault_in_rows_is_caught(name, size, fault):
     result = case(f"ring/rows/{name}").run(argument=size, library=build_variant(fault))

@@ -2,6 +2,7 @@
 #include "scratch.h"
 
 #include <setjmp.h>
+#include <sys/ptrace.h>
 
 enum { WARMING_BUFFERS = 200 };
 
@@ -80,7 +81,8 @@ CASE(freed_buffer_faults_or_holds_zeros)
         free(opaque(buffer));
         for (int look = 0; look < 2; look++) {
             bool faulted = faults_at(buffer + place);
-            check(faulted || size < MIB, "a freed buffer of %zu bytes does not fault", size);
+            check(faulted == (size >= MIB), "a freed buffer %s",
+                  faulted ? "faults" : "does not fault");
             use_buffers(round % 10 ? 0 : 70);
         }
     }
@@ -142,6 +144,54 @@ CASE(survivors_keep_their_contents)
     }
     for (size_t i = 0; i < COUNT(kept); i++)
         free(kept[i]);
+}
+
+/* So many that the budgets of mappings run out. */
+CASE(many_survivors_leave_the_program_its_mappings)
+{
+    for (int survivors = 0; survivors < 40000; survivors++)
+        after_buffers(survivors % 8 ? 1 : 20);
+    check(count_mappings() < 25000, "%zu mappings", count_mappings());
+    must(!markus_audit());
+    for (int i = 0; i < 100; i++)
+        free(filled(chosen_size(), 1));
+}
+
+CASE(dangling_pointer_counts_as_one_buffer)
+{
+    static char *volatile stale;
+    free(stale = after_buffers(WARMING_BUFFERS));
+    use_buffers(WARMING_BUFFERS);
+    must(!markus_audit());
+    check(stats().bytes_held >= chosen_size() && stats().bytes_held < 6 * chosen_size(),
+          "%zu bytes are held", (size_t)stats().bytes_held);
+}
+
+CASE(rows_make_way_for_the_program)
+{
+    use_buffers(WARMING_BUFFERS);
+    size_t size = 6 * MIB;
+    must(!markus_audit());
+    malloc_trim(0);
+    struct rlimit limit = {status_bytes("VmData:") + size + 4 * MIB, RLIM_INFINITY};
+    use_buffers(WARMING_BUFFERS);
+    must(!setrlimit(RLIMIT_DATA, &limit));
+    map_anonymous(size, MAP_PRIVATE);
+}
+
+/* A debugger would stop at each. */
+CASE(audits_take_no_faults)
+{
+    pid_t child = fork();
+    if (!child) {
+        need(!ptrace(PTRACE_TRACEME, 0, NULL, NULL));
+        for (int round = 0; round < 100; round++) {
+            use_buffers(21);
+            churn(2 * MIB);
+        }
+        _exit(stats().audits < 10);
+    }
+    reap(child, "the traced child");
 }
 
 CASE(trim_gives_the_row_up)
