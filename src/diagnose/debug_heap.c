@@ -16,6 +16,7 @@ enum { SLOT_WORDS = SHARED_BYTES / GRANULE_BYTES / 64 };
 
 enum { FIRST_LAP_PAGES = 64, USUAL_LAP_PAGES = 1024, PRIVATE_LAP_PAGES = 4096, BATCH_PAGES = 64 };
 enum { PAGES_PER_LAP_IN_USE = 4 };
+enum { ADVICE_POPULATE_READ = 22 }; /* newer than some supported headers */
 
 /* In a new process, glibc writes to its streams and tables before we can give it its own arenas. */
 enum { GLIBC_PRIVATE_FROM_BYTES = 128 };

@@ -102,8 +102,6 @@ struct extent *backing_for_span(size_t size, bool dense)
     lock_release(&span_zone.lock);
     if (!fresh && load_relaxed(&span_zone.idle_bytes) < LOW_IDLE_BYTES)
         store_relaxed(&heap_has_grown, true);
-    if (extent)
-        extent->resident = !fresh;
     if (!fresh || !extent)
         return extent;
 

@@ -28,7 +28,7 @@ struct extent {
     struct keeper *keeper;   /* NULL if anyone may have these addresses */
     _Atomic uint8_t kind;    /* its owner may change it without the lock, unless it is free */
     uint8_t disposal, guard; /* the last is an enum guard, once the pages have gone */
-    uint32_t epoch;          /* this and the rest describe a large block, but for `resident` */
+    uint32_t epoch;          /* this and the rest describe a large block */
     uint16_t piece_pages;    /* if it stands for several freed blocks, the length of each */
     uint16_t asked_pages;    /* if not 0, the program knows of no more than these */
     bool pointer_free, resident, guarded;

@@ -4,6 +4,7 @@
 #define MARKUS_HEAP_SMALL_H
 
 #include "heap/cache.h"
+#include "heap/retire.h"
 #include "heap/segregation.h"
 
 #include <string.h>
@@ -71,7 +72,7 @@ ALWAYS_INLINE void wipe_granules(void *block, size_t size, bool pages_exist)
         __asm__("" : "+r"(size));
         memset(block, 0, size);
     } else {
-        span_wipe_sparsely((uintptr_t)block, size);
+        retire_wipe((uintptr_t)block, size);
     }
 }
 

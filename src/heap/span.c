@@ -135,8 +135,6 @@ struct span *span_create(unsigned bin, unsigned generosity)
         backing_for_span(bytes + (guarded ? zone_grain(&span_zone) : 0),
                          class_bytes[bin % CLASS_COUNT] <= SPARSE_SLOTS_ABOVE_BYTES);
     struct span *span = extent ? create(extent, bin, bytes) : NULL;
-    if (span)
-        store_relaxed(&span->lacks_pages, !extent->resident);
     if (extent && !span)
         zone_give_back(&span_zone, extent, EXTENT_IDLE);
     return span;
@@ -190,19 +188,6 @@ uint64_t span_taken_since(struct span *span, unsigned group, uint32_t first_epoc
         if (load_acquire(&span->taken_epoch[parity]) >= first_epoch)
             slots |= load_relaxed(&span_groups(span)[group].taken[parity]);
     return slots;
-}
-
-/* Looking at a page that does not exist takes a fault. One call maps zeros for the whole span, and
- * it comes late, since a write to such a page costs more than one to none. */
-void span_wipe_sparsely(uintptr_t start, size_t size)
-{
-    struct span *span = span_around(start);
-    if (span && unlikely(load_relaxed(&span->lacks_pages))) {
-        store_relaxed(&span->lacks_pages, false);
-        if (!load_relaxed(&heap_tampered_with) && !is_aliased(start))
-            pages_map_zeros(span->start, span->bytes);
-    }
-    retire_wipe(start, size);
 }
 
 unsigned span_count(const struct span *span, enum slot_state state)

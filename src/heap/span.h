@@ -38,7 +38,6 @@ struct span {
     _Atomic uint8_t place;
     _Atomic uint8_t listed_for; /* calls of shelves_purge */
     _Atomic bool struck;        /* it is listed as having slots that are newly found pointed to */
-    _Atomic bool lacks_pages;   /* many do not exist, even as the kernel's page of zeros */
     uint8_t audits_stuck; /* in a row, that have released none of its freed slots; LOCK_AUDIT's */
     bool kept;     /* its addresses are its owner's for ever, and go back to it after retirement */
     uint8_t guard; /* an enum guard, for the grain that follows the span in its extent */
@@ -111,9 +110,6 @@ void span_note_taken(struct span *span, unsigned group, uint64_t slots);
 
 /* The slots of a group that were taken in `first_epoch` or later. */
 uint64_t span_taken_since(struct span *span, unsigned group, uint32_t first_epoch);
-
-/* retire_wipe, for a block that may be in a span. */
-void span_wipe_sparsely(uintptr_t start, size_t size);
 
 unsigned span_count(const struct span *span, enum slot_state state);
 

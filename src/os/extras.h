@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 
 /* Newer than some supported headers. */
-enum { ADVICE_POPULATE_READ = 22, ADVICE_POPULATE_WRITE = 23 };
+enum { ADVICE_POPULATE_WRITE = 23 };
 #define PAGEMAP_SCAN_IOCTL _IOWR('f', 16, uint64_t[12])
 #define PROCMAP_QUERY_IOCTL _IOWR('f', 17, uint64_t[13])
 

@@ -123,11 +123,6 @@ void pages_populate(uintptr_t start, size_t size)
                     ADVICE_POPULATE_WRITE);
 }
 
-void pages_map_zeros(uintptr_t start, size_t size)
-{
-    (void)sys_extra(EXTRA_POPULATE, madvise, start, size, ADVICE_POPULATE_READ);
-}
-
 void pages_keep_small(uintptr_t start, size_t size)
 {
     sys_pages(madvise, start, size, MADV_NOHUGEPAGE);

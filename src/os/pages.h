@@ -58,9 +58,6 @@ bool pages_are_never_swapped(void);
 /* Hints that fault pages in ahead of use. pages_populate_huge takes one aligned huge page, and
  * returns whether the fault took as long as clearing one does. */
 void pages_populate(uintptr_t start, size_t size);
-
-/* The same for reading, which takes no memory. */
-void pages_map_zeros(uintptr_t start, size_t size);
 bool pages_populate_huge(uintptr_t start);
 
 /* Keeps a kernel that uses huge pages unasked from filling in what is not used. */
