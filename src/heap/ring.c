@@ -9,7 +9,7 @@
 /* A move costs the same for any length, so a chunk holds several of the longest blocks. Moves stall
  * other threads, so several rings are all long. */
 #define LEAST_LENGTH (512 * KIB)
-enum { BLOCKS_PER_CHUNK = 32, RINGS_FOR_FULL_LENGTH = 2 };
+enum { BLOCKS_PER_CHUNK = 8, RINGS_FOR_FULL_LENGTH = 2 };
 
 /* A chunk that has not been cut up again for so many turns is not needed, or has a survivor. */
 enum { MOST_TURNS_WAITED = 16 };

@@ -40,8 +40,8 @@ static size_t chunk_bytes(const struct lessons *lessons, size_t heap)
 {
     enum { CHUNKS = 2 };
     size_t bytes_per_move = min_size(lessons->retired_per_us * COST_CHUNK_MOVED / NS_PER_US, MIB);
-    size_t square =
-        min_size(heap + lessons->fixed_bytes, GIB) * bytes_per_move * MEMORY_PER_TIME / CHUNKS;
+    size_t square = clamp_size(heap + lessons->fixed_bytes, LEAST_HEAP_PER_RING / 2, GIB) *
+                    bytes_per_move * MEMORY_PER_TIME / CHUNKS;
     return (size_t)1 << floor_log2(square | 1) / 2;
 }
 
