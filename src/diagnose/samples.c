@@ -19,16 +19,27 @@ enum { MOST_IN_A_BURST = 16 };
 /* A newer sample takes the place of an older one. */
 struct sample {
     _Atomic bool busy;
-    _Atomic uintptr_t block;
     struct site allocated, freed;
+};
+
+/* The addresses lie together, since each free of a large block looks at one. */
+struct table {
+    _Atomic uintptr_t blocks[1 << SAMPLE_BITS];
+    struct sample samples[1 << SAMPLE_BITS];
 };
 
 THREAD_LOCAL int32_t slow_calls_until_sample = FIRST_GAP;
 
 static struct sample *place_for(uintptr_t block)
 {
-    return (struct sample *)regions[REGION_SAMPLES].start +
-           (block * GOLDEN_RATIO >> (64 - SAMPLE_BITS));
+    return &((struct table *)regions[REGION_SAMPLES].start)
+                ->samples[block * GOLDEN_RATIO >> (64 - SAMPLE_BITS)];
+}
+
+static _Atomic uintptr_t *block_of(const struct sample *sample)
+{
+    struct table *table = (void *)regions[REGION_SAMPLES].start;
+    return &table->blocks[sample - table->samples];
 }
 
 static bool try_lock(struct sample *sample)
@@ -40,9 +51,9 @@ static struct sample *lock_sample_of(struct block block)
 {
     struct sample *sample = place_for(block.start);
     if (!(block.watched || block.large) || !load_acquire(&regions[REGION_SAMPLES].mapped) ||
-        load_relaxed(&sample->block) != block.start || !try_lock(sample))
+        load_relaxed(block_of(sample)) != block.start || !try_lock(sample))
         return NULL;
-    if (load_relaxed(&sample->block) == block.start)
+    if (load_relaxed(block_of(sample)) == block.start)
         return sample;
     store_release(&sample->busy, false);
     return NULL;
@@ -65,7 +76,7 @@ void samples_take(const void *address, const void *caller)
     uint64_t now = now_ns();
     slow_calls_until_sample = (int32_t)(MEAN_GAP / 2 + (now ^ now >> 10) % MEAN_GAP);
     if (!address || paid_until_ns >= now + MOST_IN_A_BURST * LEAST_GAP_NS ||
-        !region_grow(REGION_SAMPLES, sizeof(struct sample) << SAMPLE_BITS))
+        !region_grow(REGION_SAMPLES, sizeof(struct table)))
         return;
     paid_until_ns = max_size(paid_until_ns, now) + LEAST_GAP_NS;
 
@@ -73,7 +84,7 @@ void samples_take(const void *address, const void *caller)
     struct sample *sample = place_for(block.start);
     if (!block.start || !try_lock(sample))
         return;
-    store_relaxed(&sample->block, block.start);
+    store_relaxed(block_of(sample), block.start);
     sample->freed.depth = 0;
     capture(&sample->allocated, caller);
     heap_watch(block);
@@ -86,7 +97,7 @@ void samples_note_free(struct block block, const void *caller)
     if (!sample)
         return;
     if (sample->freed.depth) /* that was an earlier large block at this address */
-        store_relaxed(&sample->block, 0);
+        store_relaxed(block_of(sample), 0);
     else
         capture(&sample->freed, caller);
     store_release(&sample->busy, false);

@@ -18,9 +18,10 @@
 
 #define SLICE_BYTES (128 * KIB)
 #define COPY_BYTES (64 * KIB)
-enum { SLICES_PER_ROUND = 512 };
+enum { SLICES_PER_ROUND = 4096 };
 #define STEP_BYTES (8 * MIB) /* of a round while the program runs */
 #define COPY_COST_BYTES (16 * KIB)
+#define SLICE_COST_BYTES (4 * KIB)
 #define WORTH_SHARING_BYTES (4 * MIB)
 
 /* Reading a dead slot costs less than a branch around it, unless it is long or most are dead. */
@@ -310,7 +311,7 @@ bool scan_ranges(const struct scan *scan, const range_set *ranges)
         if (scan->absent && bytes >= SLICE_BYTES)
             ranges_subtract(&reached, scan->absent);
         complete = read_all(scan, &reached,
-                            reached.count < SLICES_PER_ROUND && bytes < WORTH_SHARING_BYTES);
+                            bytes + reached.count * SLICE_COST_BYTES < WORTH_SHARING_BYTES);
     }
     stat_add(scan_us, (now_ns() - began) / NS_PER_US);
     return complete && !reached.failed;

@@ -164,9 +164,19 @@ bool written_all_within(const struct memory *memory, const range_set *places, ra
         return false;
     size_t count = count_is_exact(status) ? count_own_bytes(status) : SIZE_MAX;
 
-    /* The second count catches a page that the kernel, or we, added or took away meanwhile. */
-    bool whole = count != SIZE_MAX && find_resident(memory->pagemap, places, found) &&
-                 !found->failed && ranges_bytes(found) == count && count_own_bytes(status) == count;
+    /* A second count catches a page that the kernel, or we, added or took away meanwhile. It is
+     * nearly always one that the answer was written to, and the next try finds that there. */
+    enum { MOST_TRIES = 3 };
+    bool whole = false;
+    for (size_t tries = 0, before = SIZE_MAX;
+         count != SIZE_MAX && count != before && tries < MOST_TRIES; tries++) {
+        vector_clear(found);
+        whole = find_resident(memory->pagemap, places, found) && !found->failed &&
+                ranges_bytes(found) == count;
+        before = count;
+        count = count_own_bytes(status);
+        whole &= count == before;
+    }
     sys(close, status);
     return whole;
 }
