@@ -160,8 +160,11 @@ static bool line_is_dead(const chunk_entry *entries)
  * entry. That starts at the end, where the survivors usually are. */
 bool chunk_is_dead(struct ring_chunk *chunk)
 {
-    enum { MOST_STEPS = 1024, LINE_BYTES = CACHE_LINE / sizeof(chunk_entry) * GRANULE_BYTES };
-    size_t used = used_bytes(chunk), first = skip_dead(chunk, chunk->dead_bytes, used, MOST_STEPS);
+    enum { STEPS = 32, LEAST_STRIDE = 128 * KIB };
+    enum { LINE_BYTES = CACHE_LINE / sizeof(chunk_entry) * GRANULE_BYTES };
+    size_t used = used_bytes(chunk), first = chunk->dead_bytes;
+    for (size_t stride = LEAST_STRIDE; stride >= LEAST_STRIDE; first += stride)
+        stride = skip_dead(chunk, first, used, STEPS) - first;
     chunk->dead_bytes = first;
     if (first == used || load_acquire(&chunk->entries[first / GRANULE_BYTES]) & ENTRY_STATE)
         return first == used;
