@@ -5,8 +5,6 @@
 #include "heap/shelf.h"
 #include "os/arena.h"
 
-#include <string.h>
-
 /* A thread may allocate after its last destructor, so a cache is reused only once its thread is
  * gone. Each new thread looks at this many, which keeps the orphans to a small share. */
 enum { CACHES_PROBED = 4 };
@@ -50,7 +48,7 @@ void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spa
         shelf_give_up(span);
     }
     ring_thin(&cache->ring);
-    rows_close(cache->rows);
+    rows_close(&cache->rows);
     add_relaxed(&usage.allocated, cache->unreported_allocated);
     cache->unreported_allocated = 0;
 }
@@ -94,10 +92,9 @@ static struct cache *find_orphan(pid_t process, pid_t thread)
 
 static struct cache *new_cache(void)
 {
-    struct cache *cache = arena_allocate(&heap_arena, sizeof *cache);
+    struct cache *cache = arena_allocate_zeroed(&heap_arena, sizeof *cache);
     if (!cache)
         return NULL;
-    memset(cache, 0, sizeof *cache);
     cache->bytes_until_report = cache->report_bytes = load_relaxed(&allowance.report_bytes);
     cache->next = caches_ring ? caches_ring->next : cache;
     if (caches_ring)
@@ -256,18 +253,18 @@ void *cache_take_large(size_t size, bool zeroed)
 
 bool cache_keep_large(struct extent *block)
 {
-    if (!my_cache->rows)
+    if (my_cache == &no_cache)
         return false;
     struct cache *cache = enter();
-    bool kept = rows_keep(cache->rows, block);
+    bool kept = rows_keep(&cache->rows, block);
     leave(cache);
     return kept;
 }
 
 void cache_close_rows(void)
 {
-    if (my_cache->rows && !load_relaxed(&my_cache->refilling)) {
-        rows_close(enter()->rows);
+    if (my_cache != &no_cache && !load_relaxed(&my_cache->refilling)) {
+        rows_close(&enter()->rows);
         leave(my_cache);
     }
 }
@@ -351,7 +348,7 @@ void caches_adopt_after_fork(void)
          cache = cache->next == caches_ring ? NULL : cache->next) {
         if (cache != my_cache) {
             if (atomic_exchange(&cache->refilling, false)) /* they may be half changed */
-                cache->rows = NULL;
+                cache->rows = (struct rows){0};
             ring_forget(&cache->ring);
             cache_give_up_spans(cache, 0, 0);
             report_totals(cache, 0);

@@ -26,7 +26,7 @@ struct cache {
     size_t unreported_allocated;
     size_t prefetched_bytes; /* slots up to this size are fetched when they are loaded */
     struct cache *next;      /* in a ring, guarded by LOCK_CACHES */
-    struct rows *rows;
+    struct rows rows;
     struct span *spans[BIN_COUNT];
     uint64_t loaded[BIN_COUNT]; /* what free_slots began as */
     uint8_t generosity[BIN_COUNT];

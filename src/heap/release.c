@@ -14,10 +14,11 @@ enum { INSPECTION_PREFETCH_BYTES = 4 * CACHE_LINE, LARGE_BLOCKS_PER_STEP = 64 };
 
 void (*release_inspector)(uintptr_t start, size_t size);
 
-/* Of the spans, which several threads may be ending. */
-static struct {
-    _Atomic size_t unreached, unreached_unmapped, held_unmapped, stuck;
-} totals;
+static struct tally tally;
+static size_t stuck_bytes;
+
+/* Guards those two while several threads are ending spans. */
+static struct lock tally_lock = LOCK_OF_RANK(LOCK_WORKLIST);
 
 /* Visits the slots in as few pieces as will leave out the gaps between them. */
 static void visit_slots(const struct span *span, unsigned group, uint64_t slots,
@@ -84,10 +85,6 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
             store_relaxed(&span->states[first + slot], SLOT_FREE);
 }
 
-struct span_bytes {
-    size_t unreached, unreached_unmapped, held_unmapped, stuck;
-};
-
 static bool is_stuck(struct span *span, bool released_none)
 {
     span->audits_stuck =
@@ -116,73 +113,65 @@ static size_t clear_candidates(struct span *span, bool release)
     return unreached;
 }
 
-/* Returns whether its place on the shelves may have changed. */
-static bool release_in_span(struct span *span, struct span_bytes *bytes)
-{
-    if (release_inspector)
-        inspect_span(span);
-    size_t unreached = clear_candidates(span, true);
-    bool retired = load_relaxed(&span->place) == SPAN_RETIRED;
-    bytes->unreached += unreached;
-    if (retired) {
-        bytes->unreached_unmapped += unreached;
-        bytes->held_unmapped += (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
-    }
-    if (candidates.is_whole && is_stuck(span, !unreached && !retired))
-        bytes->stuck += span->bytes;
-    return unreached || retired;
-}
-
 /* From the top down, so that the lowest spans end up first in line. */
 static void release_slice(size_t slice)
 {
-    struct span_bytes bytes = {0};
+    struct tally part = {0};
     struct span *changed[SPANS_PER_SLICE];
-    size_t count = 0, end = candidates.spans.count - slice * SPANS_PER_SLICE;
-    for (size_t i = end; i-- > excess(end, SPANS_PER_SLICE);)
-        if (release_in_span(candidates.spans.at[i], &bytes))
-            changed[count++] = candidates.spans.at[i];
-    shelves_reconsider(changed, count);
-    add_relaxed(&usage.released, bytes.unreached);
-    add_relaxed(&totals.unreached, bytes.unreached);
-    if (bytes.unreached_unmapped | bytes.held_unmapped | bytes.stuck) {
-        add_relaxed(&totals.unreached_unmapped, bytes.unreached_unmapped);
-        add_relaxed(&totals.held_unmapped, bytes.held_unmapped);
-        add_relaxed(&totals.stuck, bytes.stuck);
+    size_t count = 0, stuck = 0, end = candidates.spans.count - slice * SPANS_PER_SLICE;
+    for (size_t i = end; i-- > excess(end, SPANS_PER_SLICE);) {
+        struct span *span = candidates.spans.at[i];
+        if (release_inspector)
+            inspect_span(span);
+        size_t unreached = clear_candidates(span, true);
+        bool retired = load_relaxed(&span->place) == SPAN_RETIRED;
+        part.unreached_bytes += unreached;
+        if (retired) {
+            part.unreached_unmapped_bytes += unreached;
+            part.held_unmapped_bytes +=
+                (size_t)span_count(span, SLOT_QUARANTINED) * span->slot_bytes;
+        }
+        if (candidates.is_whole && is_stuck(span, !unreached && !retired))
+            stuck += span->bytes;
+        if (unreached || retired)
+            changed[count++] = span;
     }
+    shelves_reconsider(changed, count);
+    add_relaxed(&usage.released, part.unreached_bytes);
+    lock_acquire(&tally_lock);
+    tally.unreached_bytes += part.unreached_bytes;
+    tally.unreached_unmapped_bytes += part.unreached_unmapped_bytes;
+    tally.held_unmapped_bytes += part.held_unmapped_bytes;
+    stuck_bytes += stuck;
+    lock_release(&tally_lock);
 }
 
 /* If the work is given up, the rest is held. */
-static struct tally end_spans(bool release)
+static void end_spans(bool release)
 {
     /* Only the auditing thread is ready to touch blocks and to report on them. */
     bool alone = release_inspector || fences || option(on_free) == ON_FREE_KEEP;
-    totals = (__typeof__(totals)){0};
     while (release && candidates.spans.count && work_step())
         candidates.spans.count -=
             quarantine_in_slices(release_slice, candidates.spans.count, alone);
-    struct tally tally = {.unreached_bytes = load_relaxed(&totals.unreached),
-                          .unreached_unmapped_bytes = load_relaxed(&totals.unreached_unmapped),
-                          .held_unmapped_bytes = load_relaxed(&totals.held_unmapped)};
     for_each (span, &candidates.spans) {
         size_t unreached = clear_candidates(*span, false);
         tally.unreached_bytes += release ? 0 : unreached;
     }
     vector_clear(&candidates.spans);
-    return tally;
 }
 
-static void end_berths(bool release, struct tally *tally)
+static void end_berths(bool release)
 {
     size_t unreached = berths_end(release);
-    tally->unreached_bytes += unreached;
-    tally->unreached_unmapped_bytes += unreached;
-    tally->held_unmapped_bytes += candidates.bytes_in_berths - unreached;
+    tally.unreached_bytes += unreached;
+    tally.unreached_unmapped_bytes += unreached;
+    tally.held_unmapped_bytes += candidates.bytes_in_berths - unreached;
     add_relaxed(&usage.released, release ? unreached : 0);
     add_relaxed(&usage.unmapped, release ? -unreached : 0);
 }
 
-static void end_large(bool release, struct tally *tally)
+static void end_large(bool release)
 {
     size_t held_blocks = dormant.blocks, done = 0;
     bool going_on = true;
@@ -199,7 +188,7 @@ static void end_large(bool release, struct tally *tally)
         bool unmapped = release && block->extent->disposal != DISPOSAL_RESIDENT;
         bool unreached = !load_relaxed(&block->struck) &&
                          (!release || (going_on && large_release(block->extent)));
-        tally->unreached_bytes += unreached ? size : 0;
+        tally.unreached_bytes += unreached ? size : 0;
 
         /* A pointer into a row holds all of it, but the program has lost track of only one block.
          */
@@ -208,7 +197,7 @@ static void end_large(bool release, struct tally *tally)
             size = block->extent->piece_pages * page_bytes;
         }
         if (unmapped)
-            *(unreached ? &tally->unreached_unmapped_bytes : &tally->held_unmapped_bytes) += size;
+            *(unreached ? &tally.unreached_unmapped_bytes : &tally.held_unmapped_bytes) += size;
         if (release && !unreached &&
             large_hold(block->extent, ++held_blocks > DORMANT_FROM_BLOCKS)) {
             ranges_add(&asleep, block->start, block->end);
@@ -226,7 +215,7 @@ static void end_large(bool release, struct tally *tally)
 static void retire_if_much_is_stuck(void)
 {
     enum { SHARE_OF_HEAP = 32, MOSTLY = 2 };
-    if (load_relaxed(&totals.stuck) > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
+    if (stuck_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
         shelves_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
 }
 
@@ -236,9 +225,11 @@ struct tally release_candidates(bool release)
         fences->inspect();
     size_t asleep_bytes = release && candidates.is_whole ? dormant.bytes : 0;
     strike_forget();
-    struct tally tally = end_spans(release);
-    end_berths(release, &tally);
-    end_large(release, &tally);
+    tally = (struct tally){0};
+    stuck_bytes = 0;
+    end_spans(release);
+    end_berths(release);
+    end_large(release);
     tally.held_bytes = load_relaxed(&candidates.bytes) - tally.unreached_bytes + asleep_bytes;
     tally.held_unmapped_bytes =
         min_size(tally.held_unmapped_bytes + asleep_bytes, tally.held_bytes);

@@ -161,14 +161,13 @@ static struct footprint learn_footprint(const struct extent *block)
 }
 
 /* Saves the pages for a later block, at an address that nothing points to. */
-static bool recycle(uintptr_t start, size_t size, struct keeper *keeper)
+static void recycle(uintptr_t start, size_t size, struct keeper *keeper)
 {
     struct extent *home = retire_move(&large_zone, start, size, keeper);
     if (home) {
         retire_wipe(home->start, home->size);
         zone_give_back(&large_zone, home, EXTENT_IDLE);
     }
-    return home;
 }
 
 /* Dropping pages that do not exist costs less than asking whether they do. */

@@ -4,8 +4,6 @@
 #include "heap/retire.h"
 #include "os/arena.h"
 
-#include <string.h>
-
 /* A move costs the same for any length, so a chunk holds several of the longest blocks. Moves stall
  * other threads, so several rings are all long. */
 #define LEAST_LENGTH (512 * KIB)
@@ -249,9 +247,8 @@ bool ring_observe(struct ring *ring, struct birthplace site, uintptr_t block, si
     if (bytes < WATCH_EVERY_BYTES)
         return false;
     ring->ordinary_bytes = 0;
-    if (!ring->lifetimes && ring->clock >= LEARNING_FROM_BYTES && is_allowed(LEAST_LENGTH) &&
-        (ring->lifetimes = arena_allocate(&heap_arena, sizeof *ring->lifetimes)))
-        memset(ring->lifetimes, 0, sizeof *ring->lifetimes);
+    if (!ring->lifetimes && ring->clock >= LEARNING_FROM_BYTES && is_allowed(LEAST_LENGTH))
+        ring->lifetimes = arena_allocate_zeroed(&heap_arena, sizeof *ring->lifetimes);
     if (!ring->lifetimes)
         return false;
     lifetimes_judge(ring->lifetimes, ring->clock);

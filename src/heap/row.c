@@ -10,8 +10,6 @@
 #include "os/guard.h"
 #include "os/pages.h"
 
-#include <string.h>
-
 /* Up to here, looking through a block for what was written costs less than asking the kernel. */
 #define SPARSE_ABOVE_BYTES (128 * KIB)
 
@@ -36,13 +34,10 @@ struct row {
     uint8_t head_pages;
 };
 
-/* By half_doublings, from one page to MOST_SPARSE_BYTES. A block often outlives the next one's
- * birth, so the row before has until the present one is used up. */
-enum { SHORTEST = 23, LENGTHS = 21 };
-struct rows {
-    struct pair {
-        struct row present, before;
-    } * of_length[LENGTHS];
+/* A block often outlives the next one's birth, so the row before has until the present one is used
+ * up. */
+struct row_pair {
+    struct row present, before;
 };
 
 bool rows_expect_sparse(size_t size)
@@ -171,7 +166,7 @@ static void gather(struct row *row, size_t block_bytes)
         backing_make_room(row->count * block_bytes, true);
 }
 
-static void renew(struct pair *pair, size_t size, bool sparse)
+static void renew(struct row_pair *pair, size_t size, bool sparse)
 {
     size_t block_bytes = max_size(size, pair->present.longest_request),
            last = pair->present.block_bytes;
@@ -193,20 +188,13 @@ static void renew(struct pair *pair, size_t size, bool sparse)
     pair->present = next;
 }
 
-static void *made_of_zeros(size_t size)
-{
-    void *memory = arena_allocate(&heap_arena, size);
-    return memory ? memset(memory, 0, size) : NULL;
-}
-
-struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has_turned)
+struct extent *rows_take(struct rows *rows, size_t size, bool zeroed, bool *has_turned)
 {
     bool sparse = rows_expect_sparse(size);
-    if ((!sparse && size > load_relaxed(&allowance.row_bytes) / 2) ||
-        (!*rows && !(*rows = made_of_zeros(sizeof **rows))))
+    if (!sparse && size > load_relaxed(&allowance.row_bytes) / 2)
         return NULL;
-    struct pair **pair = &(*rows)->of_length[half_doublings(size) - SHORTEST];
-    if (!*pair && !(*pair = made_of_zeros(sizeof **pair)))
+    struct row_pair **pair = &rows->of_length[half_doublings(size) - SHORTEST_ROW];
+    if (!*pair && !(*pair = arena_allocate_zeroed(&heap_arena, sizeof **pair)))
         return NULL;
     struct row *row = &(*pair)->present;
     if (row->handed_out == row->count || row->block_bytes < size || sparse != (row->start != 0) ||
@@ -251,9 +239,9 @@ static bool keep_in(struct row *row, struct extent *block)
 bool rows_keep(struct rows *rows, struct extent *block)
 {
     /* The last block of a row may be up to twice as long as the others. */
-    for (size_t shorter = 0; rows && shorter <= 2; shorter++) {
-        size_t length = half_doublings(block->size) - SHORTEST - shorter;
-        struct pair *pair = length < LENGTHS ? rows->of_length[length] : NULL;
+    for (size_t shorter = 0; shorter <= 2; shorter++) {
+        size_t length = half_doublings(block->size) - SHORTEST_ROW - shorter;
+        struct row_pair *pair = length < ROW_LENGTHS ? rows->of_length[length] : NULL;
         if (pair && (keep_in(&pair->present, block) || keep_in(&pair->before, block)))
             return true;
     }
@@ -262,7 +250,7 @@ bool rows_keep(struct rows *rows, struct extent *block)
 
 void rows_close(struct rows *rows)
 {
-    for (size_t length = 0; rows && length < LENGTHS; length++)
+    for (size_t length = 0; length < ROW_LENGTHS; length++)
         if (rows->of_length[length]) {
             close_row(&rows->of_length[length]->present);
             close_row(&rows->of_length[length]->before);

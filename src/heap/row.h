@@ -11,15 +11,19 @@
 
 #include "heap/extent.h"
 
-struct rows;
+/* By half_doublings, from one page to MOST_SPARSE_BYTES. Starts as zeros. */
+enum { SHORTEST_ROW = 23, ROW_LENGTHS = 21 };
+struct rows {
+    struct row_pair *of_length[ROW_LENGTHS];
+};
 
 /* Whether a block of this size would come from a row of buffers that are hardly used. */
 bool rows_expect_sparse(size_t size);
 
 /* A live block, or NULL if a row does not pay. The caller counts it.
- * `*rows` starts as NULL. Sets `has_turned` if it may have left an audit more to do.
+ * Sets `has_turned` if it may have left an audit more to do.
  */
-struct extent *rows_take(struct rows **rows, size_t size, bool zeroed, bool *has_turned);
+struct extent *rows_take(struct rows *rows, size_t size, bool zeroed, bool *has_turned);
 
 /* For a claimed block. Returns whether it stays in its row, where it counts as freed. */
 bool rows_keep(struct rows *rows, struct extent *block);

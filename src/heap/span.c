@@ -98,10 +98,9 @@ static struct span *create(struct extent *extent, unsigned bin, size_t bytes)
 
     /* An address in the leftover at the end must find a state too. */
     size_t groups = (bytes - 1) / slot_bytes / GROUP_SLOTS + 1;
-    struct span *span = arena_allocate(&heap_arena, descriptor_bytes(groups));
+    struct span *span = arena_allocate_zeroed(&heap_arena, descriptor_bytes(groups));
     if (!span)
         return NULL;
-    memset(span, 0, descriptor_bytes(groups));
     memset((void *)span->states, SLOT_ABSENT, first_slot);
     memset((void *)&span->states[slots], SLOT_ABSENT, groups * GROUP_SLOTS - slots);
     span->start = extent->start;

@@ -64,7 +64,7 @@ static bool grow_tables(struct zone *zone, size_t size, size_t new_bytes)
 }
 
 /* Adds a hole at the top, of which `new_bytes` are about to be mapped afresh. */
-static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
+static bool raise_top(struct zone *zone, size_t size, size_t new_bytes)
 {
     begin_mapping(zone);
     bool grown = grow_tables(zone, size, new_bytes);
@@ -80,11 +80,6 @@ static bool raise_top_for(struct zone *zone, size_t size, size_t new_bytes)
     }
     lock_release(&zones_mapping_lock);
     return hole;
-}
-
-static bool raise_top(struct zone *zone, size_t size)
-{
-    return raise_top_for(zone, size, size);
 }
 
 /* Audits do not take these addresses for ours. */
@@ -162,7 +157,7 @@ struct extent *zone_take_kept(struct zone *zone, struct keeper *keeper, enum ext
 /* Our own variables point to the start of the zone, and would hold a block there for ever. */
 static bool set_first_grain_aside(struct zone *zone)
 {
-    struct extent *first = raise_top(zone, zone_grain(zone))
+    struct extent *first = raise_top(zone, zone_grain(zone), 0)
                                ? zone_take(zone, EXTENT_HOLE, zone_grain(zone), 1)
                                : NULL;
     if (first)
@@ -247,7 +242,7 @@ struct extent *zone_map(struct zone *zone, size_t size, size_t alignment)
     }
     for (;;) {
         struct extent *hole = take_hole(zone, size, alignment);
-        if (!hole && raise_top(zone, zone_with_alignment_slack(zone, size, alignment)))
+        if (!hole && raise_top(zone, zone_with_alignment_slack(zone, size, alignment), size))
             hole = take_hole(zone, size, alignment);
         long error = hole ? map_hole(zone, hole) : -ENOMEM;
         if (error != -EEXIST)
@@ -274,7 +269,7 @@ static bool relocate(uintptr_t from, size_t size, uintptr_t to, size_t new_size)
 struct extent *zone_relocate(struct zone *zone, const struct extent *extent, size_t size)
 {
     struct extent *hole = take_hole(zone, size, 1);
-    if (!hole && raise_top_for(zone, size, size - extent->size))
+    if (!hole && raise_top(zone, size, size - extent->size))
         hole = take_hole(zone, size, 1);
     if (!hole)
         return NULL;
@@ -307,7 +302,7 @@ bool zone_extend(struct zone *zone, struct extent *extent, size_t size)
     if (free_bytes_after(zone, extent, size) < size)
         return false;
     size_t above_top = excess(new_end, zone->start + load_relaxed(&zone->top));
-    if (above_top && !raise_top(zone, above_top))
+    if (above_top && !raise_top(zone, above_top, above_top))
         return false;
 
     while (end < new_end && zone_can_carve(zone) && zone_below_top(zone, end) &&

@@ -72,6 +72,12 @@ void *arena_allocate(struct arena *arena, size_t size)
     return memory;
 }
 
+void *arena_allocate_zeroed(struct arena *arena, size_t size)
+{
+    void *memory = arena_allocate(arena, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
 void arena_free(struct arena *arena, void *memory, size_t size)
 {
     size = rounded(size);

@@ -23,6 +23,7 @@ INTERNAL struct arena heap_arena, audit_arena;
 
 /* Aligned to a cache line, with unspecified contents. NULL when out of memory. */
 void *arena_allocate(struct arena *arena, size_t size);
+void *arena_allocate_zeroed(struct arena *arena, size_t size);
 void arena_free(struct arena *arena, void *memory, size_t size);
 
 /* For a trim: takes all that is free, and puts back neighbours as one run without its pages. */
