@@ -13,23 +13,25 @@
 
 #include <stdint.h>
 
-enum bulletin_flag {
-#define FLAG(name, words) FLAG_##name,
-#define TEXT(name, label)
-#include "bulletin.def"
-#undef FLAG
-#undef TEXT
-    FLAG_COUNT
-};
+/* X(name, words): true or false; `markus check` prints the words. Only add to the end. */
+#define BULLETIN_FLAGS(X)                 \
+    X(hardened, "hardened")               \
+    X(partly_hardened, "partly hardened") \
+    X(pools, "pools")                     \
+    X(tags, "tags")                       \
+    X(bounds, "bounds")                   \
+    X(second_heap, "second heap") /* Firefox's own allocator can still be reached */
 
-enum bulletin_text {
-#define FLAG(name, words)
-#define TEXT(name, label) BULLETIN_##name,
-#include "bulletin.def"
-#undef FLAG
-#undef TEXT
-    BULLETIN_TEXT_COUNT
-};
+/* X(name): a line of text, absent until it is set. */
+#define BULLETIN_TEXTS(X) \
+    X(version)            \
+    X(obstacle) /* why the library is loaded and does not serve all of malloc */
+
+#define FLAG_CONSTANT(name, words) FLAG_##name,
+enum bulletin_flag { BULLETIN_FLAGS(FLAG_CONSTANT) FLAG_COUNT };
+
+#define TEXT_CONSTANT(name) BULLETIN_##name,
+enum bulletin_text { BULLETIN_TEXTS(TEXT_CONSTANT) BULLETIN_TEXT_COUNT };
 
 /* Two of the largest pages apart, so that the kernel never joins two flags. */
 #define FLAG_LOW_BITS(flag) (BEACON_LOW_BITS + 0x20000u * (1 + (unsigned)(flag)))

@@ -9,12 +9,8 @@
 #define STATISTIC_LINE(name, meaning) #name "\n"
 static const char statistic_names[] = MARKUS_STATS(STATISTIC_LINE);
 
-static const char text_names[] =
-#define FLAG(name, words)
-#define TEXT(name, label) #name "\n"
-#include "format/bulletin.def"
-#undef TEXT
-    ;
+#define TEXT_LINE(name) #name "\n"
+static const char text_names[] = BULLETIN_TEXTS(TEXT_LINE);
 
 static const char option_lines[] =
 #define NUMBER(name, fallback, ...) #name " " fallback " #number\n"

@@ -12,23 +12,10 @@
 
 enum { NAMES_MAX = 64 << 10, TEXT_MAX = 4096, CHUNK_BYTES = 64 << 10 };
 
+#define FLAG_ROW(name, words) {#name, words},
 static const struct {
     const char *name, *words;
-} flag_table[] =
-    {
-#define FLAG(name, words) {#name, words},
-#define TEXT(name, label)
-#include "format/bulletin.def"
-#undef FLAG
-#undef TEXT
-},
-  text_table[] = {
-#define FLAG(name, words)
-#define TEXT(name, label) {#name, label},
-#include "format/bulletin.def"
-#undef FLAG
-#undef TEXT
-};
+} flag_table[] = {BULLETIN_FLAGS(FLAG_ROW)};
 
 /* The number of bytes read, which is short where the mapping ends. */
 static size_t peek(int memory, const void *address, void *into, size_t size)
@@ -226,14 +213,6 @@ void entries_write_json(struct json *json, const char *key, const struct entries
     for_each_entry (entry, entries)
         json_text(json, entry->name, entry->text);
     json_close(json, '}');
-}
-
-const char *bulletin_label(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(text_table); i++)
-        if (strcmp(text_table[i].name, name) == 0)
-            return text_table[i].words;
-    return name;
 }
 
 char *bulletin_flags_in_words(uint64_t flags)

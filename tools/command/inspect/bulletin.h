@@ -42,9 +42,6 @@ struct entry *entries_find(const struct entries *entries, const char *name);
 
 void entries_write_json(struct json *json, const char *key, const struct entries *entries);
 
-/* What people call a text. */
-const char *bulletin_label(const char *name);
-
 /* A new string such as "hardened, pools", which is empty if no flag is raised. */
 char *bulletin_flags_in_words(uint64_t flags);
 

@@ -175,7 +175,7 @@ static void print_text(const struct reading *reading)
             text_append(&options, "%s%s=%s", options ? "," : "", option->name, option->text);
     print_line("options", options ? options : "the defaults");
     for_each_entry (entry, &bulletin->texts)
-        print_line(bulletin_label(entry->name), entry->text);
+        print_line(entry->name, entry->text);
 }
 
 /* What can be added up over processes. Amounts are as they stand; the rest is since the row before,
