@@ -17,30 +17,9 @@ static bool is_in_file(const struct elf_file *elf, const Elf64_Phdr *segment)
     return segment->p_offset <= elf->size && segment->p_filesz <= elf->size - segment->p_offset;
 }
 
-/* An empty file, or one that is not regular, has no handle. */
-static bool read_file(struct elf_file *elf, const char *path)
+static enum elf_status read_headers(struct elf_file *elf)
 {
-    /* O_NONBLOCK, because opening a FIFO would wait. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return false;
-    struct stat status;
-    elf_version(EV_CURRENT);
-    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
-        (elf->handle = elf_begin(file, ELF_C_READ_MMAP, NULL))) {
-        elf->bytes = elf_rawfile(elf->handle, &elf->size);
-        elf_cntl(elf->handle, ELF_C_FDDONE);
-    }
-    close(file);
-    return true;
-}
-
-enum elf_status elf_open(struct elf_file *elf, const char *path)
-{
-    *elf = (struct elf_file){0};
     GElf_Ehdr header;
-    if (!read_file(elf, path))
-        return ELF_UNREADABLE;
     if (!gelf_getehdr(elf->handle, &header))
         return ELF_OTHER_FORMAT;
     if (header.e_ident[EI_CLASS] != own_header.e_ident[EI_CLASS] ||
@@ -53,10 +32,29 @@ enum elf_status elf_open(struct elf_file *elf, const char *path)
     return elf->segment_count ? ELF_NATIVE : ELF_OTHER_FORMAT;
 }
 
+/* An empty file, or one that is not regular, has no handle. */
+struct elf_file elf_open(const char *path)
+{
+    struct elf_file elf = {.status = ELF_UNREADABLE};
+    /* O_NONBLOCK, because opening a FIFO would wait. */
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return elf;
+    struct stat status;
+    elf_version(EV_CURRENT);
+    if (fstat(file, &status) == 0 && S_ISREG(status.st_mode) &&
+        (elf.handle = elf_begin(file, ELF_C_READ_MMAP, NULL))) {
+        elf.bytes = elf_rawfile(elf.handle, &elf.size);
+        elf_cntl(elf.handle, ELF_C_FDDONE);
+    }
+    close(file);
+    elf.status = read_headers(&elf);
+    return elf;
+}
+
 void elf_close(struct elf_file *elf)
 {
     elf_end(elf->handle);
-    *elf = (struct elf_file){0};
 }
 
 const char *elf_interpreter(const struct elf_file *elf)

@@ -12,6 +12,7 @@
 enum elf_status { ELF_NATIVE, ELF_FOREIGN, ELF_OTHER_FORMAT, ELF_UNREADABLE };
 
 struct elf_file {
+    enum elf_status status;
     Elf *handle;
     const char *bytes;
     size_t size;
@@ -19,9 +20,12 @@ struct elf_file {
     size_t segment_count;
 };
 
-/* ELF_UNREADABLE leaves the cause in errno. Whatever the result, elf_close may follow, and `bytes`
- * and `size` describe what could be read. Only a native file has segments and symbols. */
-enum elf_status elf_open(struct elf_file *elf, const char *path);
+/* ELF_UNREADABLE leaves the cause in errno. Whatever the result, `bytes` and `size`
+ * describe what could be read. Only a native file has segments and symbols. */
+struct elf_file elf_open(const char *path);
+
+/* For a variable that holds one: closes it at the end of its scope. */
+#define SCOPED_ELF __attribute__((cleanup(elf_close)))
 void elf_close(struct elf_file *elf);
 
 /* The path of the loader that the file asks for, or NULL. */

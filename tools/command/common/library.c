@@ -62,13 +62,11 @@ char *library_find(const char *chosen)
         fail("cannot use the library %s: %s", chosen, strerror(errno));
 
     /* The loader would only grumble about a bad file, and run the program unprotected. */
-    struct elf_file elf;
-    enum elf_status status = elf_open(&elf, path);
-    if (status == ELF_UNREADABLE)
+    SCOPED_ELF struct elf_file elf = elf_open(path);
+    if (elf.status == ELF_UNREADABLE)
         fail("cannot use the library %s: %s", path, strerror(errno));
-    if (status != ELF_NATIVE || !elf_exports(&elf, "markus_is_active"))
+    if (elf.status != ELF_NATIVE || !elf_exports(&elf, "markus_is_active"))
         fail("cannot use the library %s: it is not a libmarkus for this machine", path);
-    elf_close(&elf);
     return path;
 }
 

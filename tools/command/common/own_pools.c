@@ -34,12 +34,10 @@ static bool has_symbols_of(const struct elf_file *elf, const struct own_pool *po
 unsigned pools_in_use(pid_t pid, struct pool_evidence evidence)
 {
     SCOPED char *path = text_format("/proc/%d/exe", pid);
-    struct elf_file elf;
-    elf_open(&elf, path);
+    SCOPED_ELF struct elf_file elf = elf_open(path);
     for (unsigned i = 0; i < OWN_POOL_COUNT; i++)
         if (has_symbols_of(&elf, &own_pools[i]))
             evidence.on |= 1u << i;
-    elf_close(&elf);
     return evidence.on & ~evidence.off;
 }
 
@@ -57,8 +55,7 @@ static bool will_be_off(const struct elf_file *elf, const struct own_pool *pool,
 unsigned pools_expected(const char *path, const char *executable)
 {
     uint64_t manner = configuration_value(OPT_own_pools, path, executable);
-    struct elf_file elf;
-    elf_open(&elf, executable);
+    SCOPED_ELF struct elf_file elf = elf_open(executable);
     unsigned pools = 0;
     for (unsigned i = 0; i < OWN_POOL_COUNT; i++) {
         const struct own_pool *pool = &own_pools[i];
@@ -67,7 +64,6 @@ unsigned pools_expected(const char *path, const char *executable)
              (pool->library && elf_names(&elf, DT_NEEDED, pool->library))))
             pools |= 1u << i;
     }
-    elf_close(&elf);
     return pools;
 }
 

@@ -20,11 +20,8 @@ enum { SCRIPT_LINE_MAX = 256, SCRIPT_DEPTH_MAX = 5 };
 /* A program that is linked with the library needs no preload. */
 static bool links_markus(const char *path)
 {
-    struct elf_file elf;
-    elf_open(&elf, path);
-    bool linked = elf_has_archive_note(&elf) || elf_names(&elf, DT_NEEDED, "libmarkus.so");
-    elf_close(&elf);
-    return linked;
+    SCOPED_ELF struct elf_file elf = elf_open(path);
+    return elf_has_archive_note(&elf) || elf_names(&elf, DT_NEEDED, "libmarkus.so");
 }
 
 /* Each of these either refuses to start behind a preload, or stops finding what it looks for. */
@@ -47,32 +44,26 @@ struct obstacle {
     bool breaks;       /* a preload would do harm */
 };
 
-static struct obstacle native_obstacle(const struct elf_file *elf)
+static struct obstacle file_obstacle(const char *path)
 {
-    const char *loader = elf_interpreter(elf);
-    if (!loader && !elf_names(elf, DT_SONAME, "ld-linux"))
+    SCOPED_ELF struct elf_file elf = elf_open(path);
+    if (elf.status == ELF_FOREIGN)
+        return (struct obstacle){"is built for another architecture", true};
+    if (elf.status != ELF_NATIVE)
+        return (struct obstacle){0};
+    const char *loader = elf_interpreter(&elf);
+    if (!loader && !elf_names(&elf, DT_SONAME, "ld-linux"))
         return (struct obstacle){"is statically linked", false};
     if (loader && text_starts_with(path_name(loader), "ld-musl"))
         return (struct obstacle){"uses musl, and markus needs glibc", true};
-    if (has_sanitizer(elf))
+    if (has_sanitizer(&elf))
         return (struct obstacle){"is built with a sanitizer, which needs a malloc of its own",
                                  true};
     /* The library adopts Firefox's allocator, and no other. */
-    if (elf_exports(elf, "malloc") && !elf_exports(elf, "moz_arena_malloc") &&
-        !elf_has_archive_note(elf))
+    if (elf_exports(&elf, "malloc") && !elf_exports(&elf, "moz_arena_malloc") &&
+        !elf_has_archive_note(&elf))
         return (struct obstacle){"has a malloc of its own", false};
     return (struct obstacle){0};
-}
-
-static struct obstacle file_obstacle(const char *path)
-{
-    struct elf_file elf;
-    enum elf_status status = elf_open(&elf, path);
-    struct obstacle obstacle = status == ELF_NATIVE ? native_obstacle(&elf) : (struct obstacle){0};
-    if (status == ELF_FOREIGN)
-        obstacle = (struct obstacle){"is built for another architecture", true};
-    elf_close(&elf);
-    return obstacle;
 }
 
 const char *program_obstacle(const char *path)
@@ -161,10 +152,9 @@ bool program_is_installed(const char *name)
 char *program_interpreter(const char *path)
 {
     char line[SCRIPT_LINE_MAX + 1] = "";
-    struct elf_file file;
-    if (elf_open(&file, path) == ELF_OTHER_FORMAT && file.size)
+    SCOPED_ELF struct elf_file file = elf_open(path);
+    if (file.status == ELF_OTHER_FORMAT && file.size)
         memcpy(line, file.bytes, file.size < SCRIPT_LINE_MAX ? file.size : SCRIPT_LINE_MAX);
-    elf_close(&file);
     if (!text_starts_with(line, "#!"))
         return NULL;
     line[strcspn(line, "\n")] = '\0';

@@ -68,10 +68,8 @@ static const char *locate(const struct start *start, const char *program)
 /* An image for another machine has a library of its own for it. */
 static bool is_of_foreign_image(const char *file)
 {
-    struct elf_file elf;
-    bool foreign = elf_open(&elf, file) == ELF_FOREIGN;
-    elf_close(&elf);
-    return foreign && *target_root;
+    SCOPED_ELF struct elf_file elf = elf_open(file);
+    return elf.status == ELF_FOREIGN && *target_root;
 }
 
 static const char *file_obstacle(const struct start *start, const char *path)

@@ -30,11 +30,9 @@ static const char *real_file(const char *program)
 static bool is_mozillas(const char *program)
 {
     const char *file = real_file(program);
-    struct elf_file elf;
-    bool has_arenas = elf_open(&elf, file) == ELF_NATIVE && elf_exports(&elf, "moz_arena_malloc");
-    elf_close(&elf);
+    SCOPED_ELF struct elf_file elf = elf_open(file);
     char *manifest = text_format("%.*sapplication.ini", (int)(path_name(file) - file), file);
-    return has_arenas || (*file && access(manifest, F_OK) == 0);
+    return elf_exports(&elf, "moz_arena_malloc") || (*file && access(manifest, F_OK) == 0);
 }
 
 static char *for_exec_line(const char *word)

@@ -142,12 +142,11 @@ struct symbols symbols_open(struct finding *finding)
     unsetenv("DEBUGINFOD_URLS"); /* a program is waiting, so nothing is downloaded */
     for (size_t i = 0; i < finding->module_count; i++) {
         const char *path = finding->modules[i].path;
-        struct elf_file elf;
-        if (elf_open(&elf, path) == ELF_NATIVE && (files[i].session = dwfl_begin(&callbacks)))
+        SCOPED_ELF struct elf_file elf = elf_open(path);
+        if (elf.status == ELF_NATIVE && (files[i].session = dwfl_begin(&callbacks)))
             files[i].module = dwfl_report_elf(files[i].session, path, path, -1, 0, true);
         if (!finding->modules[i].end)
             complete(finding, &finding->modules[i], &elf);
-        elf_close(&elf);
     }
     return (struct symbols){{name_frame, name_variable}, finding, .files = files};
 }
