@@ -1,5 +1,4 @@
 /* markus bench: what protection costs for one command. */
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,24 +98,19 @@ static char **copy_environment(void)
 }
 
 /* Reads and removes the statistics in `directory`. Returns whether markus served a process. */
-static bool collect_evidence(char *directory, uint64_t *audits)
+static bool collect_evidence(const char *directory, uint64_t *audits)
 {
     static const char key[] = "\"audits\": ";
-    SCOPED char *pattern = text_format("%s/*", directory);
-    glob_t files = {0};
     bool served = false;
-    glob(pattern, 0, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        SCOPED char *text = file_read(files.gl_pathv[i]);
+    for (char **path = folder_list(directory, "*"); *path; path++) {
+        SCOPED char *text = file_read(*path);
         if (text && strstr(text, "\"active\": true") && strstr(text, key)) {
             served = true;
             *audits += text_number_after(text, key, 10);
         }
-        unlink(files.gl_pathv[i]);
+        unlink(*path);
     }
     rmdir(directory);
-    globfree(&files);
-    free(directory);
     return served;
 }
 
@@ -125,7 +119,7 @@ static void warm_up(struct bench *bench, enum side side)
 {
     const char *given = getenv("MARKUS_OPTIONS");
     SCOPED char *options = text_format("%s", given ? given : "");
-    char *directory = child_make_directory(), *name = text_format("%s/%%p", directory);
+    SCOPED char *directory = child_make_directory(), *name = text_format("%s/%%p", directory);
     bench->environments[side] = copy_environment();
     flags_export("stats_file", name);
     show_progress(bench, side);
@@ -134,7 +128,6 @@ static void warm_up(struct bench *bench, enum side side)
     bool served = collect_evidence(directory, &bench->outcome.audits);
     fail_if_bad(bench, side, &trial);
     setenv("MARKUS_OPTIONS", options, 1);
-    free(name);
 
     clear_progress();
     for (char *rest = trial.errors, *line; (line = strsep(&rest, "\n"));)

@@ -1,6 +1,5 @@
 #include "copies.h"
 
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -127,21 +126,18 @@ bool process_is_copy(pid_t pid, const struct likeness *likeness)
 static bool listens_locally(pid_t pid)
 {
     SCOPED char *table = file_read_at("/proc/%d/net/unix", pid),
-                *pattern = text_format("/proc/%d/fd/*", pid);
-    glob_t descriptors = {0};
-    bool listens = false;
-    glob(pattern, GLOB_NOSORT, NULL, &descriptors);
-    for (size_t i = 0; table && i < descriptors.gl_pathc && !listens; i++) {
-        SCOPED char *link = link_read_at("%s", descriptors.gl_pathv[i]);
+                *folder = text_format("/proc/%d/fd", pid);
+    for (char **descriptor = folder_list(folder, "*"); table && *descriptor; descriptor++) {
+        SCOPED char *link = link_read_at("%s", *descriptor);
         if (!text_starts_with(link, "socket:["))
             continue;
         /* The socket's type and state stand between its flags and its inode. */
         unsigned long inode = strtoul(link + strlen("socket:["), NULL, 10);
-        for (const char *row = table; !listens && (row = strstr(row, LISTENING)); row++)
-            listens = strtoul(row + strlen(LISTENING "0001 01"), NULL, 10) == inode;
+        for (const char *row = table; (row = strstr(row, LISTENING)); row++)
+            if (strtoul(row + strlen(LISTENING "0001 01"), NULL, 10) == inode)
+                return true;
     }
-    globfree(&descriptors);
-    return listens;
+    return false;
 }
 
 /* A second copy reaches the first through the display, the bus, or a socket of its own. */
@@ -150,10 +146,10 @@ static bool takes_requests(pid_t pid)
     static const char *const libraries[] = {"/libxcb.so", "/libwayland-client.so", "/libgio-2",
                                             "DBus.so"};
     SCOPED char *maps = file_read_at("/proc/%d/maps", pid);
-    bool takes = false;
     for (size_t i = 0; maps && i < COUNT_OF(libraries); i++)
-        takes |= strstr(maps, libraries[i]) != NULL;
-    return takes || listens_locally(pid);
+        if (strstr(maps, libraries[i]))
+            return true;
+    return listens_locally(pid);
 }
 
 void copies_warn(char **command)

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -122,6 +123,16 @@ char *file_read_at(const char *format, ...)
 {
     SCOPED char *path = FORMATTED(format);
     return file_read(path);
+}
+
+char **folder_list(const char *folder, const char *pattern)
+{
+    static char *none[] = {NULL};
+    char *literal = text_format("%s", "");
+    for (; *folder; folder++)
+        text_append(&literal, "%s%c", strchr("*?[\\", *folder) ? "\\" : "", *folder);
+    glob_t found = {0};
+    return glob(text_format("%s/%s", literal, pattern), 0, NULL, &found) ? none : found.gl_pathv;
 }
 
 char *link_read_at(const char *format, ...)

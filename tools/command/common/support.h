@@ -46,6 +46,9 @@ PRINTF_LIKE char *file_read_at(const char *format, ...);
 /* The same for a stream, which may be NULL, and is closed. With `size`, it reads past a NUL. */
 char *stream_read(FILE *file, size_t *size);
 
+/* The paths that match `pattern` inside `folder`, which is taken literally. Ends with NULL. */
+char **folder_list(const char *folder, const char *pattern);
+
 /* Where a link leads, as a new string, which is empty if that cannot be read. */
 PRINTF_LIKE char *link_read_at(const char *format, ...);
 

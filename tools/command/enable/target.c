@@ -1,6 +1,5 @@
 #include "target.h"
 
-#include <glob.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,16 +54,6 @@ char **folders_of_launchers(void)
             *ARRAY_APPEND(folders, count) = folder;
     }
     return array_extend(folders, count, sizeof *folders);
-}
-
-char **folder_list(const char *folder, const char *pattern)
-{
-    static char *none[] = {NULL};
-    char *literal = text_format("%s", "");
-    for (; *folder; folder++)
-        text_append(&literal, "%s%c", strchr("*?[\\", *folder) ? "\\" : "", *folder);
-    glob_t found = {0};
-    return glob(text_format("%s/%s", literal, pattern), 0, NULL, &found) ? none : found.gl_pathv;
 }
 
 bool targets_equal(const struct target *one, const struct target *other)

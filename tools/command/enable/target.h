@@ -60,9 +60,6 @@ char *folder_of_data(void);
 /* The user's own, and then the packages', in the order of the search. Ends with NULL. */
 char **folders_of_launchers(void);
 
-/* The paths that match `pattern` inside `folder`, which is taken literally. Ends with NULL. */
-char **folder_list(const char *folder, const char *pattern);
-
 /* Adds a target, unless one of that kind and name is there. */
 void targets_add(struct targets *targets, struct target target);
 

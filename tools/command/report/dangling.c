@@ -1,7 +1,6 @@
 #include "dangling.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -81,27 +80,24 @@ void dangling_run(char **program, const char *library, const char *destination,
 
     int status = child_supervise(program);
 
-    SCOPED char *pattern = text_format("%s/*.raw", directory);
-    glob_t records = {0};
-    bool recorded = glob(pattern, 0, NULL, &records) == 0;
-    if (!recorded)
+    char **records = folder_list(directory, "*.raw");
+    if (!*records)
         warning("%s left no record of dangling pointers: %s", program[0],
                 WIFSIGNALED(status) ? "a signal killed it" : "markus did not serve its malloc");
     struct listing listing = {0};
-    for (size_t i = 0; i < records.gl_pathc; i++)
-        dangling_add(&listing, records.gl_pathv[i], record_load(records.gl_pathv[i]));
+    for (char **path = records; *path; path++)
+        dangling_add(&listing, *path, record_load(*path));
     setvbuf(out, NULL, _IOFBF, BUFSIZ); /* or standard error would get it a letter at a time */
     size_t found = dangling_write(out, &listing, style);
     if (fflush(out) != 0 || ferror(out))
-        fail("cannot write the report: %s; 'markus report %s' will make it again", strerror(errno),
-             pattern);
+        fail("cannot write the report: %s; 'markus report %s/*.raw' will make it again",
+             strerror(errno), directory);
 
-    for (size_t i = 0; i < records.gl_pathc; i++)
-        unlink(records.gl_pathv[i]);
+    for (char **path = records; *path; path++)
+        unlink(*path);
     rmdir(directory);
-    globfree(&records);
     /* With --error-exitcode this is a test, which a run that saw nothing has not passed. */
-    if (!status && !recorded && style->error_status)
+    if (!status && !*records && style->error_status)
         status = W_EXITCODE(failure_status, 0);
     report_exit(style, found, status);
 }
