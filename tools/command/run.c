@@ -34,7 +34,6 @@ static void print_help(void)
 /* Like program_warn, for what the program will start if it is a plain wrapper. */
 static bool warn_of_wrapped(char **command)
 {
-    struct caller caller = program_caller();
     for (int depth = 0; depth < WRAPPERS_MOST; depth++) {
         struct wrapping wrapping = wrapper_open(command, program_find(*command));
         if (wrapping.drops_preload)
@@ -44,7 +43,7 @@ static bool warn_of_wrapped(char **command)
         if (!path || wrapping.drops_preload)
             break;
         command = wrapping.command;
-        struct outlook outlook = program_outlook(path, &caller);
+        struct outlook outlook = program_outlook(path, program_caller());
         if (outlook.obstacle && outlook.certain)
             return program_warn(*command);
     }

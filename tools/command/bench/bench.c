@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -159,14 +160,6 @@ static void run_round(struct bench *bench)
     *ARRAY_APPEND(bench->outcome.rounds, bench->outcome.count) = round;
 }
 
-static size_t rounds_that_fit(uint64_t round_us)
-{
-    uint64_t rounds = USUAL_US / (round_us + 1);
-    if (rounds < ROUNDS_FOR_INTERVAL)
-        return ROUNDS_FOR_INTERVAL;
-    return rounds < MOST_UNASKED_ROUNDS ? rounds : MOST_UNASKED_ROUNDS;
-}
-
 static void measure(struct bench *bench, const char *library, size_t rounds)
 {
     trials_prepare();
@@ -179,7 +172,8 @@ static void measure(struct bench *bench, const char *library, size_t rounds)
     if (lseek(STDIN_FILENO, 0, SEEK_CUR) < 0 && !isatty(STDIN_FILENO) &&
         ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting)
         warning("a pipe cannot be replayed, so the command gets no input; redirect from a file");
-    bench->rounds = rounds ? rounds : rounds_that_fit(bench->round_us);
+    uint64_t fitting = MIN(USUAL_US / (bench->round_us + 1), MOST_UNASKED_ROUNDS);
+    bench->rounds = rounds ? rounds : MAX(fitting, ROUNDS_FOR_INTERVAL);
     while (bench->outcome.count < bench->rounds && !trial_interruption)
         run_round(bench);
     clear_progress();

@@ -82,9 +82,11 @@ static void take_signal(struct supervision *supervision, const siginfo_t *receiv
     }
 }
 
-static void supervise(char **arguments, struct supervision *supervision)
+int child_supervise(char **arguments, struct supervision *supervision)
 {
     static const struct timespec interval = {.tv_nsec = 20 * 1000 * 1000};
+    if (supervision->attend && prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+        fail("cannot follow the descendants of %s: %s", arguments[0], strerror(errno));
     sigset_t awaited;
     sigset_t inherited_mask;
     sigfillset(&awaited);
@@ -119,20 +121,7 @@ static void supervise(char **arguments, struct supervision *supervision)
     while (sigtimedwait(&awaited, NULL, &(struct timespec){0}) > 0)
         continue;
     sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
-}
-
-int child_supervise(char **arguments)
-{
-    struct supervision supervision = {0};
-    supervise(arguments, &supervision);
-    return supervision.status;
-}
-
-void child_supervise_all(char **arguments, struct supervision *supervision)
-{
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
-        fail("cannot follow the descendants of %s: %s", arguments[0], strerror(errno));
-    supervise(arguments, supervision);
+    return supervision->status;
 }
 
 void child_imitate(int status)

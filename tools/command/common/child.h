@@ -13,11 +13,7 @@ bool child_could_not_start(int status); /* from wait */
 /* Makes a private directory for the files that a child's library writes. */
 char *child_make_directory(void);
 
-/* Runs the program to its end, passing on the signals that this process is sent, and returns its
- * wait status. */
-int child_supervise(char **arguments);
-
-/* For child_supervise_all, which fills in all but the first two. */
+/* For child_supervise, which fills in all but the first two. Those may be NULL. */
 struct supervision {
     void (*prepare)(struct supervision *); /* in the child, just before the exec */
     /* Called many times a second. Once the program has ended, returns whether to go on waiting. */
@@ -29,8 +25,9 @@ struct supervision {
     uint64_t interrupted_ns; /* and when */
 };
 
-/* The same, and descendants that outlive their parents become children of this process. */
-void child_supervise_all(char **arguments, struct supervision *supervision);
+/* Runs the program to its end, passing on the signals that this process is sent, and returns its
+ * wait status. With `attend`, descendants that outlive their parents become our children. */
+int child_supervise(char **arguments, struct supervision *supervision);
 
 /* Ends this process in the way that a wait status describes. */
 _Noreturn void child_imitate(int status);

@@ -47,17 +47,12 @@ char *library_find_companion(const char *built_name, const char *installed_name)
     return use_configured ? configured : found;
 }
 
-static char *search(void)
-{
-    char *found = library_find_companion(".libs/" LIBRARY_NAME, LIBRARY_NAME);
-    if (access(found, F_OK) != 0)
-        fail("cannot find %s; name the library with --library=FILE", found);
-    return found;
-}
-
 char *library_find(const char *chosen)
 {
-    char *path = chosen ? realpath(chosen, NULL) : search();
+    char *path = chosen ? realpath(chosen, NULL)
+                        : library_find_companion(".libs/" LIBRARY_NAME, LIBRARY_NAME);
+    if (!chosen && access(path, F_OK) != 0)
+        fail("cannot find %s; name the library with --library=FILE", path);
     if (!path)
         fail("cannot use the library %s: %s", chosen, strerror(errno));
 

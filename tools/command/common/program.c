@@ -182,9 +182,9 @@ struct caller program_caller(void)
     return (struct caller){getuid(), getgid(), prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1, ""};
 }
 
-struct outlook program_outlook(const char *path, const struct caller *caller)
+struct outlook program_outlook(const char *path, struct caller caller)
 {
-    struct outlook outlook = {.executable = text_format("%s%s", caller->root, path),
+    struct outlook outlook = {.executable = text_format("%s%s", caller.root, path),
                               .certain = true};
     SCOPED char *subject = text_format("it");
     for (int depth = 0; depth < SCRIPT_DEPTH_MAX; depth++) {
@@ -193,12 +193,12 @@ struct outlook program_outlook(const char *path, const struct caller *caller)
             break;
         free(outlook.executable);
         free(subject);
-        outlook.executable = text_format("%s%s", caller->root, interpreter);
+        outlook.executable = text_format("%s%s", caller.root, interpreter);
         subject = text_format("its interpreter %s", interpreter);
     }
     struct obstacle obstacle = file_obstacle(outlook.executable);
     if (!obstacle.words && !links_markus(outlook.executable))
-        obstacle.words = privilege_obstacle(outlook.executable, caller, &outlook.certain);
+        obstacle.words = privilege_obstacle(outlook.executable, &caller, &outlook.certain);
     outlook.breaks = obstacle.breaks;
     outlook.obstacle = obstacle.words ? text_format("%s %s", subject, obstacle.words) : NULL;
     return outlook;
@@ -241,8 +241,7 @@ void program_remark(const char *name)
     SCOPED char *path = program_find(name);
     if (!path)
         return;
-    struct caller caller = program_caller();
-    struct outlook outlook = program_outlook(path, &caller);
+    struct outlook outlook = program_outlook(path, program_caller());
     remark(name, path, &outlook);
     free(outlook.obstacle);
     free(outlook.executable);
@@ -257,8 +256,7 @@ bool program_warn(const char *name)
         warning("what %s starts will not be protected: a %s's sandbox keeps the library out; see "
                 "'man markus'",
                 name, program_sandbox(path));
-    struct caller caller = program_caller();
-    struct outlook outlook = program_outlook(path, &caller);
+    struct outlook outlook = program_outlook(path, program_caller());
     if (outlook.obstacle)
         warning("%s will not be protected%s: %s", name, outlook.certain ? "" : " for other users",
                 outlook.obstacle);

@@ -35,7 +35,7 @@ struct outlook {
     bool breaks;      /* a preload would do the program harm */
 };
 
-struct outlook program_outlook(const char *path, const struct caller *caller);
+struct outlook program_outlook(const char *path, struct caller caller);
 
 /* Warns of what will not be as the user expects in a program that can be protected. */
 void program_remark(const char *name);

@@ -10,6 +10,7 @@
 #include "common/child.h"
 #include "common/library.h"
 #include "common/support.h"
+#include "common/wrappers.h"
 #include "config.h"
 #include "format/protections.h"
 #include "link.h"
@@ -54,16 +55,7 @@ static void print_help(void)
          "clang 19. markus-cc and markus-c++ are the same commands in one word.");
 }
 
-static bool is_among(const char *word, const char *const *list, size_t count)
-{
-    while (count--)
-        if (strcmp(word, list[count]) == 0)
-            return true;
-    return false;
-}
-
-#define IS_ONE_OF(word, ...) \
-    is_among(word, (const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})))
+#define IS_ONE_OF(word, ...) words_have((char *const[]){__VA_ARGS__, NULL}, word)
 
 static const char *after(const char *word, const char *prefix)
 {

@@ -123,7 +123,7 @@ static _Noreturn void debug(struct run *run)
     run->quiet = run->style.json && !run->destination;
     survivors_note_strangers();
     run->keeper = keeper_open();
-    child_supervise_all(run->program, &run->supervision);
+    child_supervise(run->program, &run->supervision);
 
     struct verdict verdict = {
         .program = run->program[0], .status = run->supervision.status, .findings = &run->findings};

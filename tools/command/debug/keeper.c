@@ -96,8 +96,7 @@ static char *reason_for(const char *program, enum launch_state state)
     if (state == LAUNCH_DEBUG_OFF)
         return text_format("it has debug=0, or is compiled with bounds and without tags");
     SCOPED char *path = program_find(program);
-    struct caller caller = program_caller();
-    struct outlook outlook = path ? program_outlook(path, &caller) : (struct outlook){0};
+    struct outlook outlook = path ? program_outlook(path, program_caller()) : (struct outlook){0};
     free(outlook.executable);
     return outlook.obstacle
                ? outlook.obstacle

@@ -20,14 +20,6 @@
 
 enum { VALUE_MAX = 128 };
 
-static const struct {
-    const char *name, *label;
-} features[] = {
-#define FEATURE_ENTRY(name, label) {name, label},
-    PROBE_FEATURES(FEATURE_ENTRY)
-#undef FEATURE_ENTRY
-};
-
 static const char bad_options[] = "its options have mistakes, and are not what they seem";
 
 struct diagnosis {

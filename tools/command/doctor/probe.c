@@ -47,13 +47,6 @@ static bool attack_succeeds(void)
     return succeeded;
 }
 
-static void print_feature(const char *name)
-{
-    const char *value = LIBRARY_FUNCTION(markus_feature)(name);
-    if (value)
-        printf("%s=%s\n", name, value);
-}
-
 static bool lacks_tracker(bool snapshots_do)
 {
     const char *tracker = LIBRARY_FUNCTION(markus_feature)("tracker");
@@ -79,9 +72,11 @@ void probe_run(void)
     printf("reclaimed=%s\n", stats.bytes_released ? "yes" : "no");
     printf("active=%s\n", LIBRARY_FUNCTION(markus_is_active)() ? "yes" : "no");
     printf("version=%s\n", LIBRARY_FUNCTION(markus_version)());
-#define PRINT_FEATURE(name, label) print_feature(name);
-    PROBE_FEATURES(PRINT_FEATURE)
-#undef PRINT_FEATURE
+    for (size_t i = 0; i < COUNT_OF(features); i++) {
+        const char *value = LIBRARY_FUNCTION(markus_feature)(features[i].name);
+        if (value)
+            printf("%s=%s\n", features[i].name, value);
+    }
     note_if_untracked("audit", "concurrent", true);
     note_if_untracked("young", "1", false);
 }

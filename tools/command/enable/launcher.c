@@ -16,28 +16,23 @@
 #define RUN " run "
 #define END_OF_FLAGS " -- "
 
-static void list_folder(const char *folder, struct targets *targets)
+static void list_folders(char **folders, struct targets *targets)
 {
-    for (char **path = folder_list(folder, "*.desktop"); *path; path++)
-        targets_add(targets, (struct target){LAUNCHER, text_format("%s", path_name(*path)), *path});
-}
-
-static void list_packaged(struct targets *targets)
-{
-    for (char **folder = folders_of_launchers() + 1; *folder; folder++)
-        list_folder(*folder, targets);
+    for (; *folders; folders++)
+        for (char **path = folder_list(*folders, "*.desktop"); *path; path++)
+            targets_add(targets,
+                        (struct target){LAUNCHER, text_format("%s", path_name(*path)), *path});
 }
 
 void launchers_list(struct targets *targets)
 {
-    list_folder(*folders_of_launchers(), targets);
-    list_packaged(targets);
+    list_folders(folders_of_launchers(), targets);
 }
 
 static char *packaged_file(const char *name)
 {
     struct targets packaged = {0};
-    list_packaged(&packaged);
+    list_folders(folders_of_launchers() + 1, &packaged);
     for (size_t i = 0; i < packaged.count; i++)
         if (strcmp(packaged.each[i].name, name) == 0)
             return packaged.each[i].source;

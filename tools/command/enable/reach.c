@@ -74,7 +74,7 @@ static bool is_of_foreign_image(const char *file)
 
 static const char *file_obstacle(const struct start *start, const char *path)
 {
-    struct outlook outlook = program_outlook(path, &start->caller);
+    struct outlook outlook = program_outlook(path, start->caller);
     if (!outlook.obstacle || !outlook.certain || is_of_foreign_image(outlook.executable))
         return NULL;
     return text_format("it runs %s, and %s; %s", path, outlook.obstacle,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -28,6 +29,7 @@ struct readings {
     size_t count;
     char **names;       /* the arguments */
     bool with_children; /* and their descendants */
+    int status;         /* the worst that a process has called for */
 };
 
 static void print_help(void)
@@ -104,23 +106,21 @@ static const char *refusal_in_words(const struct reading *reading, int error)
     }
 }
 
-/* Returns the exit status that this process calls for. */
-static int add_process(struct readings *readings, struct process process, bool quietly)
+static void add_process(struct readings *readings, struct process process, bool quietly)
 {
     for (size_t i = 0; i < readings->count; i++)
         if (readings->each[i].process.pid == process.pid)
-            return 0;
+            return;
     struct reading reading = {.process = process};
     int error = take(&reading);
-    if (!error) {
+    if (!error)
         *ARRAY_APPEND(readings->each, readings->count) = reading;
-        return 0;
-    }
-    if (quietly)
-        return 0;
+    if (!error || quietly)
+        return;
     fprintf(stderr, "markus: process %d (%s) %s\n", process.pid, text_make_printable(process.name),
             refusal_in_words(&reading, error));
-    return error == ENOTSUP ? STATUS_UNPROTECTED : STATUS_UNKNOWN;
+    readings->status =
+        MAX(readings->status, error == ENOTSUP ? STATUS_UNPROTECTED : STATUS_UNKNOWN);
 }
 
 static bool is_wanted(const struct readings *readings, const struct process *process, bool by_name)
@@ -136,18 +136,13 @@ static bool is_wanted(const struct readings *readings, const struct process *pro
 
 /* Adds the descendants, if they are wanted; and, when it is called `again`, what has come to have
  * one of the names. Only the first call speaks of those that cannot be read. */
-static int add_relatives(struct readings *readings, bool again)
+static void add_relatives(struct readings *readings, bool again)
 {
     size_t count;
     SCOPED struct process *all = process_list(&count);
-    int status = 0;
-    for (size_t i = 0; i < count; i++) {
-        int own = all[i].pid != getpid() && is_wanted(readings, &all[i], again)
-                      ? add_process(readings, all[i], again)
-                      : 0;
-        status = own > status ? own : status;
-    }
-    return status;
+    for (size_t i = 0; i < count; i++)
+        if (all[i].pid != getpid() && is_wanted(readings, &all[i], again))
+            add_process(readings, all[i], again);
 }
 
 static void print_line(const char *label, const char *text)
@@ -193,7 +188,7 @@ static void add_to_row(struct row *row, const struct reading *reading)
     row->live += now->bytes_live;
     row->quarantined += now->bytes_quarantined;
     row->audits += now->audits - before->audits;
-    row->longest_us = now->pause_max_us > row->longest_us ? now->pause_max_us : row->longest_us;
+    row->longest_us = MAX(row->longest_us, now->pause_max_us);
     row->freed_per_s += (double)(now->bytes_freed - before->bytes_freed) * 1e6 / us;
     row->auditing += (double)(now->audit_us - before->audit_us) / us;
     row->paused += (double)(now->pause_total_us - before->pause_total_us) / us;
@@ -360,18 +355,15 @@ int command_stats(char **arguments)
     if (!named)
         fail("no process id or name given; 'markus check --all' lists them");
 
-    int status = 0;
     for (; *arguments; arguments++) {
         size_t count = 0;
         SCOPED struct process *chosen =
             **arguments == '-' ? NULL : process_choose(*arguments, &count);
-        for (size_t i = 0; i < count; i++) {
-            int own = add_process(&readings, chosen[i], false);
-            status = own > status ? own : status;
-        }
+        for (size_t i = 0; i < count; i++)
+            add_process(&readings, chosen[i], false);
     }
-    int of_children = readings.with_children ? add_relatives(&readings, false) : 0;
-    status = of_children > status ? of_children : status;
+    if (readings.with_children)
+        add_relatives(&readings, false);
 
     while (readings.count) {
         print_all(&readings, json, watching);
@@ -380,5 +372,5 @@ int command_stats(char **arguments)
         nanosleep(&interval, NULL);
         refresh(&readings);
     }
-    return status;
+    return readings.status;
 }

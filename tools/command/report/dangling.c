@@ -78,7 +78,7 @@ void dangling_run(char **program, const char *library, const char *destination,
     flags_export("dangling_file", record_name);
     library_preload(library);
 
-    int status = child_supervise(program);
+    int status = child_supervise(program, &(struct supervision){0});
 
     char **records = folder_list(directory, "*.raw");
     if (!*records)
