@@ -40,10 +40,10 @@ markus_SOURCES += %D%/command/doctor/doctor.c %D%/command/doctor/mistakes.c \
 	%D%/command/doctor/probe.c
 
 markus_SOURCES += %D%/command/debug/debug.c %D%/command/debug/keeper.c \
-	%D%/command/debug/survivors.c %D%/command/debug/verdict.c src/format/ledger.c
+	%D%/command/debug/verdict.c src/format/ledger.c
 
 markus_SOURCES += %D%/command/report/dangling.c %D%/command/report/findings.c \
 	%D%/command/report/groups.c %D%/command/report/pattern.c %D%/command/report/record.c \
-	%D%/command/report/report.c %D%/command/report/section.c %D%/command/report/source.c \
+	%D%/command/report/report.c %D%/command/report/source.c \
 	%D%/command/report/style.c %D%/command/report/suppressions.c %D%/command/report/symbols.c \
 	src/format/finding.c src/format/finding_print.c

@@ -15,16 +15,44 @@
 #include "diagnose/pointers.h"
 #include "diagnose/sites.h"
 #include "diagnose/supervisor.h"
-#include "diagnose/transfers.h"
+#include "diagnose/unwind.h"
 #include "heap/release.h"
 #include "os/mte.h"
 #include "os/own_thread.h"
 #include "os/process.h"
 #include "os/protections.h"
 #include "os/work.h"
+#include "world/gate.h"
+
+#include <limits.h>
+#include <sys/uio.h>
 
 /* The process whose arenas the debugging heap is using. */
 static pid_t arenas_owner;
+
+/* The kernel answers a freed block of the debugging heap with EFAULT, and not with a signal. So
+ * before a call that transfers bytes, we touch its buffers ourselves if they are freed. */
+static void touch_if_freed(uintptr_t buffer, size_t size)
+{
+    if (size && debug_heap_around(buffer, NULL).around.state == SLOT_QUARANTINED)
+        (void)*(const volatile char *)buffer;
+}
+
+/* Every call of these families has its buffer, or its list of them, second, and the count third. */
+static void inspect_transfer(const char *name, const uintptr_t *arguments)
+{
+    bool listed = strstr(name, "readv") || strstr(name, "writev");
+    bool plain = strstr(name, "recv") || strstr(name, "write") || !strcmp(name, "send") ||
+                 !strcmp(name, "sendto") ||
+                 (strstr(name, "read") && !strstr(name, "thread") && !strstr(name, "eventfd"));
+    if (listed || plain)
+        touch_if_freed(arguments[1], arguments[2]);
+    struct iovec part;
+    for (size_t i = 0; listed && i < min_size((unsigned)arguments[2], IOV_MAX) &&
+                       unwind_peek(arguments[1] + i * sizeof part, &part, sizeof part);
+         i++)
+        touch_if_freed((uintptr_t)part.iov_base, part.iov_len);
+}
 
 void diagnose_start_heap(void)
 {
@@ -33,7 +61,7 @@ void diagnose_start_heap(void)
     checked_start_heap();
     if (checks.debug) {
         laps_init();
-        transfers_inspect();
+        gate_inspector = inspect_transfer;
         arenas_owner = process_id();
         fault_report_start(); /* the constructors of other libraries run before ours */
     }

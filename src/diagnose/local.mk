@@ -13,4 +13,4 @@ libcommon_la_SOURCES += %D%/launches.c %D%/supervisor.c
 
 # The options debug, dangling_file and revoke.
 libcommon_la_SOURCES += %D%/dangling.c %D%/debug_heap.c %D%/holders.c %D%/laps.c %D%/pointers.c \
-	%D%/remains.c %D%/transfers.c
+	%D%/remains.c

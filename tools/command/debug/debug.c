@@ -1,6 +1,7 @@
 /* markus debug: runs a program on the debugging heap, and reports what it finds as it goes. */
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -53,6 +54,47 @@ static void print_help(void)
              "1") "\nThe library's options, which 'markus options' lists, can be given too.\n"
                   "If nothing is found, the exit status is as for 'markus run', or 125 if no\n"
                   "process could be checked.");
+}
+
+/* Survivors are the descendants that have outlived the program, and so have become children of the
+ * command. A shell may also have left it strangers: children that are no part of the run, such as
+ * the reader of 2> >(tee log), which waits for the command in turn. */
+static struct process *strangers;
+static size_t stranger_count;
+
+static bool has_children(void)
+{
+    siginfo_t unused;
+    return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static bool is_stranger(pid_t pid)
+{
+    for (size_t i = 0; i < stranger_count; i++)
+        if (strangers[i].pid == pid)
+            return true;
+    return false;
+}
+
+static struct process *survivors_list(size_t *count)
+{
+    size_t total = 0;
+    struct process *all =
+        has_children() && access("/proc/self", F_OK) == 0 ? process_list(&total) : NULL;
+    *count = 0;
+    for (size_t i = 0; i < total; i++)
+        if (all[i].parent == getpid() && !is_stranger(all[i].pid))
+            all[(*count)++] = all[i];
+    return all;
+}
+
+static bool survivors_exist(void)
+{
+    if (!stranger_count)
+        return has_children();
+    size_t count;
+    free(survivors_list(&count));
+    return count;
 }
 
 static void list_program(struct supervision *supervision)
@@ -121,7 +163,9 @@ static _Noreturn void debug(struct run *run)
         .separator = ",",
     };
     run->quiet = run->style.json && !run->destination;
-    survivors_note_strangers();
+    size_t count;
+    strangers = survivors_list(&count);
+    stranger_count = count;
     run->keeper = keeper_open();
     child_supervise(run->program, &run->supervision);
 

@@ -2,8 +2,8 @@
 #ifndef MARKUS_COMMAND_VERDICT_H
 #define MARKUS_COMMAND_VERDICT_H
 
+#include "inspect/process.h"
 #include "keeper.h"
-#include "survivors.h"
 
 struct verdict {
     const char *program;
