@@ -61,30 +61,17 @@ bool ioctl_confines(unsigned long request)
     return true;
 }
 
-EXPORT int unshare(int flags)
-{
-    EXCLUDE(EXCLUDE_THREADS);
-    return NEXT(unshare)(flags);
-}
+#define ALONE(name, parameters, arguments) \
+    EXPORT int name parameters             \
+    {                                      \
+        EXCLUDE(EXCLUDE_THREADS);          \
+        return NEXT(name) arguments;       \
+    }
 
-EXPORT int setns(int fd, int kind)
-{
-    EXCLUDE(EXCLUDE_THREADS);
-    return NEXT(setns)(fd, kind);
-}
-
-EXPORT int capset(void *header, const void *data)
-{
-    EXCLUDE(EXCLUDE_THREADS);
-    return NEXT(capset)(header, data);
-}
-
-/* The tracker needs /proc, which the new root may lack. */
-EXPORT int chroot(const char *path)
-{
-    EXCLUDE(EXCLUDE_THREADS);
-    return NEXT(chroot)(path);
-}
+ALONE(unshare, (int flags), (flags))
+ALONE(setns, (int fd, int kind), (fd, kind))
+ALONE(capset, (void *header, const void *data), (header, data))
+ALONE(chroot, (const char *path), (path)) /* the tracker needs /proc, which the new root may lack */
 
 EXPORT int prctl(int option, ...)
 {
