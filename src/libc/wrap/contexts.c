@@ -6,37 +6,22 @@
 #include "runtime/class_stacks.h"
 #include "world/signal_stack.h"
 
-static int swap_with_stacks(ucontext_t *from, const ucontext_t *to)
-{
-    struct stack_bookmark bookmark;
-    markus_rt_stack_save(&bookmark, CROSSING_SWAPCONTEXT);
-    int result = NEXT(swapcontext)(from, to);
-    markus_rt_stack_restore(&bookmark);
-    return result;
-}
+#define DEFINE_SWITCH(name, parameters, arguments)                      \
+    static int name##_with_stacks parameters                            \
+    {                                                                   \
+        struct stack_bookmark bookmark;                                 \
+        markus_rt_stack_save(&bookmark, CROSSING_SWAPCONTEXT);          \
+        int result = NEXT(name) arguments;                              \
+        markus_rt_stack_restore(&bookmark);                             \
+        return result;                                                  \
+    }                                                                   \
+    __attribute__((used)) static void *choose_##name(void)              \
+    {                                                                   \
+        audit_try_sandbox();                                            \
+        signal_stack_provide();                                         \
+        return class_stacks_in_use() ? name##_with_stacks : NEXT(name); \
+    }                                                                   \
+    ARCH_FORWARD_AFTER(name, choose_##name)
 
-static int set_with_stacks(const ucontext_t *to)
-{
-    struct stack_bookmark bookmark;
-    markus_rt_stack_save(&bookmark, CROSSING_SWAPCONTEXT);
-    int result = NEXT(setcontext)(to);
-    markus_rt_stack_restore(&bookmark);
-    return result;
-}
-
-__attribute__((used)) static void *choose_swapcontext(void)
-{
-    audit_try_sandbox();
-    signal_stack_provide();
-    return class_stacks_in_use() ? swap_with_stacks : NEXT(swapcontext);
-}
-
-__attribute__((used)) static void *choose_setcontext(void)
-{
-    audit_try_sandbox();
-    signal_stack_provide();
-    return class_stacks_in_use() ? set_with_stacks : NEXT(setcontext);
-}
-
-ARCH_FORWARD_AFTER(swapcontext, choose_swapcontext);
-ARCH_FORWARD_AFTER(setcontext, choose_setcontext);
+DEFINE_SWITCH(swapcontext, (ucontext_t * from, const ucontext_t *to), (from, to));
+DEFINE_SWITCH(setcontext, (const ucontext_t *to), (to));
