@@ -37,14 +37,11 @@ char *library_find_companion(const char *built_name, const char *installed_name)
     if (!directory)
         return configured;
     *strrchr(directory, '/') = '\0';
-    char *found = text_format("%s/%s", directory, built_name);
-    if (access(found, F_OK) != 0) {
-        free(found);
-        found = relocated_path(directory, installed_name);
-    }
-    bool use_configured = access(found, F_OK) != 0 && access(configured, F_OK) == 0;
-    free(use_configured ? found : configured);
-    return use_configured ? configured : found;
+    char *built = text_format("%s/%s", directory, built_name);
+    if (access(built, F_OK) == 0)
+        return built;
+    char *relocated = relocated_path(directory, installed_name);
+    return access(relocated, F_OK) != 0 && access(configured, F_OK) == 0 ? configured : relocated;
 }
 
 char *library_find(const char *chosen)

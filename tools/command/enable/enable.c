@@ -83,15 +83,12 @@ static const char *similar_name(const struct targets *targets, const char *typed
     return guess.best;
 }
 
-static bool is_same_file(const char *path, const char *other)
-{
-    SCOPED char *real = path_resolve(path), *other_real = path_resolve(other);
-    return real && other_real && strcmp(real, other_real) == 0;
-}
-
 static bool is_exactly(const struct target *target, const char *typed)
 {
-    return strchr(typed, '/') ? is_same_file(typed, target->source) : !strcmp(target->name, typed);
+    if (!strchr(typed, '/'))
+        return strcmp(target->name, typed) == 0;
+    SCOPED char *named = path_resolve(typed), *source = path_resolve(target->source);
+    return named && source && strcmp(named, source) == 0;
 }
 
 static const struct target *choose_by(bool (*matches)(const struct target *, const char *),

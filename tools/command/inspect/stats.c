@@ -180,25 +180,21 @@ struct row {
     double freed_per_s, auditing, paused;
 };
 
-static void add_to_row(struct row *row, const struct reading *reading)
-{
-    const struct markus_stats *now = &reading->now.stats, *before = &reading->before.stats;
-    double us = (double)(reading->now.elapsed_us - reading->before.elapsed_us) + 1;
-    row->resident += reading->now.resident_bytes;
-    row->live += now->bytes_live;
-    row->quarantined += now->bytes_quarantined;
-    row->audits += now->audits - before->audits;
-    row->longest_us = MAX(row->longest_us, now->pause_max_us);
-    row->freed_per_s += (double)(now->bytes_freed - before->bytes_freed) * 1e6 / us;
-    row->auditing += (double)(now->audit_us - before->audit_us) / us;
-    row->paused += (double)(now->pause_total_us - before->pause_total_us) / us;
-}
-
 static struct row row_of(const struct reading *readings, size_t count)
 {
     struct row row = {0};
-    for (size_t i = 0; i < count; i++)
-        add_to_row(&row, &readings[i]);
+    for (const struct reading *reading = readings; reading < readings + count; reading++) {
+        const struct markus_stats *now = &reading->now.stats, *before = &reading->before.stats;
+        double us = (double)(reading->now.elapsed_us - reading->before.elapsed_us) + 1;
+        row.resident += reading->now.resident_bytes;
+        row.live += now->bytes_live;
+        row.quarantined += now->bytes_quarantined;
+        row.audits += now->audits - before->audits;
+        row.longest_us = MAX(row.longest_us, now->pause_max_us);
+        row.freed_per_s += (double)(now->bytes_freed - before->bytes_freed) * 1e6 / us;
+        row.auditing += (double)(now->audit_us - before->audit_us) / us;
+        row.paused += (double)(now->pause_total_us - before->pause_total_us) / us;
+    }
     return row;
 }
 

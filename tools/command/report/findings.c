@@ -13,14 +13,6 @@ static char *written(struct symbols *symbols, bool json)
     return text;
 }
 
-static void show(struct findings *findings, struct symbols *symbols)
-{
-    SCOPED char *text = written(symbols, findings->style->json);
-    const char *separator = findings->style->json ? findings->separator : "\n";
-    fprintf(findings->out, "%s%s", findings->shown++ && separator ? separator : "", text);
-    fflush(findings->out);
-}
-
 /* Programs end their own children with signals, as a matter of course. */
 static bool is_routine(const struct findings *findings, const struct finding *finding)
 {
@@ -38,7 +30,10 @@ bool findings_report(struct findings *findings, struct finding *finding, char **
     findings->suppressed += suppressed;
     if (!suppressed) {
         findings->errors += !finding->notice;
-        show(findings, &symbols);
+        SCOPED char *text = written(&symbols, findings->style->json);
+        const char *separator = findings->style->json ? findings->separator : "\n";
+        fprintf(findings->out, "%s%s", findings->shown++ && separator ? separator : "", text);
+        fflush(findings->out);
         if (report)
             *report = written(&symbols, false);
     }
