@@ -1,4 +1,4 @@
-// What the passes share. plugin.cpp runs them in order.
+// What the passes share, and those that need no header of their own. plugin.cpp runs them in order.
 #ifndef MARKUS_PLUGIN_COMMON_H
 #define MARKUS_PLUGIN_COMMON_H
 
@@ -91,6 +91,15 @@ inline llvm::GlobalVariable *runtimeThreadLocal(llvm::Module &module, llvm::Stri
     variable->setThreadLocalMode(llvm::GlobalValue::InitialExecTLSModel);
     return variable;
 }
+
+// pools.cpp, for --protect=pools: keeps markus_rt_context in step with the call stack. The first
+// runs before the optimiser, which would otherwise fuse two calls that look alike.
+void keepCallsApart(llvm::Module &module);
+void trackContexts(llvm::Module &module, llvm::ModuleAnalysisManager &analyses);
+
+// library_calls.cpp: sends the calls in checked_calls.def, and the copies that are too long for
+// findAccesses, to the wrappers that the driver links.
+void checkLibraryCalls(llvm::Module &module);
 
 } // namespace markus
 

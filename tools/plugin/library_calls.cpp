@@ -1,4 +1,5 @@
-#include "library_calls.h"
+// Where a function touches memory through the C library.
+#include "common.h"
 
 #include "accesses.h"
 

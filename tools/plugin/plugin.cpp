@@ -1,10 +1,7 @@
 // The entry point of the plugin: its options, the order of the passes, and the ELF note.
 #include "common.h"
 
-#include "pools.h"
-
 #include "bounds.h"
-#include "library_calls.h"
 #include "tags.h"
 
 #include <llvm/Passes/PassBuilder.h>

@@ -5,7 +5,7 @@
 //
 // Allocation calls are left as they are. Each reads the word, so a program may still replace or
 // wrap malloc and new, and blocks that libraries allocate get their caller's context.
-#include "pools.h"
+#include "common.h"
 
 #include <llvm/ADT/SCCIterator.h>
 #include <llvm/Analysis/CallGraph.h>
