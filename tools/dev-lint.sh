@@ -21,7 +21,7 @@ lint_format() {
 tidy() {
     xargs -r -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$1" -Wall -Wextra -D_GNU_SOURCE \
         -DHAVE_CONFIG_H -DLIBDIR='"/usr/lib"' -DBINDIR='"/usr/bin"' \
-        -I"$build" -I. -Iinclude -Isrc -Igc -Itools/command -Itests/allocator/cases \
+        -I"$build" -I. -Iinclude -Isrc -Igc -Itools/command -Itests/harness/include \
         "${@:2}" 2> >(grep -v ' generated\.$' >&2)
 }
 
