@@ -93,7 +93,7 @@ void *large_allocate(struct request request, bool guarded)
 
 static struct block describe(struct extent *extent, uintptr_t address)
 {
-    size_t piece = extent->piece_pages ? extent->piece_pages * page_bytes : extent->size;
+    size_t piece = large_piece_bytes(extent);
     size_t before = min_size((address - extent->start) / piece, extent->size / piece - 1) * piece;
     return (struct block){
         .start = extent->start + before,

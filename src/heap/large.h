@@ -5,12 +5,18 @@
 
 #include "heap/block.h"
 #include "heap/retire.h"
+#include "os/pages.h"
 
 /* These two are LOCK_STEP's. The second are without pages, and audits pass them over. */
 INTERNAL struct extent *large_quarantined, *large_dormant;
 
 /* Live, and pointer-free or guarded. Guarded by the zone's lock. */
 INTERNAL struct extent *large_partly_read;
+
+static inline size_t large_piece_bytes(const struct extent *extent)
+{
+    return extent->piece_pages ? extent->piece_pages * page_bytes : extent->size;
+}
 
 void large_init(void);
 

@@ -105,7 +105,7 @@ static void choose_live_large(void)
     for (struct extent *block = zone_extent_at(&large_zone, large_zone.start); block;
          block = zone_extent_at(&large_zone, block->start + block->size))
         if (block->kind == EXTENT_LIVE)
-            vector_push(&candidates.large, {block->start, block->start + block->size, NULL, false});
+            vector_push(&candidates.large, {block->start, block->start + block->size, NULL, 0});
     lock_release(&large_zone.lock);
 }
 
@@ -115,8 +115,7 @@ static void choose_freed_large(void)
     for (struct extent *block = large_quarantined; block; block = block->next)
         if (block->epoch >= oldest_epoch) {
             block->audits += block->audits < AUDITS_UNTIL_STUCK;
-            vector_push(&candidates.large,
-                        {block->start, block->start + block->size, block, false});
+            vector_push(&candidates.large, {block->start, block->start + block->size, block, 0});
         }
     sort_by_address(candidates.large.at, candidates.large.count, sizeof *candidates.large.at);
 }

@@ -10,7 +10,7 @@
 struct large_candidate {
     uintptr_t start, end;
     struct extent *extent;
-    _Atomic bool struck;
+    _Atomic uint64_t struck; /* a bit for each block that the extent stands for */
 };
 
 INTERNAL struct candidates {

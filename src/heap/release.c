@@ -190,11 +190,12 @@ static void end_large(bool release)
                          (!release || (going_on && large_release(block->extent)));
         tally.unreached_bytes += unreached ? size : 0;
 
-        /* A pointer into a row holds all of it, but the program has lost track of only one block.
-         */
+        /* A pointer into a row holds all of it, but only the blocks that are pointed to count. */
         if (release && !unreached && block->extent->piece_pages) {
-            add_relaxed(&candidates.bytes, block->extent->piece_pages * page_bytes - size);
-            size = block->extent->piece_pages * page_bytes;
+            size_t held =
+                count_bits(load_relaxed(&block->struck)) * large_piece_bytes(block->extent);
+            add_relaxed(&candidates.bytes, held - size);
+            size = held;
         }
         if (unmapped)
             *(unreached ? &tally.unreached_unmapped_bytes : &tally.held_unmapped_bytes) += size;

@@ -1,8 +1,8 @@
 #include "heap/strike.h"
 
 #include "heap/berth.h"
+#include "heap/large.h"
 #include "heap/quarantine.h"
-#include "heap/retire.h"
 #include "heap/shed.h"
 
 static bool one_hit_will_do, dormant_are_emptied;
@@ -84,10 +84,14 @@ static void strike_large(uintptr_t address)
     for (size_t count = candidates.large.count; count > 1; count -= count / 2)
         if (block[count / 2].start <= address)
             block += count / 2;
-    bool first = !load_relaxed(&block->struck) && !atomic_exchange(&block->struck, true);
-    if (first)
-        spare_further_hits(block->start, block->end - block->start);
-    if (first && !candidates.is_census && !block->extent->pointer_free)
+    size_t size = block->end - block->start;
+    size_t piece = block->extent ? large_piece_bytes(block->extent) : size;
+    size_t index = min_size((address - block->start) / piece, size / piece - 1);
+    uint64_t bit = (uint64_t)1 << index, before = load_relaxed(&block->struck);
+    if ((before & bit) || ((before = atomic_fetch_or(&block->struck, bit)) & bit))
+        return;
+    spare_further_hits(block->start + index * piece, piece);
+    if (!before && !candidates.is_census && !block->extent->pointer_free)
         follow(block->extent);
 }
 

@@ -33,13 +33,17 @@ def test_off_by_one_is_caught(name, tmp_path):
     assert f"{name}.c:" in run_unit(tmp_path, name, UNITS[name][1]).stderr
 
 
+# Pages cannot move under ThreadSanitizer, and a ring would rest whenever huge ones came slowly.
+ANY_PAGES = Edit("src/heap/chunk.c", "|| !must_be_huge", "|| true")
+
+
 def build_for_races(folder, *edits):
     rooms = ("src/format/", "src/base/", "src/os/", "src/heap/")
     wanted = (*rooms, "src/audit/cycle", SCALAR)
     parts = [name for name in library_sources() if name.startswith(wanted)]
     parts.remove("src/os/sanitizer.c")  # It runs before ThreadSanitizer has started.
     return build_with_parts(
-        folder, "internals/unit/threads.c", parts, DEBUG, *edits, sanitize="thread"
+        folder, "internals/unit/threads.c", parts, DEBUG, ANY_PAGES, *edits, sanitize="thread"
     )
 
 

@@ -240,9 +240,7 @@ int main(int argc, char **argv)
     } else if (!strcmp(argv[1], "rings")) {
         allowance.ring_bytes = allowance.all_rings_bytes = GIB;
         allowance.abandoned_chunks = KIB;
-        /* A ring that cannot move takes a rest while huge pages are slow to come. */
-        for (int runs = 0; runs < 20 && stat_get(bytes_retired) <= 16 * MIB; runs++)
-            on_every_thread(use_rings);
+        on_every_thread(use_rings);
         expect(stat_get(bytes_retired) > 16 * MIB);
     } else if (!strcmp(argv[1], "release")) {
         release_together();
