@@ -317,19 +317,20 @@ static bool goes_on(struct remainder *rest, long result)
     return true;
 }
 
-/* Runs behind the gate, which the thread has entered without ceasing to count as stopped. */
+/* Runs behind the gate, which the thread has entered without ceasing to count as stopped.
+ * Signals stay open until it is out again: a stop that distrusts the gate needs an answer there. */
 static long finish(struct remainder *rest)
 {
     gate_pass(rest->thread, THREAD_PARKED);
     arch_open_keys(); /* the kernel closed them for the handler, and puts them back after it */
-    uint64_t began_ns = now_ns() - rest->waited_ns, ours = sys_signal_mask(SIG_SETMASK, rest->mask);
+    uint64_t began_ns = now_ns() - rest->waited_ns;
+    sys_signal_mask(SIG_SETMASK, rest->mask);
     long result;
     do {
         interrupted_again = false;
         result = attempt(*rest);
         rest->waited_ns = now_ns() - began_ns;
     } while (interrupted_again && goes_on(rest, result));
-    sys_signal_mask(SIG_SETMASK, ours);
     return result;
 }
 
@@ -400,6 +401,7 @@ bool interruption_mend(struct thread *thread, ucontext_t *context)
         thread->watch.keeps_time = rest.known.manner > BRIEF && rest.known.manner < AWAITS_PEER;
         bool restarts = rest.restarts; /* which an emulator may lack */
         long result = finish_behind_gate(&rest);
+        sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);
         if (result != -ENOSYS || !restarts)
             arch_context_end_call(context, &rest.call, result);
     } else {

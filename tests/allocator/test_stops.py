@@ -147,3 +147,15 @@ def test_function_that_glibc_lacks_fails_with_enosys():
     library = build_variant(lacking)
     probe = case("stops/blocked/epoll_pwait2_works_or_is_not_implemented")
     assert probe.run(library=library).check().stdout == "missing\n"
+
+
+@native
+@pytest.mark.parametrize("planted", ["", "sys_signal_mask(SIG_BLOCK, ALL_BUT_SIGSYS);"])
+def test_thread_that_has_just_finished_a_call_answers_a_stop(planted):
+    end = "while (interrupted_again && goes_on(rest, result));"
+    linger = "for (uint64_t until = now_ns() + 20 * NS_PER_MS; now_ns() < until;) {}"
+    slow = build_variant(Edit("src/world/interruption.c", end, end + planted + linger))
+    result = case("stops/blocked/memory_is_bounded_beside_a_hidden_handler").run(
+        "floor=1G", library=slow
+    )
+    assert result.status == bool(planted), str(result)
