@@ -82,8 +82,7 @@ void situation_count_as_busy(void)
     freed_here_when_counted = usage_freed_here;
 }
 
-/* Those that are not have freed a small part between them, so holding the others bounds the rest.
- */
+/* The threads that are not in debt have freed only a small part between them. */
 bool situation_is_in_debt(void)
 {
     enum { SMALL_PART = 4 };

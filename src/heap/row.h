@@ -2,8 +2,8 @@
  * hands out with no lock.
  *
  * Buffers that are hardly used lie side by side in theirs. One that the same thread frees stays
- * there, with its first few pages. Once all have, the row's pages move to fresh
- * addresses in one call, as a ring's do, and the old ones wait for an audit as one block.
+ * there, with its first few pages. Once all are freed, the row's pages move to fresh addresses in
+ * one call, as a ring's do, and the old ones wait for an audit as one block.
  * Locks: none held on entry. Rows are their thread's alone, unless that is shut out: see reclaim.h.
  */
 #ifndef MARKUS_HEAP_ROW_H
@@ -20,9 +20,8 @@ struct rows {
 /* Whether a block of this size would come from a row of buffers that are hardly used. */
 bool rows_expect_sparse(size_t size);
 
-/* A live block, or NULL if a row does not pay. The caller counts it.
- * Sets `has_turned` if it may have left an audit more to do.
- */
+/* A live block, which the caller counts, or NULL if a row does not pay. Sets `has_turned` if it may
+ * have left an audit more to do. */
 struct extent *rows_take(struct rows *rows, size_t size, bool zeroed, bool *has_turned);
 
 /* For a claimed block. Returns whether it stays in its row, where it counts as freed. */
