@@ -185,8 +185,10 @@ static inline void churn_bounded(void)
 static inline char *read_text(const char *path, char *text, size_t size)
 {
     int file = open(path, O_RDONLY);
-    ssize_t length = file < 0 ? 0 : read(file, text, size - 1);
-    text[length < 0 ? 0 : length] = 0;
+    size_t length = 0;
+    for (ssize_t more; (more = read(file, text + length, size - 1 - length)) > 0;)
+        length += (size_t)more; /* /proc gives about a page at a time */
+    text[length] = 0;
     if (file >= 0)
         close(file);
     return text;
