@@ -3,6 +3,7 @@
 #include "heap/shadow.h"
 #include "heap/shed.h"
 #include "heap/usage.h"
+#include "os/budget.h"
 
 #include <errno.h>
 
@@ -13,6 +14,13 @@ enum { FIRST = 1 };
 
 static _Atomic size_t top;
 static size_t lowest_free = FIRST; /* guarded by the lock */
+
+/* A move leaves an empty mapping behind. Berths are taken in order, so one call can join several of
+ * those to their neighbours. They all lie in this range, which the lock guards. */
+enum { MOST_LEFT = 16 };
+static struct {
+    size_t first, end;
+} left = {.first = SIZE_MAX};
 
 static struct berth *berth_at(size_t number)
 {
@@ -55,15 +63,38 @@ static size_t find_free(void)
     return number;
 }
 
+/* Locks: ours. */
+static void retire_left(void)
+{
+    for (size_t first = left.first, end; first < left.end; first = end + 1) {
+        for (end = first; end < left.end && berth_at(end)->state == BERTH_LEFT;)
+            end++;
+        bool mapped = end > first && shed(start_of(first), (end - first) * BERTH_BYTES,
+                                          SHED_TABLES) != SHED_ADDRESSES;
+        for (size_t number = first; number < end; number++) {
+            berth_at(number)->mapped = mapped;
+            store_release(&berth_at(number)->state, BERTH_RETIRED);
+        }
+    }
+    left.first = SIZE_MAX;
+    left.end = 0;
+}
+
 static void settle(struct berth *berth, enum berth_state state, bool mapped, size_t freed_bytes)
 {
+    size_t number = (size_t)(berth - berth_at(0));
     lock_acquire(&berths_lock);
     berth->mapped = mapped;
     berth->freed_bytes = freed_bytes;
     store_relaxed(&berth->chunk, NULL);
     store_release(&berth->state, state);
-    if (state == BERTH_FREE) {
-        lowest_free = min_size(lowest_free, (size_t)(berth - berth_at(0)));
+    if (state == BERTH_FREE)
+        lowest_free = min_size(lowest_free, number);
+    if (state == BERTH_LEFT) {
+        left.first = min_size(left.first, number);
+        left.end = max_size(left.end, number + 1);
+        if (left.end - left.first >= MOST_LEFT || budget_is_tight())
+            retire_left();
     }
     lock_release(&berths_lock);
 }
@@ -87,10 +118,10 @@ uintptr_t berth_take(struct ring_chunk *chunk)
     return number && !error ? start_of(number) : 0;
 }
 
-void berth_retire(uintptr_t start, size_t freed_bytes)
+void berth_retire(uintptr_t start, size_t freed_bytes, bool moved_out)
 {
-    settle(berth_around(start), BERTH_RETIRED,
-           shed(start, BERTH_BYTES, SHED_TABLES) != SHED_ADDRESSES, freed_bytes);
+    bool mapped = moved_out || shed(start, BERTH_BYTES, SHED_TABLES) != SHED_ADDRESSES;
+    settle(berth_around(start), moved_out ? BERTH_LEFT : BERTH_RETIRED, mapped, freed_bytes);
 
     /* Once they grow scarce, the addresses count towards the next audit in full. */
     bool scarce = start - regions[REGION_RING].start > regions[REGION_RING].capacity / 2;
@@ -99,6 +130,9 @@ void berth_retire(uintptr_t start, size_t freed_bytes)
 
 size_t berths_choose(uint32_t first_epoch)
 {
+    lock_acquire(&berths_lock);
+    retire_left();
+    lock_release(&berths_lock);
     size_t bytes = 0;
     for_each_berth (number) {
         struct berth *berth = berth_at(number);
@@ -171,6 +205,7 @@ void berths_push_occupied(range_set *set)
 void berths_unmap(bool retired_too)
 {
     lock_acquire(&berths_lock);
+    retire_left();
     for (size_t first = FIRST, end; first < load_relaxed(&top); first = end + 1) {
         for (end = first; end < load_relaxed(&top) && berth_at(end)->mapped; end++)
             if (berth_at(end)->state != BERTH_FREE &&

@@ -11,7 +11,13 @@
 
 #define BERTH_BYTES HUGE_PAGE_BYTES
 
-enum berth_state { BERTH_FREE, BERTH_IN_USE, BERTH_RETIRED, BERTH_FOREIGN };
+enum berth_state {
+    BERTH_FREE,
+    BERTH_IN_USE,
+    BERTH_LEFT, /* by its chunk, and soon to be retired together with others */
+    BERTH_RETIRED,
+    BERTH_FOREIGN,
+};
 
 struct berth {
     struct ring_chunk *_Atomic chunk; /* NULL unless it is in use */
@@ -40,8 +46,9 @@ struct berth *berth_around(uintptr_t address);
 /* Mapped addresses that nothing points to, or 0. They may hold stale writes. */
 uintptr_t berth_take(struct ring_chunk *chunk);
 
-/* Drops the pages. Every block there has been freed, and together they had `freed_bytes`. */
-void berth_retire(uintptr_t start, size_t freed_bytes);
+/* Drops the pages, unless they have `moved_out`. Every block there has been freed, and together
+ * they had `freed_bytes`. */
+void berth_retire(uintptr_t start, size_t freed_bytes, bool moved_out);
 
 /* An audit's steps, as in quarantine.h. Each returns the freed bytes that it is about.
  * Locks: LOCK_AUDIT. */

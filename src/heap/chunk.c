@@ -98,7 +98,7 @@ static void leave_for(struct ring_chunk *chunk, uintptr_t next)
     chunk->dead_bytes = chunk->dead_bytes_at_end = chunk->dropped_bytes = 0;
     store_relaxed(&chunk->used_bytes, 0);
     atomic_store(&chunk->start, next);
-    berth_retire(start, used);
+    berth_retire(start, used, next);
 }
 
 static void destroy(struct ring_chunk *chunk)
@@ -183,7 +183,7 @@ bool chunk_move(struct ring_chunk *chunk)
         return true;
     }
     if (next)
-        berth_retire(next, 0);
+        berth_retire(next, 0, false);
     return false;
 }
 
@@ -256,7 +256,7 @@ void chunks_give_up_all_but(struct ring_chunk *const *kept, size_t count)
         for (size_t i = 0; i < count; i++)
             stays |= chunk == kept[i];
         if (chunk && load_relaxed(&chunk->start) != at) { /* it was arriving, or had left */
-            berth_retire(at, 0);
+            berth_retire(at, 0, false);
         } else if (!stays) {
             store_relaxed(&chunk->used_bytes, used_bytes(chunk));
             store_relaxed(&chunk->cutting, NULL);

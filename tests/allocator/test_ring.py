@@ -16,7 +16,7 @@ OF_ONE_SIZE = (
     "survivors_",
     "idle_threads",
     "realloc_alone",
-    "mapping_",
+    "mapping",
     "forks_",
 )
 
@@ -72,6 +72,9 @@ PLANTED = {
     ),
     "site_that_turns_bad_is_banned": Wrap(
         "heap/lifetimes.h", "void lifetimes_ban(struct lifetimes *lifetimes, unsigned index)", ""
+    ),
+    "mappings_that_chunks_leave_are_joined": Edit(
+        "src/heap/berth.c", "MOST_LEFT = 16", "MOST_LEFT = 1 << 20"
     ),
     "calloc_wipes_stale_writes": Edit("src/heap/heap.c", "block && request.zeroed", "false"),
     "freed_by_another_thread": Wrap(

@@ -227,6 +227,16 @@ CASE(survivors_cost_little)
     check(count_mappings() < 200, "%zu mappings have outlived the survivors", count_mappings());
 }
 
+CASE(mappings_that_chunks_leave_are_joined)
+{
+    use_scratch(100 * KIB, WARMING_BYTES);
+    size_t before = count_mappings();
+    for (int round = 0; round < 8; round++) {
+        use_scratch(100 * KIB, 8 * WARMING_BYTES);
+        check(count_mappings() < before + 32, "%zu mappings became %zu", before, count_mappings());
+    }
+}
+
 CASE(site_that_turns_bad_is_banned)
 {
     size_t size = chosen_size(), cut = 0;
