@@ -151,15 +151,16 @@ static enum urgency resident_urgency(const struct lessons *lessons, const struct
                                      struct plan plan, size_t limit)
 {
     size_t bytes = excess(policy_unaudited_bytes(lessons, facts), free_bookkeeping(lessons, facts));
+    size_t at_stake = bytes + lessons->held_resident; /* most stale pointers soon go */
     if (!facts->discount)
-        bytes += lessons->held_resident + facts->unmapped_bytes;
+        bytes = at_stake + facts->unmapped_bytes;
     if (bytes <= facts->floor)
         return URGENCY_NONE;
 
     /* The limit grows with the quarantine: at the default ratio, twice the limit would be as much
      * again as the live heap. */
     size_t desperate = limit + limit / 2;
-    bool early = facts->growing && facts->early && is_worth_auditing(lessons, facts, bytes);
+    bool early = facts->growing && facts->early && is_worth_auditing(lessons, facts, at_stake);
     if (!plan.rounds)
         return grade(bytes, early ? limit / EARLY_SHARE : limit, desperate, desperate);
 

@@ -143,6 +143,19 @@ def test_each_ratio_has_a_limit(policy, first_audit, ratio, share):
     assert freed_when_due(policy, facts, 240 * MIB) == pytest.approx(share * 240 * MIB, abs=MIB)
 
 
+def test_held_memory_brings_an_early_audit_sooner(policy, first_audit):
+    facts = {**first_audit["facts"], "early": 1, "growing": 1, "tracker": 0}
+    outcome = {**first_audit["outcome"], "duration_ns": 10_000_000}
+
+    def due_with(held):
+        policy.library.forget()
+        policy.replay({"facts": facts, "outcome": {**outcome, "held_resident": held}})
+        later = {**facts, "time_ns": facts["time_ns"] + 100_000_000}
+        return freed_when_due(policy, later, 240 * MIB)
+
+    assert due_with(20 * MIB) < due_with(0) - 10 * MIB
+
+
 def test_ratio_of_one_brings_audits(workload):
     assert workload("churn", "ratio=1,early=0,purge=0").stats["audits"] > 0
 
