@@ -1,5 +1,6 @@
 #include "heap/cache.h"
 
+#include "base/stats.h"
 #include "base/sys.h"
 #include "heap/segregation.h"
 #include "heap/shelf.h"
@@ -30,23 +31,23 @@ static void report_totals(struct cache *cache, size_t also_freed)
     cache->bytes_until_report = cache->report_bytes = load_relaxed(&allowance.report_bytes);
 }
 
-static void unload(struct cache *cache, unsigned bin)
+static void give_up_span(struct cache *cache, unsigned bin)
 {
+    struct span *span = cache->spans[bin];
+    if (!span)
+        return;
     cache->unreported_allocated -= bytes_in_bin(&cache->bins[bin]);
     cache->bins[bin].free_slots = 0;
     cache->spans[bin] = NULL;
+    cache->generosity[bin] = 0;
+    shelf_give_up(span);
 }
 
 void cache_give_up_spans(struct cache *cache, unsigned spared, unsigned also_spared)
 {
-    for (unsigned bin = 0; bin < BIN_COUNT; bin++) {
-        struct span *span = cache->spans[bin];
-        if (!span || bin == spared || bin == also_spared)
-            continue;
-        unload(cache, bin);
-        cache->generosity[bin] = 0;
-        shelf_give_up(span);
-    }
+    for (unsigned bin = 0; bin < BIN_COUNT; bin++)
+        if (bin != spared && bin != also_spared)
+            give_up_span(cache, bin);
     ring_thin(&cache->ring);
     rows_close(&cache->rows);
     add_relaxed(&usage.allocated, cache->unreported_allocated);
@@ -183,9 +184,24 @@ void cache_unload(struct bin *bin)
     bin->free_slots = 0;
 }
 
+/* A span cannot be swept while it has an owner. So a thread keeps only those of the bins that it
+ * has refilled since it last looked, which it does once for each audit. */
+static void give_up_unused_spans(struct cache *cache)
+{
+    if (cache->audits_when_tidied == stat_get(audits))
+        return;
+    cache->audits_when_tidied = stat_get(audits);
+    for (unsigned bin = 0; bin < BIN_COUNT; bin++) {
+        if (!cache->in_use[bin])
+            give_up_span(cache, bin);
+        cache->in_use[bin] = false;
+    }
+}
+
 static NOINLINE struct span *replace_span(struct cache *cache, unsigned bin)
 {
     report_allocated(cache);
+    give_up_unused_spans(cache);
     /* A fork at any point must not find a span both here and on the shelf. */
     struct span *old = cache->spans[bin];
     cache->spans[bin] = NULL;
@@ -202,6 +218,7 @@ static struct bin *refill(struct cache *cache, unsigned bin)
     struct bin *slots = &cache->bins[bin];
     struct span *span = cache->spans[bin];
     cache->refilled_bin = bin;
+    cache->in_use[bin] = true;
     if (slots->free_slots || (span && load_group(cache, bin, span, slots->group)))
         return slots;
     span = replace_span(cache, bin);

@@ -30,6 +30,8 @@ struct cache {
     struct span *spans[BIN_COUNT];
     uint64_t loaded[BIN_COUNT]; /* what free_slots began as */
     uint8_t generosity[BIN_COUNT];
+    bool in_use[BIN_COUNT];
+    uint64_t audits_when_tidied;
 };
 
 /* Never NULL: at first it is a shared, empty cache that sends every call to the slow path. */

@@ -57,7 +57,7 @@ static void choose_slice(size_t slice)
     for (size_t i = first; i < min_size(first + SPANS_PER_SLICE, candidates.spans.count); i++) {
         struct span **span = &candidates.spans.at[i];
         size_t chosen = choose_in_span(*span);
-        if (!chosen && (oldest_epoch || load_relaxed(&(*span)->place) != SPAN_RETIRED))
+        if (!chosen && (oldest_epoch || !span_is_left_over(*span)))
             *span = NULL;
         bytes += chosen;
     }

@@ -12,6 +12,9 @@
 
 enum { INSPECTION_PREFETCH_BYTES = 4 * CACHE_LINE, LARGE_BLOCKS_PER_STEP = 64 };
 
+/* A span that is retired just before its stale pointers go has to be faulted in again. */
+enum { AUDITS_UNTIL_RETIRED = 4 };
+
 void (*release_inspector)(uintptr_t start, size_t size);
 
 static struct tally tally;
@@ -88,8 +91,8 @@ static void free_slots(struct span *span, unsigned group, uint64_t slots)
 static bool is_stuck(struct span *span, bool released_none)
 {
     span->audits_stuck =
-        released_none ? span->audits_stuck + (span->audits_stuck < AUDITS_UNTIL_STUCK) : 0;
-    return span->audits_stuck == AUDITS_UNTIL_STUCK && span_is_dead(span) &&
+        released_none ? span->audits_stuck + (span->audits_stuck < AUDITS_UNTIL_RETIRED) : 0;
+    return span->audits_stuck == AUDITS_UNTIL_RETIRED && span_is_dead(span) &&
            2 * span_count(span, SLOT_QUARANTINED) >= span->slots;
 }
 
@@ -133,7 +136,7 @@ static void release_slice(size_t slice)
         }
         if (candidates.is_whole && is_stuck(span, !unreached && !retired))
             stuck += span->bytes;
-        if (unreached || retired)
+        if (unreached || span_is_left_over(span))
             changed[count++] = span;
     }
     shelves_reconsider(changed, count);
@@ -217,7 +220,7 @@ static void retire_if_much_is_stuck(void)
 {
     enum { SHARE_OF_HEAP = 32, MOSTLY = 2 };
     if (stuck_bytes > max_size(MIB, usage_heap_bytes() / SHARE_OF_HEAP))
-        shelves_retire_dead(MOSTLY, AUDITS_UNTIL_STUCK);
+        shelves_retire_dead(MOSTLY, AUDITS_UNTIL_RETIRED);
 }
 
 struct tally release_candidates(bool release)

@@ -121,6 +121,14 @@ static inline bool span_is_dead(const struct span *span)
     return dead;
 }
 
+/* Whether it waits for an audit to sweep it, though it may have nothing to release. */
+static inline bool span_is_left_over(const struct span *span)
+{
+    uint8_t place = load_relaxed(&span->place);
+    return place == SPAN_RETIRED ||
+           (place == SPAN_LISTED && span_count(span, SLOT_FREE) == span_usable_slots(span));
+}
+
 static inline uint64_t span_slots_in(const struct span *span, unsigned group, enum slot_state state)
 {
     return arch_bytes_equal((const void *)&span->states[group * GROUP_SLOTS],

@@ -126,3 +126,22 @@ CASE(forked_worker_goes_on_sharing)
         filled(1000, 1);
     reap(fork_to(work_with_little), "the worker");
 }
+
+/* Only a few sizes are in use at any time, and each block outlives what a ring would wait for. */
+CASE(sizes_that_drift)
+{
+    static void *kept[4 * MIB / 1000];
+    size_t before = status_bytes("RssAnon:");
+    for (size_t size = 1000; size < 32000; size += size / 32)
+        for (size_t done = 0, i = 0; done < 16 * MIB; done += size, i++) {
+            size_t count = 4 * MIB / size;
+            free(kept[i % count]);
+            kept[i % count] = filled(size, 1);
+            for (; count < COUNT(kept) && kept[count]; count++) {
+                free(kept[count]);
+                kept[count] = NULL;
+            }
+        }
+    size_t grown = status_bytes("RssAnon:") - before;
+    check(grown < 15 * MIB, "4 MiB of blocks take %zu KiB", grown / KIB);
+}
