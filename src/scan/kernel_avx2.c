@@ -9,8 +9,8 @@
 enum { LANES = 8, DENSE_BLOCK_WORDS = 4096 };
 
 /* For each mask of lanes, the numbers of those that are set, one to a byte. */
-#define LANE_IF_SET(mask, lane)              \
-    ((uint64_t)((mask) >> (lane)&1) * (lane) \
+#define LANE_IF_SET(mask, lane)                \
+    ((uint64_t)((mask) >> (lane) & 1) * (lane) \
      << 8 * __builtin_popcount((mask) & ((1 << (lane)) - 1)))
 #define ORDER(m)                                                                     \
     (LANE_IF_SET(m, 1) | LANE_IF_SET(m, 2) | LANE_IF_SET(m, 3) | LANE_IF_SET(m, 4) | \
@@ -107,8 +107,8 @@ struct packed {
     bool any_large;
 };
 
-AVX2 ALWAYS_INLINE struct packed pack(const struct bounds *bounds, const scanned_word *words,
-                                      size_t count, uint32_t *bits)
+AVX2 ALWAYS_INLINE struct packed pack(const struct bounds *bounds, bool large,
+                                      const scanned_word *words, size_t count, uint32_t *bits)
 {
     size_t packed = 0;
     __m256i in_large = _mm256_setzero_si256();
@@ -116,27 +116,18 @@ AVX2 ALWAYS_INLINE struct packed pack(const struct bounds *bounds, const scanned
     for (size_t i = 0; i < count; i += LANES) {
         __builtin_prefetch(words + i + PREFETCH_WORDS);
         struct lanes lanes = classify(bounds, words + i);
-        __m256i bit = _mm256_or_si256(_mm256_slli_epi32(lanes.chunk, CHUNK_SHIFT - SPAN_BIT_SHIFT),
-                                      _mm256_srli_epi32(lanes.low, SPAN_BIT_SHIFT));
-        unsigned wanted = signs(lanes.in_spans);
+        int shift = large ? LARGE_BIT_SHIFT : SPAN_BIT_SHIFT;
+        __m256i bit = _mm256_or_si256(_mm256_slli_epi32(lanes.chunk, CHUNK_SHIFT - shift),
+                                      _mm256_srli_epi32(lanes.low, shift));
+        if (large) /* the bias takes off the zone's start, and its sign is shifted out */
+            bit = _mm256_add_epi32(bit, _mm256_slli_epi32(bounds->large_bias, CHUNK_SHIFT - shift));
+        unsigned wanted = signs(large ? lanes.in_large : lanes.in_spans);
         __m256i order = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)&packing_order[wanted]));
         _mm256_storeu_si256((void *)&bits[packed], _mm256_permutevar8x32_epi32(bit, order));
         packed += (size_t)__builtin_popcount(wanted);
         in_large |= lanes.in_large;
     }
     return (struct packed){packed, signs(in_large)};
-}
-
-AVX2 ALWAYS_INLINE bool any_large_hit(const struct shadow *shadow, const struct bounds *bounds,
-                                      const scanned_word *words, size_t count)
-{
-    __m256i hits = _mm256_setzero_si256();
-    for (size_t i = 0; i < count; i += LANES) {
-        struct lanes lanes = classify(bounds, words + i);
-        if (signs(lanes.in_large))
-            hits |= large_hits(shadow, lanes);
-    }
-    return signs(hits);
 }
 
 AVX2 bool kernel_avx2(const struct shadow *shadow, const scanned_word *words, size_t count,
@@ -148,7 +139,7 @@ AVX2 bool kernel_avx2(const struct shadow *shadow, const scanned_word *words, si
     for (size_t block; (block = min_size(align_down(count - done, LANES), BLOCK_WORDS));
          done += block) {
         uint32_t bits[BLOCK_WORDS + LANES];
-        struct packed packed = pack(&bounds, words + done, block, bits);
+        struct packed packed = pack(&bounds, false, words + done, block, bits);
         if (!packed.count && !packed.any_large)
             continue;
         any_pointer = true;
@@ -157,9 +148,10 @@ AVX2 bool kernel_avx2(const struct shadow *shadow, const scanned_word *words, si
         bool dense = packed.count > block - block / 4;
         if (dense)
             block = min_size(align_down(count - done, LANES), DENSE_BLOCK_WORDS);
-        if (dense || !can_pack || !settle_packed(shadow, bits, packed.count) ||
+        if (dense || !can_pack || !settle_packed(shadow, false, bits, packed.count) ||
             (packed.any_large && shadow->large_painted &&
-             any_large_hit(shadow, &bounds, words + done, block)))
+             !settle_packed(shadow, true, bits,
+                            pack(&bounds, true, words + done, block, bits).count)))
             report_hits(shadow, words + done, block, holder + done * sizeof *words);
     }
     if (done < count)

@@ -15,7 +15,6 @@ struct bounds {
 
 struct lanes {
     __m512i low, high; /* halves of the offset from the origin */
-    __m512i large_chunk;
     __mmask16 in_spans, in_large;
 };
 
@@ -35,17 +34,9 @@ AVX512 ALWAYS_INLINE struct lanes classify(const struct bounds *bounds, const sc
     __m512i large_chunk = _mm512_sub_epi32(chunk, bounds->large_first_chunk);
     if (bounds->tagged) /* a bit's number is too short to hold the tag */
         chunk &= _mm512_set1_epi32((int)~(TAG_BITS >> CHUNK_SHIFT));
-    return (struct lanes){low, high, large_chunk,
+    return (struct lanes){low, high,
                           _mm512_mask_cmplt_epu32_mask(present, chunk, bounds->span_chunks),
                           _mm512_mask_cmplt_epu32_mask(present, large_chunk, bounds->large_chunks)};
-}
-
-/* The lanes among `wanted` whose bit is set in their word of the map. */
-AVX512 ALWAYS_INLINE __mmask16 look_up(const uint32_t *map, __m512i word, __m512i bit,
-                                       __mmask16 wanted)
-{
-    __m512i found = _mm512_mask_i32gather_epi32(_mm512_setzero_si512(), wanted, word, map, 4);
-    return _mm512_test_epi32_mask(_mm512_rorv_epi32(found, bit), _mm512_set1_epi32(1));
 }
 
 static inline __mmask16 first_lanes(size_t count)
@@ -58,25 +49,33 @@ struct packed {
     __mmask16 in_large;
 };
 
-AVX512 ALWAYS_INLINE void pack(struct packed *packed, uint32_t *bits, struct lanes lanes)
+AVX512 ALWAYS_INLINE void pack_lanes(struct packed *packed, uint32_t *bits, struct lanes lanes,
+                                     const struct bounds *bounds, bool large)
 {
-    __m512i bit = _mm512_shrdi_epi32(lanes.low, lanes.high, SPAN_BIT_SHIFT);
-    _mm512_storeu_si512(&bits[packed->count], _mm512_mask_compress_epi32(bit, lanes.in_spans, bit));
-    packed->count += (size_t)__builtin_popcount(lanes.in_spans);
+    __m512i bit =
+        large ? _mm512_sub_epi32(_mm512_shrdi_epi32(lanes.low, lanes.high, LARGE_BIT_SHIFT),
+                                 _mm512_slli_epi32(bounds->large_first_chunk, BITS_PER_LANE_LOG2))
+              : _mm512_shrdi_epi32(lanes.low, lanes.high, SPAN_BIT_SHIFT);
+    __mmask16 wanted = large ? lanes.in_large : lanes.in_spans;
+    _mm512_storeu_si512(&bits[packed->count], _mm512_mask_compress_epi32(bit, wanted, bit));
+    packed->count += (size_t)__builtin_popcount(wanted);
     packed->in_large |= lanes.in_large;
 }
 
-AVX512 ALWAYS_INLINE bool any_large_hit(const struct shadow *shadow, const struct bounds *bounds,
-                                        const scanned_word *words, size_t count)
+AVX512 ALWAYS_INLINE struct packed pack(const struct bounds *bounds, bool large,
+                                        const scanned_word *words, size_t count, uint32_t *bits)
 {
-    __mmask16 hits = 0;
-    for (size_t i = 0; i < count; i += LANES) {
-        struct lanes lanes = classify(bounds, words + i, first_lanes(count - i));
-        if (lanes.in_large)
-            hits |= look_up(shadow->large_bits, lanes.large_chunk,
-                            _mm512_srli_epi32(lanes.low, LARGE_BIT_SHIFT), lanes.in_large);
+    struct packed packed = {0};
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        for (size_t line = 0; !large && line < LANES; line += LANES / 2)
+            __builtin_prefetch(words + i + line + PREFETCH_WORDS);
+        pack_lanes(&packed, bits, classify(bounds, words + i, first_lanes(LANES)), bounds, large);
     }
-    return hits;
+    if (i < count)
+        pack_lanes(&packed, bits, classify(bounds, words + i, first_lanes(count - i)), bounds,
+                   large);
+    return packed;
 }
 
 AVX512 ALWAYS_INLINE bool scan(const struct shadow *shadow, const scanned_word *words, size_t count,
@@ -95,20 +94,13 @@ AVX512 ALWAYS_INLINE bool scan(const struct shadow *shadow, const scanned_word *
     bool any_pointer = false;
     for (size_t done = 0; done < count; done += BLOCK_WORDS) {
         const scanned_word *block = words + done;
-        size_t length = min_size(count - done, BLOCK_WORDS), i = 0;
+        size_t length = min_size(count - done, BLOCK_WORDS);
         uint32_t bits[BLOCK_WORDS + LANES];
-        struct packed packed = {0};
-        for (; i + LANES <= length; i += LANES) {
-            __builtin_prefetch(block + i + PREFETCH_WORDS);
-            __builtin_prefetch(block + i + PREFETCH_WORDS + LANES / 2);
-            pack(&packed, bits, classify(&bounds, block + i, first_lanes(LANES)));
-        }
-        if (i < length)
-            pack(&packed, bits, classify(&bounds, block + i, first_lanes(length - i)));
+        struct packed packed = pack(&bounds, false, block, length, bits);
         any_pointer |= packed.count || packed.in_large;
-        if (!settle_packed(shadow, bits, packed.count) ||
+        if (!settle_packed(shadow, false, bits, packed.count) ||
             (packed.in_large && shadow->large_painted &&
-             any_large_hit(shadow, &bounds, block, length)))
+             !settle_packed(shadow, true, bits, pack(&bounds, true, block, length, bits).count)))
             exact(shadow, block, length, holder + done * sizeof *words);
     }
     return any_pointer;

@@ -1,5 +1,5 @@
-/* What the x86-64 kernels share. They go through memory in blocks. The words that point into the
- * span zone are first packed together, as bit numbers of its map, and then looked up. */
+/* What the x86-64 kernels share. They go through memory in blocks. The words that point into a
+ * zone are first packed together, as bit numbers of its map, and then looked up. */
 #ifndef MARKUS_SCAN_KERNEL_PACKED_H
 #define MARKUS_SCAN_KERNEL_PACKED_H
 
@@ -8,7 +8,7 @@
 /* A block is short enough for its look-ups to end before the prefetched words run out. */
 enum { BLOCK_WORDS = 256, PREFETCH_WORDS = 1024 };
 
-/* Up to here, a bit number fits a 32-bit lane. */
+/* Up to here, a span's bit number fits a 32-bit lane. A large block's always does. */
 enum { MOST_PACKED_CHUNKS = 1 << (32 + SPAN_BIT_SHIFT - CHUNK_SHIFT) };
 
 enum { BITS_PER_LANE_LOG2 = 5 };
@@ -25,13 +25,18 @@ ALWAYS_INLINE bool any_painted(const uint32_t *map, const uint32_t *bits, size_t
 }
 
 /* Reports the hits among packed words, or returns false if their words have to be gone through. */
-ALWAYS_INLINE bool settle_packed(const struct shadow *shadow, const uint32_t *bits, size_t count)
+ALWAYS_INLINE bool settle_packed(const struct shadow *shadow, bool large, const uint32_t *bits,
+                                 size_t count)
 {
-    if (likely(!any_painted(shadow->span_bits, bits, count)))
+    const uint32_t *map = large ? shadow->large_bits : shadow->span_bits;
+    if (likely(!any_painted(map, bits, count)))
         return true;
+    uintptr_t start =
+        shadow->origin + ((uintptr_t)large * shadow->large_first_chunk << CHUNK_SHIFT);
     for (size_t i = 0; shadow->rough && i < count; i++)
-        if (shadow->span_bits[bits[i] / 32] >> bits[i] % 32 & 1)
-            shadow->hit(shadow->origin + ((uintptr_t)bits[i] << SPAN_BIT_SHIFT), 0);
+        if (map[bits[i] / 32] >> bits[i] % 32 & 1)
+            shadow->hit(start + ((uintptr_t)bits[i] << (large ? LARGE_BIT_SHIFT : SPAN_BIT_SHIFT)),
+                        0);
     return shadow->rough;
 }
 

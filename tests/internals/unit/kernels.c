@@ -19,6 +19,17 @@ static void note_hit(uintptr_t address, uintptr_t holder)
     reported[index] = address;
 }
 
+/* A rough scan names each hit's granule or page, in any order. */
+static uintptr_t large_start, rough_sum;
+
+static void note_rough_hit(uintptr_t address, uintptr_t holder)
+{
+    (void)holder;
+    uintptr_t mixed =
+        (address >> (address < large_start ? SPAN_BIT_SHIFT : LARGE_BIT_SHIFT)) * GOLDEN_RATIO;
+    rough_sum += mixed ^ mixed >> 32;
+}
+
 /* The end of a region that may not be overrun. */
 static char *fenced_end(void)
 {
@@ -72,6 +83,8 @@ static size_t try_one_shadow(char *const ends[3])
     uintptr_t *words = (uintptr_t *)ends[2] - count, wanted[MOST_WORDS] = {0};
     bool any_pointer = false;
     word_count = count;
+    large_start = large;
+    rough_sum = 0;
     for (size_t i = 0; i < count; i++) {
         if (below(rarity))
             words[i] = below(2) ? random_word() : below(3) - 1;
@@ -86,7 +99,13 @@ static size_t try_one_shadow(char *const ends[3])
              is_painted(shadow.large_bits, address - large, LARGE_BIT_SHIFT)))
             wanted[i] = address;
         hits += wanted[i] != 0;
+        if (wanted[i])
+            note_rough_hit(address, 0);
     }
+    struct shadow rough = shadow;
+    rough.rough = true;
+    rough.hit = note_rough_hit;
+    uintptr_t wanted_sum = rough_sum;
 
     for (const struct kernel *kernel = kernels; kernel < kernels + KERNEL_COUNT; kernel++) {
         if (!kernel->scan || !kernel->is_usable())
@@ -94,6 +113,9 @@ static size_t try_one_shadow(char *const ends[3])
         memset(reported, 0, count * sizeof *words);
         expect(kernel->scan(&shadow, words, count, HOLDER) == any_pointer);
         expect(memcmp(reported, wanted, count * sizeof *words) == 0);
+        rough_sum = 0;
+        expect(kernel->scan(&rough, words, count, HOLDER) == any_pointer);
+        expect(rough_sum == wanted_sum);
     }
     return hits;
 }
