@@ -25,9 +25,9 @@ enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
 #define UNMAPPED_BUDGET_BYTES (16 * GIB)
 enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, SEALED_PER_AUDIT = 2048 };
 
-/* Shares of what can be scanned in pause_ms: for one marker alone, and for the last round, after
- * which the stop has scattered pages to read. */
-enum { INLINE_SHARE = 3, LAST_ROUND_SHARE = 12 };
+/* Of what can be scanned in pause_ms. After the last round, the stop has scattered pages to read.
+ */
+enum { LAST_ROUND_SHARE = 12 };
 enum { SCAN_PER_BARE_STOP = 4, MOST_CANCELLATIONS = 2 };
 enum { MOST_ROUNDS = 8 }; /* what has not shrunk by then is being written as fast as it is read */
 
@@ -95,8 +95,10 @@ static enum audit_mode wanted_mode(const struct lessons *lessons, const struct f
         return AUDIT_CONCURRENT;
     size_t budget = facts->pause_ms * 1000 * lessons->bytes_per_us;
     size_t work = work_bytes(lessons, facts);
-    if (work + SCANNABLE_IN(lessons->signalled_threads * (size_t)COST_THREAD_STOPPED) <=
-        budget / INLINE_SHARE)
+
+    /* Markers shorten the pause more than the run. They share the memory's speed, and their threads
+     * make every lock and every change of pages dearer in a program that had none. */
+    if (work + SCANNABLE_IN(lessons->signalled_threads * (size_t)COST_THREAD_STOPPED) <= budget)
         return AUDIT_INLINE;
 
     if (lessons->concurrency.resting && policy_may_decline_concurrency(facts))

@@ -107,7 +107,8 @@ def with_heap(first_audit, live, **changes):
     ("live_mib", "changes", "expected"),
     [
         (8, {}, "inline"),
-        (100, {}, "parallel"),
+        (100, {}, "inline"),
+        (150, {}, "parallel"),
         (1000, {}, "concurrent"),
         (1000, {"pause_ms": 1000}, "inline"),
         (8, {"pause_ms": 0}, "concurrent"),
