@@ -12,7 +12,8 @@
 #define LEAST_BATCH_BYTES (256 * KIB)
 enum { SPANS_PER_BATCH = 3 };
 #define SLOW_HUGE_PAGE_NS (2 * NS_PER_MS)
-#define SHORT_REST_BYTES (16 * MIB)
+#define FIRST_REST_BYTES (32 * MIB)
+#define SHORT_REST_BYTES (256 * MIB)
 #define LONGEST_REST_BYTES (1 * GIB)
 
 /* An audit can spare the heap a whole batch only if it comes before the last one has run out. */
@@ -44,7 +45,8 @@ void backing_make_room(size_t size, bool large)
 }
 
 /* A huge page can take many milliseconds, if the kernel must compact memory or a hypervisor must
- * supply it. After each slow one in a row, the heap grows twice as far without. */
+ * supply it. That loses what a dozen quick ones save, and the next is likely to be slow too. So the
+ * heap then grows a good way without, and twice as far after each slow one in a row. */
 static bool populate_huge(uintptr_t start)
 {
     static _Atomic size_t rest_bytes;
@@ -53,7 +55,7 @@ static bool populate_huge(uintptr_t start)
     size_t rest =
         clock_ns(CLOCK_THREAD_CPUTIME_ID) - began < SLOW_HUGE_PAGE_NS
             ? 0
-            : clamp_size(2 * load_relaxed(&rest_bytes), HUGE_PAGE_BYTES, LONGEST_REST_BYTES);
+            : clamp_size(2 * load_relaxed(&rest_bytes), FIRST_REST_BYTES, LONGEST_REST_BYTES);
     store_relaxed(&rest_bytes, rest);
     store_relaxed(&bytes_until_huge, rest);
     return huge;
