@@ -16,7 +16,7 @@ enum cost_ns {
 };
 
 /* So many percent of memory are worth one percent of time. */
-enum { MEMORY_PER_TIME = 6 };
+enum { MEMORY_PER_TIME = 5 };
 
 /* A cost, as the bytes that could be scanned meanwhile. */
 #define SCANNABLE_IN(ns) ((size_t)(ns) * (4 * KIB) / COST_PAGE_SCANNED)
