@@ -9,8 +9,8 @@
 enum { LANES = 8, DENSE_BLOCK_WORDS = 4096 };
 
 /* For each mask of lanes, the numbers of those that are set, one to a byte. */
-#define LANE_IF_SET(mask, lane)                \
-    ((uint64_t)((mask) >> (lane) & 1) * (lane) \
+#define LANE_IF_SET(mask, lane)              \
+    ((uint64_t)((mask) >> (lane)&1) * (lane) \
      << 8 * __builtin_popcount((mask) & ((1 << (lane)) - 1)))
 #define ORDER(m)                                                                     \
     (LANE_IF_SET(m, 1) | LANE_IF_SET(m, 2) | LANE_IF_SET(m, 3) | LANE_IF_SET(m, 4) | \
