@@ -21,13 +21,28 @@
 
 enum { THREADS = 4, ROUNDS = 6000 };
 
+static void *(*shared_body)(void *);
+static pthread_barrier_t all_done;
+
+/* A late starter would take over the cache of a thread that has ended. The kernel orders those two,
+ * but ThreadSanitizer sees that only through a join. */
+static void *run_and_wait_for_all(void *number)
+{
+    shared_body(number);
+    pthread_barrier_wait(&all_done);
+    return NULL;
+}
+
 static void on_every_thread(void *(*body)(void *))
 {
     pthread_t threads[THREADS];
+    shared_body = body;
+    expect(pthread_barrier_init(&all_done, NULL, THREADS) == 0);
     for (uintptr_t i = 0; i < THREADS; i++)
-        expect(pthread_create(&threads[i], NULL, body, (void *)(i + 1)) == 0);
+        expect(pthread_create(&threads[i], NULL, run_and_wait_for_all, (void *)(i + 1)) == 0);
     for (size_t i = 0; i < THREADS; i++)
         expect(pthread_join(threads[i], NULL) == 0);
+    expect(pthread_barrier_destroy(&all_done) == 0);
 }
 
 static struct lock lock = LOCK_OF_RANK(LOCK_AUDIT);
