@@ -116,6 +116,7 @@ CASE(stale_pointers_reach_no_other_block)
         free(stale[i] = i ? after_scratch(size, 3 * MIB) : ring_block(size));
     for (size_t i = 0; i < KEPT; i++)
         stale[i] += i % 2 * size;
+    churn_through_audit_under_test();
     for (int round = 0; round < 8; round++) {
         must(!markus_audit());
         for (size_t done = 0; done < 2 * WARMING_BYTES; done += 32 * KIB) {
@@ -141,6 +142,7 @@ CASE(pointer_stored_in_retired_chunk)
         inverted[i] = ~(uintptr_t)(holder[i] = malloc(1000));
         free(holder[i]);
     }
+    churn_through_audit_under_test();
     must(!markus_audit());
     for (size_t i = 0; i < count; i++)
         check(!holder[i] || markus_block_state((void *)~inverted[i]) == MARKUS_QUARANTINED,
