@@ -31,12 +31,12 @@ static void note_waste(struct waste *waste)
     waste->expected_until = stop_number + RECENT_STOPS;
 }
 
-/* 0 if it cannot be read. */
+/* 0 only if it cannot be read: a hypervisor may have stolen all the time that a new thread had. */
 static uint64_t processor_time(pid_t id)
 {
     struct timespec time = {0};
-    sys(clock_gettime, sys_thread_clock(id), &time);
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+    bool readable = sys(clock_gettime, sys_thread_clock(id), &time) == 0;
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec + readable;
 }
 
 /* Some kernels count in ticks, between which a thread can run unnoticed. */

@@ -166,7 +166,7 @@ DEBUG = Edit("config.h", "#define DEBUG_CHECKS ", "#define DEBUG_CHECKS 1 // ")
 # As if a hypervisor stole all the time of every thread but the one that asks.
 STILL_CLOCKS = Edit(
     "src/world/blocked.c",
-    "sys(clock_gettime, sys_thread_clock(id), &time);",
-    "if (!sys(clock_gettime, sys_thread_clock(id), &time) && id != sys_gettid()) return 1;",
+    "(uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec",
+    "(id == sys_gettid()) * ((uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec)",
 )
 NO_COUNT_OF_TURNS = Wrap("world/witness.h", "uint64_t witness_turns(pid_t id)", "return 1;")
