@@ -45,7 +45,7 @@ void backing_make_room(size_t size, bool large)
 }
 
 /* A huge page can take many milliseconds, if the kernel must compact memory or a hypervisor must
- * supply it. That loses what a dozen quick ones save, and the next is likely to be slow too. So the
+ * supply it. That loses what several quick ones save, and the next is likely to be slow too. So the
  * heap then grows a good way without, and twice as far after each slow one in a row. */
 static bool populate_huge(uintptr_t start)
 {

@@ -25,8 +25,7 @@ enum { EPOCHS_PER_LIMIT = 32, EPOCHS_UNTIL_OVERDUE = 6 };
 #define UNMAPPED_BUDGET_BYTES (16 * GIB)
 enum { UNMAPPED_PER_WORK = 16, ADDRESS_SHARE = 16, SEALED_PER_AUDIT = 2048 };
 
-/* Of what can be scanned in pause_ms. After the last round, the stop has scattered pages to read.
- */
+/* Of what can be scanned in pause_ms. The last round leaves the stop scattered pages to read. */
 enum { LAST_ROUND_SHARE = 12 };
 enum { SCAN_PER_BARE_STOP = 4, MOST_CANCELLATIONS = 2 };
 enum { MOST_ROUNDS = 8 }; /* what has not shrunk by then is being written as fast as it is read */
