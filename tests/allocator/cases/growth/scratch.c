@@ -1,4 +1,5 @@
 /* Blocks that die young lose their pages without an audit, and stay as safe as any other. */
+#include "states.h"
 #include "table.h"
 #include <malloc.h>
 
@@ -55,10 +56,11 @@ CASE(locked_memory_stays_bounded)
 }
 
 static atomic_int at_work;
+static atomic_bool trimming;
 
 static void *work_and_doze(void *number)
 {
-    for (size_t round = 0; round < 200; round++) {
+    for (size_t round = 0; round < 200; round += trimming) {
         use_scratch(40 + ((uintptr_t)number * 7 + round / 20) % 11 * 900, 400 * KIB);
         usleep(100);
     }
@@ -78,6 +80,8 @@ CASE(beside_trims_and_forks)
     at_work = COUNT(threads);
     for (uintptr_t i = 0; i < COUNT(threads); i++)
         threads[i] = start(work_and_doze, (void *)i);
+    churn_through_audit_under_test(); /* a trim's own audits are all full ones */
+    trimming = true;
     for (int round = 0; at_work; round++) {
         malloc_trim(0);
         if (round % 256 == 0)
